@@ -1,0 +1,64 @@
+"""Writing files so that a reader sees the old version or the new one, never half of either."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from marl_pipeline.errors import PipelineError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft path for a file or folder. It takes the place of `path` only if the block succeeds."""
+    draft = path.with_name(f".draft-{path.name}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _remove(draft)
+    try:
+        yield draft
+        if draft.is_dir():
+            _remove(path)
+        draft.replace(path)
+    finally:
+        _remove(draft)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    with replacing(path) as draft:
+        draft.mkdir()
+        yield draft
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes((json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode())
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise PipelineError(f"{path} is missing. Run the stage that makes it, or `dvc pull`.") from None
+    except ValueError as error:
+        raise PipelineError(f"{path} is damaged: {error}") from None
+
+
+def digest_of(value: Any) -> str:
+    """A short hash of JSON data."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def digest_of_text_files(paths: Iterable[Path]) -> str:
+    """A short hash of the files' contents, whatever their line endings or location."""
+    return digest_of([hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for path in paths])

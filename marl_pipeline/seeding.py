@@ -1,0 +1,51 @@
+"""Counter-based randomness: every draw is a pure function of a key, so nothing shares a generator."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+Split = Literal["train", "validation", "test"]
+
+_DOMAINS = {"train": 1, "validation": 2, "test": 3, "actions": 4, "learner": 5}
+
+
+def mix(key: Any, counter: Any) -> Any:
+    """SplitMix64's output number `counter` from state `key`. Takes uint64 arrays, or scalars when compiled."""
+    z = key + (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+def unit(bits: Any) -> Any:
+    """Random bits as a float in [0, 1)."""
+    return (bits >> np.uint64(11)) * 2.0**-53
+
+
+def _keys(domain: str, *counters: Any) -> np.ndarray:
+    keys = np.array([_DOMAINS[domain]], dtype=np.uint64)
+    for counter in (0, *counters):
+        keys = mix(keys, np.atleast_1d(counter).astype(np.uint64))
+    return keys
+
+
+@dataclass(frozen=True)
+class SceneStream:
+    """The scenes of one split. Each training run has its own; validation and test are the same for all."""
+
+    split: Split
+    run_seed: int = 0
+
+    def keys(self, scenes: np.ndarray) -> np.ndarray:
+        """One 64-bit key per scene index."""
+        return _keys(self.split, self.run_seed if self.split == "train" else 0, scenes)
+
+
+def action_noise(scene_keys: np.ndarray, step: int, agents: int) -> np.ndarray:
+    """Uniform draws [scenes, agents] that depend only on the scene, the step and the agent."""
+    return unit(_keys("actions", step, scene_keys[:, None], np.arange(agents)))
+
+
+def learner_seed(run_seed: int) -> int:
+    return int(_keys("learner", run_seed)[0] >> np.uint64(1))

@@ -1,0 +1,91 @@
+"""The base of every settings class, and the value types that several of them share."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+MAX_EVALUATION_EPISODES = 1_000_000
+
+
+class Settings(BaseModel):
+    """Immutable and strict about keys. A key left empty takes its default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        tidied = {key: value for key, value in values.items() if value is not None}
+        for key, value in tidied.items():
+            if key not in cls.model_fields:
+                raise PydanticCustomError("unknown_key", "unknown key", {"key": key, "valid": list(cls.model_fields)})
+            if isinstance(value, str) and get_origin(annotation := cls.model_fields[key].annotation) is Literal:
+                tidied[key] = value.lower() if value.lower() in get_args(annotation) else value
+        return tidied
+
+    def plain(self) -> dict[str, Any]:
+        """The settings as JSON values, defaults filled in."""
+        return self.model_dump(mode="json", serialize_as_any=True)
+
+
+def merged(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """`base` with `overrides` laid over it, section by section. Keys of `overrides` may be dotted."""
+    result = dict(base)
+    for key, value in overrides.items():
+        head, dot, rest = str(key).partition(".")
+        nested = {rest: value} if dot else value
+        below = result.get(head)
+        result[head] = merged(below if isinstance(below, dict) else {}, nested) if isinstance(nested, dict) else nested
+    return result
+
+
+def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested sections as one mapping of dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        is_section = isinstance(value, dict) and value
+        flat |= flattened(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
+    return flat
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value if isinstance(value, list | tuple | dict) else [value]
+
+
+def _distinct(values: list[int]) -> list[int]:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise ValueError(f"lists {value} more than once")
+    return values
+
+
+def _safe_name(name: str) -> str:
+    if not name or len(name.encode()) > 100 or name != name.strip() or not name.isprintable():
+        raise ValueError("a name needs 1 to 100 printable characters, with no space at either end")
+    if any(character in name for character in "/\\."):
+        raise ValueError("a name is used as a folder and in dotted keys, so it cannot hold / \\ or .")
+    return name
+
+
+Int = Annotated[int, BeforeValidator(_not_boolean)]
+Float = Annotated[float, BeforeValidator(_not_boolean)]
+Positive = Annotated[Float, Field(gt=0)]
+NonNegative = Annotated[Float, Field(ge=0)]
+Share = Annotated[Float, Field(ge=0, le=1)]
+SceneCount = Annotated[Int, Field(ge=1, le=MAX_EVALUATION_EPISODES)]
+Seed = Annotated[Int, Field(ge=0, lt=2**32)]
+Seeds = Annotated[list[Seed], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_distinct)]
+Name = Annotated[str, AfterValidator(_safe_name)]
+Overrides = dict[str, Any]

@@ -1,0 +1,1 @@
+"""The problems that agents learn."""

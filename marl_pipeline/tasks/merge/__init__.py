@@ -1,0 +1,1 @@
+"""Highway on-ramp merging in mixed traffic (Chen et al. 2023)."""

@@ -1,0 +1,40 @@
+"""Compiles the twin with Numba, and keeps the machine code between runs."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from platformdirs import user_cache_path
+
+from marl_pipeline import seeding
+from marl_pipeline.files import digest_of_text_files
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Numba notices edits only to a function's own file, so a kernel would keep the old code of what it calls from
+# other files. A cache folder per version of all the sources avoids that.
+_SOURCES = [*sorted(Path(__file__).parent.rglob("*.py")), Path(seeding.__file__)]
+CACHE_FOLDER = Path(numba.config.CACHE_DIR or user_cache_path("marl-pipeline")) / digest_of_text_files(_SOURCES)
+
+# The twin allocates nothing, so it needs no reference counting, which would otherwise take much of its time.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+def compiled(function: F) -> F:
+    """For functions that other compiled code calls."""
+    return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+def compiled_apart(function: F) -> F:
+    """The same, for large or rarely run functions, of which one copy should serve all callers."""
+    return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def kernel(function: F) -> F:
+    """For the entry points that Python calls. These are cached on disk."""
+    default_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE_FOLDER)
+    try:
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = default_folder

@@ -1,0 +1,91 @@
+"""The compiled backend: highway-env's physics, frame by frame, over a batch of scenes."""
+
+import math
+
+import numpy as np
+
+from marl_pipeline.tasks.merge.collisions import handle_contacts
+from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
+from marl_pipeline.tasks.merge.control import apply_action, follow_road, hold_speed, steer
+from marl_pipeline.tasks.merge.geometry import locate
+from marl_pipeline.tasks.merge.humans import accelerate, choose_lane
+from marl_pipeline.tasks.merge.road import road_layout
+from marl_pipeline.tasks.merge.settings import MergeTask
+from marl_pipeline.tasks.merge.state import CAR_LENGTH, CAV, Car, Cars, Lanes, Scenes
+
+MAX_SPEED = 40.0  # m/s, either way
+
+
+@compiled
+def _move(car: Car, dt: float) -> None:
+    """The kinematic bicycle model. A crashed car rolls straight on and slows."""
+    if car.crashed:
+        car.sin_slip, car.acceleration = 0.0, -car.speed
+    if car.speed > MAX_SPEED:
+        car.acceleration = min(car.acceleration, MAX_SPEED - car.speed)
+    elif car.speed < -MAX_SPEED:
+        car.acceleration = max(car.acceleration, -MAX_SPEED - car.speed)
+
+    cos_slip = math.sqrt(1 - car.sin_slip**2)
+    car.x += car.speed * (car.cos * cos_slip - car.sin * car.sin_slip) * dt
+    car.y += car.speed * (car.sin * cos_slip + car.cos * car.sin_slip) * dt
+    if car.pushed:
+        car.x += car.push_x
+        car.y += car.push_y
+        car.crashed, car.pushed = True, False
+    if car.sin_slip != 0:
+        car.heading += car.speed * car.sin_slip / (CAR_LENGTH / 2) * dt
+        car.cos, car.sin = math.cos(car.heading), math.sin(car.heading)
+    car.speed += car.acceleration * dt
+    car.lane_timer += dt
+
+
+@compiled_apart
+def run_frame(cars: Cars, lanes: Lanes, dt: float) -> bool:
+    """One physics frame of one scene, whose `cars` end with the obstacle. Returns whether a CAV has crashed."""
+    vehicles = len(cars) - 1
+    for index in range(vehicles):
+        car = cars[index]
+        if car.kind == CAV:
+            follow_road(car, lanes)
+            hold_speed(car)
+        elif not car.crashed:
+            follow_road(car, lanes)
+            choose_lane(cars, index, lanes)
+            accelerate(cars, index)
+        steer(car, lanes)
+    for index in range(vehicles):
+        _move(cars[index], dt)
+    for index in range(vehicles):
+        locate(cars[index], lanes)
+    handle_contacts(cars, dt)
+    crashed = False
+    for index in range(vehicles):
+        crashed |= cars[index].crashed & (cars[index].kind == CAV)
+    return crashed
+
+
+@kernel
+def _advance(batch: Cars, scenes: Scenes, lanes: Lanes, actions: np.ndarray, frames: int, dt: float) -> None:
+    for slot in range(len(scenes)):
+        scene = scenes[slot]
+        if scene.running:
+            cars = batch[slot, : scene.vehicles + 1]
+            for cav in range(scene.cavs):
+                apply_action(cars[cav], lanes, actions[slot, cav])
+            for _ in range(frames):
+                if run_frame(cars, lanes, dt):
+                    break
+
+
+class CompiledBackend:
+    def __init__(self, task: MergeTask, cars: Cars, scenes: Scenes) -> None:
+        self._task, self._cars, self._scenes = task, cars, scenes
+        self._lanes = road_layout(task.through_lanes).lanes
+
+    def load(self, slots: np.ndarray) -> None:
+        """Nothing to do: the state arrays are all the state that there is."""
+
+    def advance(self, actions: np.ndarray) -> None:
+        frames, dt = self._task.frames_per_decision, 1 / self._task.simulation_frequency
+        _advance(self._cars, self._scenes, self._lanes, actions, frames, dt)

@@ -1,0 +1,70 @@
+"""Where a car is in relation to the lanes."""
+
+import math
+
+from marl_pipeline.tasks.merge.compiler import compiled
+from marl_pipeline.tasks.merge.road import LANE_WIDTH
+from marl_pipeline.tasks.merge.state import CAR_LENGTH, NONE, Car, Lane, Lanes
+
+TOUCH_DISTANCE = LANE_WIDTH / 2 + 1.0  # m from a lane's centre within which HDVs see a car as in it
+
+
+@compiled
+def clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@compiled
+def not_zero(value: float) -> float:
+    if abs(value) > 0.01:
+        return value
+    return 0.01 if value >= 0 else -0.01
+
+
+@compiled
+def wrapped(angle: float) -> float:
+    return angle if abs(angle) < math.pi else (angle + math.pi) % (2 * math.pi) - math.pi
+
+
+@compiled
+def centre_y(lane: Lane, x: float) -> float:
+    if lane.amplitude == 0:
+        return lane.y
+    return lane.y + lane.amplitude * math.cos(math.pi / (lane.end - lane.start) * (x - lane.start))
+
+
+@compiled
+def lane_heading(lane: Lane, x: float) -> float:
+    if lane.amplitude == 0:
+        return 0.0
+    pulsation = math.pi / (lane.end - lane.start)
+    return math.atan(-lane.amplitude * pulsation * math.sin(pulsation * (x - lane.start)))
+
+
+@compiled
+def can_enter(car: Car, lanes: Lanes, index: int) -> bool:
+    if index == NONE or lanes[index].ramp:
+        return False
+    lane = lanes[index]
+    return abs(car.y - lane.y) <= 2 * LANE_WIDTH and lane.start <= car.x < lane.end + CAR_LENGTH
+
+
+@compiled
+def locate(car: Car, lanes: Lanes) -> None:
+    """Set the car's lane (the closest by position and heading) and the lanes that it touches."""
+    x, y = car.x, car.y
+    closest, least, touched = 0, math.inf, 0
+    for index in range(len(lanes)):
+        lane = lanes[index]
+        beyond = max(x - lane.end, lane.start - x, 0.0)
+        least_offset = abs(y - lane.y) - lane.amplitude
+        if beyond + least_offset > least and (beyond > CAR_LENGTH or least_offset > TOUCH_DISTANCE):
+            continue  # neither closest nor touched, and this spares the curve's trigonometry
+        offset = abs(y - centre_y(lane, x))
+        if offset <= TOUCH_DISTANCE and lane.start - CAR_LENGTH <= x < lane.end + CAR_LENGTH:
+            touched |= 1 << index
+        distance = offset + beyond + abs(wrapped(car.heading - lane_heading(lane, x)))
+        if distance < least:
+            closest, least = index, distance
+    car.lane = closest
+    car.touched_lanes = touched

@@ -1,0 +1,112 @@
+"""The reference backend: unmodified highway-env roads and vehicles, copied into the state arrays after each step."""
+
+import math
+
+import numpy as np
+from highway_env.road.lane import LineType, SineLane, StraightLane
+from highway_env.road.road import Road, RoadNetwork
+from highway_env.vehicle.behavior import IDMVehicle
+from highway_env.vehicle.controller import ControlledVehicle, MDPVehicle
+from highway_env.vehicle.objects import Obstacle
+
+from marl_pipeline.tasks.merge import state
+from marl_pipeline.tasks.merge.road import MERGE_END, RoadLayout, road_layout
+from marl_pipeline.tasks.merge.settings import MergeTask
+from marl_pipeline.tasks.merge.state import Car, Cars, Scene, Scenes
+
+ACTION_NAMES = ("LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER")
+TARGET_SPEEDS = state.LOWEST_SPEED + state.SPEED_STEP * np.arange(state.TOP_SPEED_INDEX + 1)
+
+
+def build_network(layout: RoadLayout) -> RoadNetwork:
+    network = RoadNetwork()
+    for lane, (origin, destination, _) in zip(layout.lanes, layout.indices, strict=True):
+        ends = [lane["start"], lane["y"]], [lane["end"], lane["y"]]
+        lines = [
+            LineType.CONTINUOUS_LINE if lane["left"] == state.NONE else LineType.STRIPED,
+            LineType.CONTINUOUS_LINE if lane["right"] == state.NONE else LineType.NONE,
+        ]
+        options = {"forbidden": bool(lane["ramp"]), "speed_limit": None}
+        if lane["amplitude"]:
+            wave = lane["amplitude"], math.pi / (lane["end"] - lane["start"]), math.pi / 2
+            built = SineLane(*ends, *wave, line_types=[LineType.CONTINUOUS] * 2, **options)
+        else:
+            built = StraightLane(*ends, line_types=lines, **options)
+        network.add_lane(origin, destination, built)
+    return network
+
+
+def build_road(network: RoadNetwork, layout: RoadLayout, cars: Cars, scene: Scene) -> Road:
+    """A highway-env road that holds one scene of the state arrays."""
+    road = Road(network, np_random=np.random.RandomState(0))  # nothing on this road draws from it
+    road.objects.append(Obstacle(road, [MERGE_END, layout.obstacle_y]))
+    for car in cars[: scene["vehicles"]]:
+        vehicle = _new_vehicle(road, car)
+        if scene["decisions"]:  # at the start, highway-env works these out for itself
+            _restore(vehicle, car, layout)
+        road.vehicles.append(vehicle)
+    return road
+
+
+def _new_vehicle(road: Road, car: Car) -> ControlledVehicle:
+    pose = [car["x"], car["y"]], car["heading"], car["speed"]
+    if car["kind"] == state.CAV:
+        return MDPVehicle(road, *pose, target_speeds=TARGET_SPEEDS)
+    vehicle = IDMVehicle(road, *pose)
+    vehicle.LANE_CHANGE_MIN_ACC_GAIN = state.LANE_CHANGE_GAIN
+    vehicle.LANE_CHANGE_MAX_BRAKING_IMPOSED = state.IMPOSED_BRAKING_LIMIT
+    vehicle.TIME_WANTED, vehicle.DISTANCE_WANTED = car["time_gap"], car["jam_distance"]
+    vehicle.COMFORT_ACC_MAX, vehicle.COMFORT_ACC_MIN = car["comfort_acceleration"], -car["comfort_braking"]
+    return vehicle
+
+
+def _restore(vehicle: ControlledVehicle, car: Car, layout: RoadLayout) -> None:
+    vehicle.target_lane_index, vehicle.target_speed = layout.indices[car["target_lane"]], car["target_speed"]
+    vehicle.crashed = bool(car["crashed"])
+    vehicle.impact = np.array([car["push_x"], car["push_y"]]) if car["pushed"] else None
+    if isinstance(vehicle, MDPVehicle):
+        vehicle.speed_index = int(car["speed_index"])
+    else:
+        vehicle.timer = car["lane_timer"]
+
+
+def _record(vehicle: ControlledVehicle, car: Car, layout: RoadLayout) -> None:
+    car["x"], car["y"] = vehicle.position
+    car["heading"], car["speed"], car["target_speed"] = vehicle.heading, vehicle.speed, vehicle.target_speed
+    car["cos"], car["sin"] = math.cos(vehicle.heading), math.sin(vehicle.heading)
+    car["lane"] = layout.indices.index(vehicle.lane_index)
+    car["target_lane"] = layout.indices.index(vehicle.target_lane_index)
+    car["crashed"], car["pushed"] = vehicle.crashed, vehicle.impact is not None
+    if vehicle.impact is not None:
+        car["push_x"], car["push_y"] = vehicle.impact
+    if isinstance(vehicle, MDPVehicle):
+        car["speed_index"] = vehicle.speed_index
+    else:
+        car["lane_timer"] = vehicle.timer
+
+
+class HighwayBackend:
+    def __init__(self, task: MergeTask, cars: Cars, scenes: Scenes) -> None:
+        self._task, self._cars, self._scenes = task, cars, scenes
+        self._layout = road_layout(task.through_lanes)
+        self._network = build_network(self._layout)
+        self._roads: dict[int, Road] = {}
+
+    def load(self, slots: np.ndarray) -> None:
+        """Take these slots' scenes from the state arrays."""
+        for slot in slots:
+            self._roads[slot] = build_road(self._network, self._layout, self._cars[slot], self._scenes[slot])
+
+    def advance(self, actions: np.ndarray) -> None:
+        for slot in np.flatnonzero(self._scenes["running"]):
+            road = self._roads[slot]
+            cavs = road.vehicles[: self._scenes["cavs"][slot]]
+            for cav, action in zip(cavs, actions[slot], strict=False):
+                cav.act(ACTION_NAMES[action])
+            for _ in range(self._task.frames_per_decision):
+                road.act()
+                road.step(1 / self._task.simulation_frequency)
+                if any(cav.crashed for cav in cavs):
+                    break
+            for vehicle, car in zip(road.vehicles, self._cars[slot], strict=False):
+                _record(vehicle, car, self._layout)

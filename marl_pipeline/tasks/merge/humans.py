@@ -1,0 +1,92 @@
+"""How HDVs drive (IDM and MOBIL): the twin of highway-env's `IDMVehicle`. `cars` ends with the obstacle."""
+
+import math
+
+from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
+from marl_pipeline.tasks.merge.geometry import can_enter, clip, not_zero
+from marl_pipeline.tasks.merge.state import IMPOSED_BRAKING_LIMIT, LANE_CHANGE_GAIN, NONE, Car, Cars, Lanes
+
+MAX_ACCELERATION = 6.0  # m/s2, either way
+LANE_CHANGE_DELAY = 1.0  # s
+
+
+@compiled
+def leader(cars: Cars, me: int, lane: int) -> int:
+    x = cars[me].x
+    found, nearest = NONE, math.inf
+    for index in range(len(cars)):
+        other = cars[index]
+        if (other.touched_lanes >> lane & 1) & (index != me) & (x <= other.x) & (other.x <= nearest):
+            found, nearest = index, other.x
+    return found
+
+
+@compiled
+def follower(cars: Cars, me: int, lane: int) -> int:
+    found, nearest = NONE, -math.inf
+    for index in range(len(cars)):
+        other = cars[index]
+        if other.touched_lanes >> lane & 1 and nearest < other.x < cars[me].x:
+            found, nearest = index, other.x
+    return found
+
+
+@compiled
+def desired_gap(style: Car, car: Car, ahead: Car) -> float:
+    closing_speed = car.speed - ahead.speed * (ahead.cos * car.cos + ahead.sin * car.sin)
+    braking = 2 * math.sqrt(style.comfort_acceleration * style.comfort_braking)
+    return style.jam_distance + car.speed * style.time_gap + car.speed * closing_speed / braking
+
+
+@compiled
+def idm(style: Car, car: Car, cars: Cars, ahead: int) -> float:
+    """The acceleration of `car` behind `cars[ahead]`, as a driver with the habits of `style` judges it."""
+    pressure = (max(car.speed, 0.0) / car.target_speed) ** 4
+    if ahead != NONE:
+        pressure += (desired_gap(style, car, cars[ahead]) / not_zero(cars[ahead].x - car.x)) ** 2
+    return style.comfort_acceleration * (1 - pressure)
+
+
+@compiled
+def accelerate(cars: Cars, me: int) -> None:
+    car = cars[me]
+    acceleration = idm(car, car, cars, leader(cars, me, car.lane))
+    if car.target_lane != car.lane:
+        acceleration = min(acceleration, idm(car, car, cars, leader(cars, me, car.target_lane)))
+    car.acceleration = clip(acceleration, -MAX_ACCELERATION, MAX_ACCELERATION)
+
+
+@compiled_apart
+def lane_change_pays(cars: Cars, me: int, lane: int) -> bool:
+    car = cars[me]
+    behind = follower(cars, me, lane)
+    if behind != NONE and idm(car, cars[behind], cars, me) < -IMPOSED_BRAKING_LIMIT:
+        return False
+    gain = idm(car, car, cars, leader(cars, me, lane)) - idm(car, car, cars, leader(cars, me, car.lane))
+    return gain >= LANE_CHANGE_GAIN
+
+
+@compiled_apart
+def gap_is_contested(cars: Cars, me: int) -> bool:
+    """Whether a car just ahead is moving into the same lane."""
+    car = cars[me]
+    for index in range(len(cars) - 1):
+        other = cars[index]
+        entering = other.target_lane == car.target_lane and other.lane != car.target_lane
+        if entering and 0 < other.x - car.x < desired_gap(car, car, other):
+            return True
+    return False
+
+
+@compiled
+def choose_lane(cars: Cars, me: int, lanes: Lanes) -> None:
+    car = cars[me]
+    lane = lanes[car.lane]
+    if car.target_lane != car.lane:
+        if lanes[car.target_lane].segment == lane.segment and gap_is_contested(cars, me):
+            car.target_lane = car.lane
+    elif car.lane_timer > LANE_CHANGE_DELAY:
+        car.lane_timer = 0.0
+        for side in (lane.left, lane.right):
+            if can_enter(car, lanes, side) and abs(car.speed) >= 1 and lane_change_pays(cars, me, side):
+                car.target_lane = side

@@ -1,0 +1,114 @@
+"""The score and the training reward, from the state arrays of either backend."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from marl_pipeline.tasks.merge.compiler import compiled, kernel
+from marl_pipeline.tasks.merge.geometry import clip
+from marl_pipeline.tasks.merge.road import MERGE_END
+from marl_pipeline.tasks.merge.settings import MergeTask, RewardSettings
+from marl_pipeline.tasks.merge.state import CAV, LEFT, NONE, RIGHT, Car, Cars, Lanes, Scenes
+
+MAX_HEADWAY = 60.0  # m
+_TERMS = ("collision", "speed", "merge", "headway", "headway_time", "lane_change")
+_WEIGHTS = np.dtype([(name, np.float64) for name in (*_TERMS, "global_share", "regional")])
+SCORING, TRAINING = range(2)
+
+
+def reward_weights(task: MergeTask) -> np.ndarray:
+    """Two records: the weights of the score, which no setting changes, and those of the training reward."""
+    weights = np.zeros(2, _WEIGHTS)
+    for term in _TERMS:
+        weights[term] = getattr(RewardSettings(), term), getattr(task.reward, term)
+    if task.through_lanes == 1:
+        weights["lane_change"] = 0
+    weights["global_share"][TRAINING] = {"global": 1, "mixed": task.reward.global_share}.get(task.reward.kind, 0)
+    weights["regional"][TRAINING] = task.reward.kind == "regional"
+    return weights
+
+
+@compiled
+def headway(cars: Cars, car: Car, lanes: Lanes) -> float:
+    x, lane, next_lane = car.x, car.lane, lanes[car.lane].after
+    least = MAX_HEADWAY
+    for index in range(len(cars)):
+        other = cars[index]
+        ahead = ((other.lane == lane) | (other.lane == next_lane)) & (other.x > x)
+        least = min(least, other.x - x if ahead else MAX_HEADWAY)
+    return least
+
+
+@compiled
+def _local_reward(car: Car, lanes: Lanes, gap: float, action: int, weights: Any) -> float:
+    reward = weights.speed * clip((car.speed - 10) / 20, 0.0, 1.0)
+    if car.crashed:
+        reward -= weights.collision
+    if lanes[car.lane].merging:
+        reward -= weights.merge * math.exp(-((car.x - MERGE_END) ** 2) / 1000)
+    if gap < weights.headway_time * car.speed:
+        reward += weights.headway * math.log(gap / (weights.headway_time * car.speed))
+    if action in (LEFT, RIGHT):
+        reward -= weights.lane_change
+    return reward
+
+
+@compiled
+def _neighbours(cars: Cars, me: int, lanes: Lanes, lane: int) -> tuple[int, int]:
+    """The nearest vehicles ahead and behind, in a lane and the segments just before and after it."""
+    ahead = behind = NONE
+    for index in range(len(cars)):
+        other = cars[index]
+        if index == me or other.lane not in (lane, lanes[lane].before, lanes[lane].after):
+            continue
+        if other.x >= cars[me].x:
+            if ahead == NONE or other.x <= cars[ahead].x:
+                ahead = index
+        elif behind == NONE or other.x > cars[behind].x:
+            behind = index
+    return ahead, behind
+
+
+@compiled
+def _regional_reward(cars: Cars, me: int, lanes: Lanes, local: np.ndarray) -> float:
+    own = lanes[cars[me].lane]
+    right = own.region_right if cars[me].x > own.region_start else NONE
+    total, count = local[me], 1
+    for lane in (cars[me].lane, own.region_left, right):
+        if lane != NONE:
+            for neighbour in _neighbours(cars, me, lanes, lane):
+                if neighbour != NONE and cars[neighbour].kind == CAV:
+                    total += local[neighbour]
+                    count += 1
+    return total / count
+
+
+@kernel
+def reward_decision(
+    batch: Cars,
+    scenes: Scenes,
+    lanes: Lanes,
+    actions: np.ndarray,
+    weights: np.ndarray,
+    local: np.ndarray,
+    rewards: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Fill `rewards` [scenes, agents] and `scores` [scenes] of the running scenes. `local` is scratch space."""
+    training: Any = weights[TRAINING]
+    for slot in range(len(scenes)):
+        scene = scenes[slot]
+        if not scene.running:
+            continue
+        cars = batch[slot, : scene.vehicles]
+        score = total = 0.0
+        for cav in range(scene.cavs):
+            gap = headway(cars, cars[cav], lanes)
+            score += _local_reward(cars[cav], lanes, gap, actions[slot, cav], weights[SCORING])
+            local[cav] = _local_reward(cars[cav], lanes, gap, actions[slot, cav], training)
+            total += local[cav]
+        scores[slot] = score / scene.cavs
+        for cav in range(scene.cavs):
+            own = _regional_reward(cars, cav, lanes, local) if training.regional else local[cav]
+            rewards[slot, cav] = own + training.global_share * (total / scene.cavs - own)
