@@ -1,0 +1,1 @@
+"""The one evaluator, and what is worked out from its episode rows."""

@@ -1,0 +1,1 @@
+"""Learning algorithms. They know no task, file or tracker."""

@@ -1,0 +1,120 @@
+"""What MAPPO, MAA2C and MAACKTR share: the networks, the advantages, and the value and entropy losses."""
+
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from marl_pipeline.interfaces import Observation, Spaces
+from marl_pipeline.learners.base import Learner, Rollout, without_junk
+from marl_pipeline.learners.critics import CentralCritic, LocalCritic
+from marl_pipeline.learners.returns import advantages
+from marl_pipeline.learners.settings import ActorCriticSettings
+from marl_pipeline.policies.encoders import ENCODERS
+from marl_pipeline.policies.policy import sample
+
+S = TypeVar("S", bound=ActorCriticSettings)
+ROWS_AT_ONCE = 512  # scene-steps in a forward pass without gradients: more would fall out of the CPU's cache
+
+
+class Batch(NamedTuple):
+    """Scene-steps to learn from. Every tensor starts with [n, agents]."""
+
+    inputs: Tensor  # normalised observations
+    legal: Tensor
+    alive: Tensor
+    actions: Tensor
+    log_probs: Tensor  # of the actions, when they were taken
+    advantages: Tensor
+    returns: Tensor
+
+    def rows(self, indices: Tensor) -> "Batch":
+        return Batch(*(tensor.index_select(0, indices) for tensor in self))
+
+    def mean(self, per_agent: Tensor) -> Tensor:
+        """The mean over the agents that are there."""
+        return (per_agent * self.alive).sum() / self.alive.sum().clamp(min=1)
+
+
+def of_actions(log_probs: Tensor, actions: Tensor) -> Tensor:
+    """From [n, actions, agents], the entry of each agent's action."""
+    return log_probs.gather(1, actions.unsqueeze(1)).squeeze(1)
+
+
+class ActorCritic(Learner[S]):
+    def __init__(self, settings: S, spaces: Spaces, seed: int, device: str) -> None:
+        super().__init__(settings, spaces, seed, device)
+        self.critic = self.new_network(self._build_critic)
+
+    def _build_critic(self) -> nn.ModuleDict:
+        width = self.settings.critic_width or self.settings.width
+        critic = nn.ModuleDict({"head": (CentralCritic if self.settings.critic == "central" else LocalCritic)(width)})
+        if not self.settings.shared_network:
+            critic["encoder"] = ENCODERS[self.settings.encoder](self.spaces, width)
+        return critic
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        actor, critic, rate = [*self.policy.parameters()], [*self.critic.parameters()], self.settings.learning_rate
+        if self.settings.shared_network:
+            return [{"params": actor + critic, "lr": rate}]
+        return [{"params": actor, "lr": rate}, {"params": critic, "lr": self.settings.critic_learning_rate or rate}]
+
+    @torch.no_grad()
+    def explore(self, observation: Observation) -> Tensor:
+        return sample(self.policy(observation.features, observation.legal), self.uniform(*observation.alive.shape))
+
+    def assess(self, inputs: Tensor, legal: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
+        """Log-probabilities [n, actions, agents] and values [n, agents]."""
+        encoded = self.policy.encoder(inputs)
+        logits = self.policy.masked(self.policy.head(encoded), legal)
+        if not self.settings.shared_network:
+            encoded = self.critic["encoder"](inputs)
+        # On a CPU, softmax over a short last dimension is several times slower than over the first.
+        return logits.permute(2, 0, 1).contiguous().log_softmax(0).transpose(0, 1), self.critic["head"](encoded, alive)
+
+    @torch.no_grad()
+    def prepare(self, rollout: Rollout) -> tuple[Batch, dict[str, float]]:
+        """Work out advantages and returns. The policy has not changed since it collected the rollout."""
+        shape, settings = rollout.rewards.shape, self.settings
+        features, legal, alive = (tensor.flatten(0, 1) for tensor in without_junk(rollout.observation))
+        inputs = self.policy.normalizer(features)
+        pieces = zip(*(tensor.split(ROWS_AT_ONCE) for tensor in (inputs, legal, alive)), strict=True)
+        log_probs, values = map(torch.cat, zip(*(self.assess(*piece) for piece in pieces), strict=True))
+
+        values = (values * alive).view(shape)
+        rewards = torch.where(alive.view(shape), rollout.rewards, 0.0) / settings.reward_scale
+        endings = rollout.terminated, rollout.truncated
+        successors = self._successor_values(rollout, values)
+        gains = advantages(rewards, values, successors, *endings, settings.discount, settings.gae_lambda)
+        gains, returns = gains.flatten(0, 1), (gains + values).flatten(0, 1)
+
+        actions = torch.where(alive, rollout.actions.flatten(0, 1), 0)
+        batch = Batch(inputs, legal, alive, actions, of_actions(log_probs, actions), gains, returns)
+        centred = gains - batch.mean(gains)
+        variance = batch.mean(centred.square())
+        explained = 1 - variance / batch.mean((returns - batch.mean(returns)).square()).clamp(min=1e-12)
+        if settings.normalize_advantages:
+            batch = batch._replace(advantages=centred / (variance.sqrt() + 1e-8))
+        return batch, {"explained_variance": explained.item()}
+
+    def _successor_values(self, rollout: Rollout, values: Tensor) -> Tensor:
+        """A successor is the next step's observation, except at a time limit and at the rollout's end."""
+        unseen = rollout.truncated.clone()
+        unseen[-1] = True
+        features, legal, alive = without_junk(Observation(*(tensor[unseen] for tensor in rollout.successor)))
+        successors = values.roll(-1, 0)
+        successors[unseen] = self.assess(self.policy.normalizer(features), legal, alive)[1]
+        return successors * rollout.successor.alive
+
+    def total_loss(
+        self, batch: Batch, policy_loss: Tensor, log_probs: Tensor, values: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Add the critic's loss and the entropy bonus to the policy's loss. Also returns the three parts."""
+        distance = functional.huber_loss if self.settings.value_loss == "huber" else functional.mse_loss
+        value_loss = batch.mean(distance(values, batch.returns, reduction="none"))
+        # exp is slow where it underflows, as it does for illegal actions.
+        entropy = batch.mean(-(log_probs.clamp(min=-50).exp() * log_probs).sum(1))
+        bonus = self.settings.entropy_weight * self.decay * entropy
+        loss = policy_loss + self.settings.value_weight * value_loss - bonus
+        return loss, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}

@@ -1,0 +1,76 @@
+"""MADQN: double Q-learning of one shared network, from replay."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from marl_pipeline.interfaces import Observation, Spaces
+from marl_pipeline.learners.base import Learner, Rollout, averaged
+from marl_pipeline.learners.replay import Replay, Transitions
+from marl_pipeline.learners.settings import MadqnSettings
+from marl_pipeline.policies.policy import Policy
+
+
+class Madqn(Learner[MadqnSettings]):
+    def __init__(self, settings: MadqnSettings, spaces: Spaces, seed: int, device: str) -> None:
+        super().__init__(settings, spaces, seed, device)
+        self.target = copy.deepcopy(self.policy).requires_grad_(False)
+        self.replay = Replay(settings.replay_capacity)
+        self.optimizer = torch.optim.Adam(self.policy.parameters(), settings.learning_rate, fused=True)
+
+    def parts(self) -> dict[str, Any]:
+        return {"target": self.target, "replay": self.replay, "optimizer": self.optimizer}
+
+    def start_from(self, policy: Policy) -> None:
+        super().start_from(policy)
+        self.target.load_state_dict(policy.state_dict())
+
+    @property
+    def epsilon(self) -> float:
+        fallen = min(self.progress / self.settings.epsilon_decay_share, 1.0)
+        return self.settings.epsilon_start + fallen * (self.settings.epsilon_end - self.settings.epsilon_start)
+
+    @torch.no_grad()
+    def explore(self, observation: Observation) -> Tensor:
+        greedy = self.policy(observation.features, observation.legal).argmax(-1)
+        random = self.policy.masked(self.uniform(*observation.legal.shape), observation.legal).argmax(-1)
+        return torch.where(self.uniform(*greedy.shape) < self.epsilon, random, greedy)
+
+    def update(self, rollout: Rollout) -> dict[str, float]:
+        self._remember(rollout)
+        self.target.normalizer.load_state_dict(self.policy.normalizer.state_dict())
+        steps = []
+        for _ in range(self.settings.gradient_steps):
+            batch = self.replay.sample(self.settings.batch_size, self.generator)
+            loss, parts = self.loss(Transitions(*(column.to(self.device) for column in batch)))
+            steps.append({**parts, "gradient_norm": self.descend(self.optimizer, loss)})
+            for trailing, leading in zip(self.target.parameters(), self.policy.parameters(), strict=True):
+                trailing.lerp_(leading.detach(), self.settings.target_rate)
+        return averaged(steps) | {"epsilon": self.epsilon}
+
+    def _remember(self, rollout: Rollout) -> None:
+        seen, after = rollout.observation, rollout.successor
+        no_future = rollout.terminated.unsqueeze(-1) | ~after.alive  # a time limit is no ending
+        rewards = rollout.rewards / self.settings.reward_scale
+        columns = seen.features, rollout.actions, rewards, after.features, after.legal, no_future
+        there = seen.alive.flatten().nonzero().squeeze(1)
+        self.replay.add(Transitions(*(column.flatten(0, 2).index_select(0, there).cpu() for column in columns)))
+
+    @torch.no_grad()
+    def targets(self, batch: Transitions) -> Tensor:
+        """The policy picks the best legal next action, and the target network values it."""
+        best = self.policy(batch.next_features, batch.next_legal).argmax(-1, keepdim=True)
+        future = self.target(batch.next_features, batch.next_legal).gather(-1, best).squeeze(-1)
+        return batch.rewards + self.settings.discount * torch.where(batch.terminated, 0.0, future)
+
+    def loss(self, batch: Transitions) -> tuple[Tensor, dict[str, Tensor]]:
+        every_action = torch.ones_like(batch.next_legal)
+        values = self.policy(batch.features, every_action).gather(-1, batch.actions.unsqueeze(-1)).squeeze(-1)
+        targets = self.targets(batch)
+        # A squared loss, since Huber's would play down the rare, large penalty of a crash.
+        loss = functional.mse_loss(values, targets)
+        error = (values - targets).abs().mean()
+        return loss, {"q_mean": values.mean(), "q_std": values.std(correction=0), "bellman_error": error}

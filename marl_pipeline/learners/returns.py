@@ -1,0 +1,25 @@
+"""Generalised advantage estimation over batched rollouts."""
+
+import torch
+from torch import Tensor
+
+
+def advantages(
+    rewards: Tensor,
+    values: Tensor,
+    successor_values: Tensor,
+    terminated: Tensor,
+    truncated: Tensor,
+    discount: float,
+    gae_lambda: float,
+) -> Tensor:
+    """Rewards and values are [steps, scenes, agents]; the two flags are [steps, scenes].
+
+    A terminated episode has no future. A truncated one has: the value of its true successor. Neither ending lets the
+    next episode's advantages through.
+    """
+    errors = rewards + discount * torch.where(terminated.unsqueeze(-1), 0.0, successor_values) - values
+    carried = discount * gae_lambda * ~(terminated | truncated).unsqueeze(-1)
+    for step in reversed(range(len(errors) - 1)):
+        errors[step].addcmul_(carried[step], errors[step + 1])
+    return errors

@@ -1,0 +1,1 @@
+"""What acts: a network over normalised observations, and its saved form."""

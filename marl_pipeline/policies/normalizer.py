@@ -1,0 +1,51 @@
+"""Scales observations to about unit size."""
+
+import torch
+from torch import Tensor, nn
+
+from marl_pipeline.interfaces import Spaces
+
+LEAST_SPREAD = 0.01  # so that a feature which has hardly varied yet is not blown up
+LIMIT = 10.0
+
+
+class Normalizer(nn.Module):
+    """Only `update` changes the statistics, and only training calls it, so evaluation sees them frozen.
+
+    Rows of other vehicles share one scale and are not shifted. An absent row therefore stays zero, and the order
+    of rows still means nothing to an encoder that ignores it.
+    """
+
+    count: Tensor
+    sums: Tensor
+    squares: Tensor
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, spaces: Spaces) -> None:
+        super().__init__()
+        self._rows, size = spaces.vehicle_rows, spaces.observation_size
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("sums", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("squares", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("shift", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features - self.shift).mul_(self.scale).clamp_(-LIMIT, LIMIT)
+
+    def update(self, features: Tensor) -> None:
+        """Take in observations [n, observation_size]."""
+        if not len(features):
+            return
+        self.count += len(features)
+        self.sums += features.sum(0)
+        self.squares += features.square().sum(0)
+        mean = self.sums / self.count
+        variance = self.squares / self.count - mean.square()
+        if self._rows:
+            others = self.squares.view(self._rows, -1)[1:].sum(0)
+            mean.view(self._rows, -1)[1:] = 0
+            variance.view(self._rows, -1)[1:] = others / others[0] if others[0] else 1  # column 0 counts those present
+        self.shift.copy_(mean)
+        self.scale.copy_(variance.clamp(min=LEAST_SPREAD**2).rsqrt())

@@ -1,0 +1,1 @@
+"""The one training loop, for every learner and task."""

@@ -1,0 +1,76 @@
+"""Settings of the train stage."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from marl_pipeline.learners.settings import AnyLearner
+from marl_pipeline.settings import Int, Overrides, SceneCount, Seeds, Settings
+from marl_pipeline.tasks.settings import Task
+
+MAX_CHECKPOINTS = 10_000
+Episodes = Annotated[Int, Field(ge=1, le=100_000_000)]
+
+
+class PhaseSettings(Settings):
+    episodes: Episodes
+    """Length of the phase."""
+    task: Overrides = Field(default_factory=dict)
+    """How its task differs from `task`."""
+
+
+class TrainSettings(Settings):
+    seeds: Seeds = Field(default_factory=lambda: [0, 1, 2])
+    """One run for each."""
+    episodes: Episodes = 20_000
+    """The budget of a run."""
+    checkpoint_every: Episodes = 500
+    """Episodes between saved policies. One is also saved at 0 and at the end."""
+    monitor_episodes: Annotated[Int, Field(ge=0, le=10_000)] = 32
+    """Validation scenes scored at each checkpoint, for watching; 0 is off."""
+    curriculum: list[PhaseSettings] = Field(default_factory=list)
+    """Phases of `episodes` and `task` overrides that come before the task itself. They count in the budget."""
+    start_from: str | None = None
+    """The folder of a saved policy to start from."""
+    allow_failed: bool = False
+    """Go on to the later stages without the runs that failed."""
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        if (earlier := sum(phase.episodes for phase in self.curriculum)) >= self.episodes:
+            raise ValueError(f"the curriculum takes {earlier} of {self.episodes} episodes, leaving none for the task")
+        if self.episodes / self.checkpoint_every > MAX_CHECKPOINTS:
+            raise ValueError(f"checkpoint_every gives more than {MAX_CHECKPOINTS} checkpoints")
+        return self
+
+
+class Phase(Settings):
+    task: Task
+    until: int
+    """The episode count at which it ends."""
+
+
+class TrainingPlan(Settings):
+    """All that decides a run's files, apart from the code."""
+
+    seed: int
+    learner: AnyLearner
+    phases: list[Phase]
+    checkpoint_every: int
+    monitor_episodes: SceneCount | None = None
+    start_from: str | None = None
+    start_weights: str | None = None
+    """The checksum of that policy, so that other weights make another run."""
+    device: str = "cpu"
+
+    @property
+    def task(self) -> Task:
+        return self.phases[-1].task
+
+    @property
+    def episodes(self) -> int:
+        return self.phases[-1].until
+
+    @property
+    def checkpoints(self) -> list[int]:
+        return [*range(0, self.episodes, self.checkpoint_every), self.episodes]
