@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -62,3 +63,9 @@ def digest_of(value: Any) -> str:
 def digest_of_text_files(paths: Iterable[Path]) -> str:
     """A short hash of the files' contents, whatever their line endings or location."""
     return digest_of([hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for path in paths])
+
+
+def slug(name: str) -> str:
+    """A name that is safe in file names and addresses. Different names give different slugs."""
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+    return name if plain == name else f"{plain.strip('_')}-{digest_of(name)[:6]}".lstrip("-")

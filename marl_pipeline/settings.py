@@ -32,14 +32,20 @@ class Settings(BaseModel):
         return self.model_dump(mode="json", serialize_as_any=True)
 
 
-def merged(base: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    """`base` with `overrides` laid over it, section by section. Keys of `overrides` may be dotted."""
+def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False) -> dict[str, Any]:
+    """`base` with `overrides` laid over it, section by section. Keys of `overrides` may be dotted.
+
+    An empty section in `overrides` leaves the base's as it is, unless `clear` is set.
+    """
     result = dict(base)
     for key, value in overrides.items():
         head, dot, rest = str(key).partition(".")
         nested = {rest: value} if dot else value
         below = result.get(head)
-        result[head] = merged(below if isinstance(below, dict) else {}, nested) if isinstance(nested, dict) else nested
+        if isinstance(nested, dict) and nested:
+            result[head] = merged(below if isinstance(below, dict) else {}, nested, clear)
+        elif clear or nested not in (None, {}) or not isinstance(below, dict):
+            result[head] = nested
     return result
 
 
@@ -74,8 +80,8 @@ def _distinct(values: list[int]) -> list[int]:
 def _safe_name(name: str) -> str:
     if not name or len(name.encode()) > 100 or name != name.strip() or not name.isprintable():
         raise ValueError("a name needs 1 to 100 printable characters, with no space at either end")
-    if any(character in name for character in "/\\."):
-        raise ValueError("a name is used as a folder and in dotted keys, so it cannot hold / \\ or .")
+    if "/" in name or "\\" in name or name.startswith("."):
+        raise ValueError("a name is used as a folder, so it cannot hold a slash or start with a dot")
     return name
 
 
@@ -87,5 +93,5 @@ Share = Annotated[Float, Field(ge=0, le=1)]
 SceneCount = Annotated[Int, Field(ge=1, le=MAX_EVALUATION_EPISODES)]
 Seed = Annotated[Int, Field(ge=0, lt=2**32)]
 Seeds = Annotated[list[Seed], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_distinct)]
-Name = Annotated[str, AfterValidator(_safe_name)]
+Name = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_safe_name)]
 Overrides = dict[str, Any]

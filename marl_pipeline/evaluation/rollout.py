@@ -1,14 +1,14 @@
 """Runs an actor once on each of a list of scenes, and keeps one row per episode."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 import torch
 
+from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.interfaces import Actor, BatchedEnv
-from marl_pipeline.seeding import SceneStream, Split, action_noise
-from marl_pipeline.tasks.settings import TaskSettings
+from marl_pipeline.seeding import SceneStream, action_noise
 
 # torch's rounding depends on the batch size. With one size, a scene scores the same whatever is run beside it.
 BATCH_SIZE = 128
@@ -17,35 +17,21 @@ BATCH_SIZE = 128
 Watcher = Callable[[BatchedEnv, torch.Tensor | None], None]
 
 
-def evaluate(
-    actor: Actor,
-    task: TaskSettings,
-    split: Split,
-    scenes: Sequence[int],
-    sampled: bool = False,
-    discount: float = 0.99,
-    watcher: Watcher | None = None,
-) -> pd.DataFrame:
-    stream = SceneStream(split)
-    env = task.build(BATCH_SIZE, stream)
-    batches = [np.array(scenes[start : start + BATCH_SIZE]) for start in range(0, len(scenes), BATCH_SIZE)]
-    results = [_run_batch(actor, env, stream, batch, sampled, discount, watcher) for batch in batches]
+def evaluate(actor: Actor, condition: Condition, watcher: Watcher | None = None) -> pd.DataFrame:
+    env, scenes = condition.task.build(BATCH_SIZE, SceneStream(condition.split)), np.array(condition.scenes)
+    batches = np.split(scenes, range(BATCH_SIZE, len(scenes), BATCH_SIZE))
+    results = [_run_batch(actor, env, condition, batch, watcher) for batch in batches]
     columns = {name: np.concatenate([result[name] for result in results]) for name in results[0]}
-    labels = {"split": split, "scene": list(scenes), **task.labels(), "actions": "sampled" if sampled else "greedy"}
-    return pd.DataFrame(labels | columns).round(6)  # as they are stored, so every summary is of the same numbers
+    labels = {"split": condition.split, "condition": condition.name, "scene": scenes, "actions": condition.actions}
+    # Rounded as they are stored, so that every summary is of the same numbers.
+    return pd.DataFrame(labels | condition.task.labels() | columns).round(6)
 
 
 def _run_batch(
-    actor: Actor,
-    env: BatchedEnv,
-    stream: SceneStream,
-    scenes: np.ndarray,
-    sampled: bool,
-    discount: float,
-    watcher: Watcher | None,
+    actor: Actor, env: BatchedEnv, condition: Condition, scenes: np.ndarray, watcher: Watcher | None
 ) -> dict[str, np.ndarray]:
     slots = np.arange(len(scenes))
-    keys = stream.keys(np.resize(scenes, env.slots))
+    keys, sampled = SceneStream(condition.split).keys(np.resize(scenes, env.slots)), condition.actions == "sampled"
     returns, discounted, lengths = np.zeros(env.slots), np.zeros(env.slots), np.zeros(env.slots, np.int64)
     running = np.arange(env.slots) < len(scenes)
     observation = env.reset(slots, scenes)
@@ -57,7 +43,7 @@ def _run_batch(
         if watcher:
             watcher(env, actions)
         returns += score.numpy()
-        discounted += discount**decision * score.numpy()
+        discounted += condition.discount**decision * score.numpy()
         lengths += running
         running &= ~(terminated.numpy() | truncated.numpy())
         if not running.any():

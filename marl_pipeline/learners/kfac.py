@@ -87,4 +87,6 @@ class Kfac:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         device = self.layers[0].weight.device
         self.updates = state["updates"]
-        self.factors, self._eigen = ([[t.to(device) for t in row] for row in state[key]] for key in ("factors", "eigen"))
+        self.factors, self._eigen = (
+            [[t.to(device) for t in row] for row in state[key]] for key in ("factors", "eigen")
+        )

@@ -27,13 +27,20 @@ class TaskSettings(Settings):
         """The settings that every episode row repeats, because a score means little without them."""
         return {}
 
-    def describe(self) -> str:
-        """The task in a few words, for headings."""
+    def scenario(self) -> str:
+        """Names the scenes. Variants with the same scenario meet the same scenes, so they can be compared."""
         return self.name
 
-    def drivers(self) -> dict[str, Actor]:
-        """Scripted baselines, by name."""
-        return {}
+    def describe(self) -> str:
+        """The scenario and whatever else a reader must know of a score, in a few words."""
+        return self.scenario()
+
+    def driver_names(self) -> tuple[str, ...]:
+        """The scripted baselines."""
+        return ()
+
+    def driver(self, name: str) -> Actor:
+        raise KeyError(name)
 
     def ready_conditions(self) -> dict[str, Overrides]:
         """Test conditions that `test.conditions` can name without spelling them out."""

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from marl_pipeline.learners.settings import AnyLearner
-from marl_pipeline.settings import Int, Overrides, SceneCount, Seeds, Settings
+from marl_pipeline.settings import Int, Overrides, Seeds, Settings
 from marl_pipeline.tasks.settings import Task
 
 MAX_CHECKPOINTS = 10_000
@@ -57,7 +57,7 @@ class TrainingPlan(Settings):
     learner: AnyLearner
     phases: list[Phase]
     checkpoint_every: int
-    monitor_episodes: SceneCount | None = None
+    monitor_episodes: int = 0
     start_from: str | None = None
     start_weights: str | None = None
     """The checksum of that policy, so that other weights make another run."""

@@ -40,7 +40,8 @@ class Trainer:
                 raise PipelineError(f"Training diverged after {self.episodes} episodes: {name} is {value}.")
         # After the update, so that the learner saw the rollout as the policy that collected it did.
         features, _, alive = rollout.observation
-        learner.policy.normalizer.update(features.flatten(0, 2).index_select(0, alive.flatten().nonzero()[:, 0]))
+        if learner.progress < settings.normalizer_share:
+            learner.policy.normalizer.update(features.flatten(0, 2).index_select(0, alive.flatten().nonzero()[:, 0]))
 
         self.steps += int(alive.any(-1).sum())
         return Iteration([self._numbered(columns) for columns in finished], diagnostics)
@@ -52,7 +53,9 @@ class Trainer:
         return {"episode": numbers, "phase": np.full(count, self.phase), **columns}
 
     def _enter_phase(self, phase: int, first_scene: int) -> None:
-        env = self.plan.phases[phase].task.build(self.plan.learner.parallel_scenes, SceneStream("train", self.plan.seed))
+        env = self.plan.phases[phase].task.build(
+            self.plan.learner.parallel_scenes, SceneStream("train", self.plan.seed)
+        )
         self.phase, self.collector = phase, Collector(env, first_scene)
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The reference backend: unmodified highway-env roads and vehicles, copied into the state arrays after each step."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from highway_env.road.lane import LineType, SineLane, StraightLane
@@ -85,6 +86,19 @@ def _record(vehicle: ControlledVehicle, car: Car, layout: RoadLayout) -> None:
         car["lane_timer"] = vehicle.timer
 
 
+def play_decision(task: MergeTask, road: Road, actions: np.ndarray) -> Iterator[None]:
+    """Carry out one decision, pausing after each physics frame. It ends at the frame in which a CAV crashes."""
+    cavs = [vehicle for vehicle in road.vehicles if isinstance(vehicle, MDPVehicle)]
+    for cav, action in zip(cavs, actions, strict=False):
+        cav.act(ACTION_NAMES[action])
+    for _ in range(task.frames_per_decision):
+        road.act()
+        road.step(1 / task.simulation_frequency)
+        yield
+        if any(cav.crashed for cav in cavs):
+            return
+
+
 class HighwayBackend:
     def __init__(self, task: MergeTask, cars: Cars, scenes: Scenes) -> None:
         self._task, self._cars, self._scenes = task, cars, scenes
@@ -100,13 +114,7 @@ class HighwayBackend:
     def advance(self, actions: np.ndarray) -> None:
         for slot in np.flatnonzero(self._scenes["running"]):
             road = self._roads[slot]
-            cavs = road.vehicles[: self._scenes["cavs"][slot]]
-            for cav, action in zip(cavs, actions[slot], strict=False):
-                cav.act(ACTION_NAMES[action])
-            for _ in range(self._task.frames_per_decision):
-                road.act()
-                road.step(1 / self._task.simulation_frequency)
-                if any(cav.crashed for cav in cavs):
-                    break
+            for _ in play_decision(self._task, road, actions[slot]):
+                pass
             for vehicle, car in zip(road.vehicles, self._cars[slot], strict=False):
                 _record(vehicle, car, self._layout)

@@ -128,24 +128,37 @@ class MergeTask(TaskSettings):
 
         return MergeBatch(self, slots, stream)
 
-    def drivers(self) -> dict[str, Actor]:
+    def driver_names(self) -> tuple[str, ...]:
+        return "idle", "merge_now", "brake", "random"
+
+    def driver(self, name: str) -> Actor:
         from marl_pipeline.tasks.merge.drivers import DRIVERS
 
-        return dict(DRIVERS)
+        return DRIVERS[name]
 
     def labels(self) -> dict[str, Any]:
         return {"density": self.density, "backend": self.backend, "supervisor_horizon": self.supervisor_horizon}
 
-    def describe(self) -> str:
-        supervisor = f"{self.supervisor} supervisor at {self.supervisor_horizon}"
+    def scenario(self) -> str:
+        timing = self.duration, self.simulation_frequency, self.policy_frequency
         parts = [
             self.density,
             "{}-{} CAVs".format(*self.cavs) if self.cavs else "",
             "{}-{} HDVs".format(*self.hdvs) if self.hdvs else "",
             "two through lanes" if self.through_lanes == 2 else "",
             "varied HDVs" if self.varied_hdvs else "",
+            "forced CAV counts" if self.published_curve_counts else "",
+            "{:g} s at {} and {} Hz".format(*timing) if timing != (20, 15, 5) else "",
+        ]
+        return ", ".join(filter(None, parts))
+
+    def describe(self) -> str:
+        supervisor = f"{self.supervisor} supervisor at horizon {self.supervisor_horizon}"
+        parts = [
+            self.scenario(),
             supervisor if self.supervisor_horizon else "no supervisor",
-            "highway-env" if self.backend == "highway_env" else "",
+            f"{self.observed_vehicles} vehicles observed" if self.observed_vehicles != 5 else "",
+            "on highway-env" if self.backend == "highway_env" else "",
         ]
         return ", ".join(filter(None, parts))
 

@@ -1,0 +1,147 @@
+"""The command line. Each command imports what it needs, so that `--help` and `check` start quickly."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from marl_pipeline.console import plural, say
+from marl_pipeline.errors import PipelineError
+from marl_pipeline.stages import STAGES
+from marl_pipeline.study import PARAMS_FILE, Study
+
+app = typer.Typer(
+    help="Train, evaluate, select, test and plot multi-agent driving policies. The current folder is the study.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+ParamsFile = Annotated[Path | None, typer.Option("--params", metavar="FILE", help="Settings, in place of params.yaml.")]
+Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override one setting.")]
+PolicyName = Annotated[
+    str,
+    typer.Argument(
+        metavar="POLICY", help="A saved policy's folder, a models:/ address, or idle, merge_now, brake or random."
+    ),
+]
+Port = Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")]
+
+
+def _settings(params: Path | None, assignments: list[str] | None) -> tuple[Path | None, dict[str, Any]]:
+    """The settings file, which a folder need not have, and the overrides."""
+    from marl_pipeline.config.yaml_file import parse_assignments
+
+    return params or (PARAMS_FILE if PARAMS_FILE.exists() else None), parse_assignments(assignments or [])
+
+
+@app.command()
+def run(params: ParamsFile = None, assignments: Assignments = None) -> None:
+    """Run every stage, without DVC or Prefect."""
+    from marl_pipeline.stages.runner import run_stages
+
+    run_stages(Study.here(), STAGES, *_settings(params, assignments))
+
+
+@app.command()
+def stage(name: Annotated[str, typer.Argument(help=", ".join(STAGES))]) -> None:
+    """Run one stage, as DVC does."""
+    from marl_pipeline.stages.runner import run_stages
+
+    run_stages(Study.here(), [name], *_settings(None, None))
+
+
+@app.command()
+def check(params: ParamsFile = None, assignments: Assignments = None) -> None:
+    """Validate the settings, and say what they would run."""
+    from marl_pipeline.config.experiment import load_experiment
+
+    path, overrides = _settings(params, assignments)
+    variants = load_experiment(path, overrides).variants
+    runs = sum(len(variant.plans) for variant in variants.values())
+    say(f"{path or 'The defaults'}: valid. {plural(len(variants), 'variant')}, {plural(runs, 'run')}.", style="bold")
+    for name, variant in variants.items():
+        recipe, tests = variant.recipe, variant.test_conditions
+        say(f"  {name}: {recipe.learner.name} on {recipe.task.describe()}")
+        say(f"    train {plural(recipe.train.episodes, 'episode')}, seeds {', '.join(map(str, recipe.train.seeds))}")
+        say(f"    test {', '.join(f'{test.name} ({test.episodes:,})' for test in tests)}")
+
+
+@app.command()
+def evaluate(
+    policy: PolicyName,
+    assignments: Assignments = None,
+    seeds: Annotated[
+        str | None, typer.Option(metavar="0,20,40", help="Test scenes, in place of the first ones.")
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write a row per episode.")] = None,
+    params: ParamsFile = None,
+) -> None:
+    """Score a policy or a scripted driver on test scenes."""
+    from marl_pipeline.commands.evaluate import evaluate_subject
+    from marl_pipeline.commands.subject import find_subject
+
+    path, overrides = _settings(params, assignments)
+    scenes = {} if seeds is None else {"test.seeds": seeds}
+    evaluate_subject(find_subject(Study.here(), policy, path, overrides | scenes), csv)
+
+
+@app.command()
+def replay(
+    policy: PolicyName,
+    seed: Annotated[int, typer.Option(min=0, help="The test scene.")] = 0,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="An .mp4 or .gif file.")] = None,
+    assignments: Assignments = None,
+    params: ParamsFile = None,
+) -> None:
+    """Draw one test episode as a video, at real speed."""
+    from marl_pipeline.commands.replay import replay_subject
+    from marl_pipeline.commands.subject import find_subject
+
+    path, overrides = _settings(params, assignments)
+    subject = find_subject(Study.here(), policy, path, overrides | {"test.seeds": [seed]})
+    replay_subject(subject, out or Path(f"replay-{seed}.mp4"))
+
+
+@app.command()
+def verify() -> None:
+    """Reload the selected policies, and confirm every logged test score."""
+    from marl_pipeline.commands.verify import verify_study
+
+    verify_study(Study.here())
+
+
+@app.command()
+def pin(address: Annotated[str, typer.Argument(help="Such as models:/merge-default@champion.")]) -> None:
+    """Write a model picked in MLflow into params.yaml, so that `select` keeps that choice."""
+    from marl_pipeline.commands.pin import pin_model
+
+    pin_model(Study.here(), address)
+
+
+@app.command()
+def serve(port: Port = 4200) -> None:
+    """Start a local Prefect server, and serve the deployment train-eval/default on it."""
+    from marl_pipeline.commands import servers
+
+    servers.serve(Study.here(), port)
+
+
+@app.command()
+def ui(port: Port = 5000) -> None:
+    """Open the MLflow UI on this study's runs and models."""
+    from marl_pipeline.commands import servers
+
+    servers.ui(Study.here(), port)
+
+
+def main() -> None:
+    from marl_pipeline.processes import treat_termination_as_interrupt
+
+    treat_termination_as_interrupt()
+    try:
+        app(prog_name="marl-pipeline")
+    except (PipelineError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

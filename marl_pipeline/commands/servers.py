@@ -1,0 +1,108 @@
+"""`serve` and `ui`: Prefect's and MLflow's servers, on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from marl_pipeline.console import say
+from marl_pipeline.errors import PipelineError
+from marl_pipeline.processes import supervised
+from marl_pipeline.study import Study
+from marl_pipeline.tracking.store import Store
+from marl_pipeline.usage_reporting import SWITCHED_OFF
+
+HOST = "127.0.0.1"
+PREFECT_PORT = 4200  # as in prefect.toml
+START_SECONDS = 300
+FLOW = Path("flows/train_eval.py")
+
+
+def serve(study: Study, port: int) -> None:
+    if not FLOW.is_file():
+        raise PipelineError(f"There is no {FLOW} here. Run this in the study's folder.")
+    _check_free(port)
+    address = f"http://{HOST}:{port}"
+    environment = os.environ | SWITCHED_OFF | {"PREFECT_API_URL": f"{address}/api"}
+    environment.setdefault("PREFECT_HOME", str(study.folder / ".prefect"))
+    server_command = [sys.executable, "-m", "prefect", "server", "start", "--host", HOST, "--port", str(port)]
+    say("Starting Prefect...")
+    with suppress(KeyboardInterrupt), ExitStack() as running:
+        # In sessions of their own, so that Ctrl-C reaches only us, and the flow can stop before its server does.
+        server = _start(running, study, "prefect-server", server_command, environment)
+        _wait_for(f"{address}/api/health", server)
+        runner = _start(running, study, "prefect-flow", [sys.executable, str(FLOW)], environment)
+        _wait_for(f"{address}/api/deployments/name/train-eval/default", runner)
+        prefix = "" if port == PREFECT_PORT else f"PREFECT_API_URL={address}/api "
+        say(f"Prefect is ready at {address}. Ctrl-C stops it. In another terminal, in this folder:", style="bold")
+        say(f"  {prefix}prefect deployment run train-eval/default --watch")
+        _watch(server, runner)
+    say("Prefect has stopped.")
+
+
+def ui(study: Study, port: int) -> None:
+    store = Store(study)
+    if store.uri.startswith(("http://", "https://")):
+        say(f"MLFLOW_TRACKING_URI names a server, which has its own UI: {store.uri}")
+        return
+    if store.is_local and not store.database.is_file():
+        raise PipelineError(f"There is no {store.database} yet. Run the pipeline first.")
+    _check_free(port)
+    # A plain `mlflow ui` starts 16 processes.
+    environment = os.environ | SWITCHED_OFF | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", store.uri, "--workers", "1"]
+    say("Starting MLflow...")
+    with suppress(KeyboardInterrupt), ExitStack() as running:
+        server = _start(running, study, "mlflow", [*command, "--host", HOST, "--port", str(port)], environment)
+        _wait_for(f"http://{HOST}:{port}/health", server)
+        say(f"MLflow is ready at http://{HOST}:{port}. Ctrl-C stops it.", style="bold")
+        _watch(server)
+    say("MLflow has stopped.")
+
+
+class _Service:
+    def __init__(self, name: str, process: "subprocess.Popen[str]", log: Path) -> None:
+        self._name, self._process, self._log = name, process, log
+
+    def check(self) -> None:
+        if self._process.poll() is not None:
+            tail = "\n".join(self._log.read_text(errors="replace").splitlines()[-10:])
+            raise PipelineError(
+                f"{self._name} ended with exit code {self._process.returncode}. From {self._log}:\n{tail}"
+            )
+
+
+def _start(running: ExitStack, study: Study, name: str, command: list[str], environment: dict[str, str]) -> _Service:
+    log = study.work / "logs" / f"{name}.log"
+    log.parent.mkdir(parents=True, exist_ok=True)
+    output = running.enter_context(log.open("w"))
+    options = {"env": environment, "stdout": output, "stderr": subprocess.STDOUT, "start_new_session": True}
+    return _Service(name, running.enter_context(supervised(command, **options)), log)
+
+
+def _check_free(port: int) -> None:
+    with socket.socket() as probe:
+        if probe.connect_ex((HOST, port)) == 0:
+            raise PipelineError(f"Port {port} is in use. Stop what uses it, or choose another with --port.")
+
+
+def _wait_for(url: str, service: _Service) -> None:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    deadline = time.monotonic() + START_SECONDS
+    while time.monotonic() < deadline:
+        service.check()
+        with suppress(OSError), opener.open(url, timeout=5):
+            return
+        time.sleep(0.3)
+    raise PipelineError(f"{url} did not answer within {START_SECONDS} s. See the logs in .work/logs/.")
+
+
+def _watch(*services: _Service) -> None:
+    while True:
+        for service in services:
+            service.check()
+        time.sleep(0.5)

@@ -1,0 +1,57 @@
+"""`verify`: scores the selected policies again in new processes, and compares every logged test figure."""
+
+import numpy as np
+import pandas as pd
+
+from marl_pipeline.console import plural, say
+from marl_pipeline.errors import PipelineError
+from marl_pipeline.evaluation import headline
+from marl_pipeline.files import read_json
+from marl_pipeline.stages.inputs import TestInput
+from marl_pipeline.stages.scoring import policy_entry, score
+from marl_pipeline.study import Study
+from marl_pipeline.tables import read_table
+
+TOLERANCE = 2e-6  # the files keep six decimals
+_KEYS = ["variant", "run_seed", "checkpoint", "condition"]
+
+
+def verify_study(study: Study) -> None:
+    variants, selection, entries = TestInput.read(study).variants, read_json(study.selection), []
+    for name, record in selection.items():
+        if name not in variants:
+            raise PipelineError(f"results/ is out of date: its settings have no variant {name}. Run the pipeline.")
+        for run in record["runs"]:
+            for condition in variants[name].conditions:
+                entry = policy_entry(study, name, run["run_seed"], run["checkpoint"], condition)
+                is_best = run["run_seed"] == record["best"]["run_seed"]  # then check the copy that people use
+                entries.append(entry._replace(actor=study.output("select") / "best" / name) if is_best else entry)
+
+    logged = read_table(study.output("test") / "episodes.csv")
+    groups, tables, problems = dict(list(logged.groupby(_KEYS))), score(study, entries), []
+    for rows in tables:
+        key = tuple(rows.iloc[0][_KEYS])
+        label = "{} seed {}, checkpoint {}, {}".format(*key)
+        if problem := _difference(rows, groups.get(key, logged[:0])):
+            problems.append(f"{label}: {problem}")
+        else:
+            say(f"  {label}: {plural(len(rows), 'episode')} confirmed, return {rows['return'].mean():.2f}")
+    if not problems and headline.metrics(headline.by_condition(pd.concat(tables))) != read_json(study.metrics):
+        problems.append("results/metrics.json does not follow from those episodes.")
+    if problems:
+        hint = "Another CPU or other library versions round differently, and can change a few episodes."
+        raise PipelineError("\n  ".join(["The logged scores were not confirmed:", *problems, hint]))
+    say("Every logged test score is confirmed.", style="bold green")
+
+
+def _difference(found: pd.DataFrame, logged: pd.DataFrame) -> str | None:
+    if list(found["scene"]) != list(logged["scene"]):
+        return f"the log has {plural(len(logged), 'scene')} that are not the {len(found):,} of the settings."
+    numbers = found.select_dtypes("number").columns
+    differs = ~np.isclose(found[numbers], logged[numbers], rtol=0, atol=TOLERANCE).all(axis=1)
+    if not differs.any():
+        return None
+    return (
+        f"{differs.sum():,} of {plural(len(found), 'episode')} differ, first in scene {found['scene'][differs].iloc[0]}. "
+        f"The mean return is {found['return'].mean():.4f}; the log has {logged['return'].mean():.4f}."
+    )

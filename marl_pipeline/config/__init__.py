@@ -1,0 +1,1 @@
+"""From params.yaml to checked plans. Nothing here imports torch or Numba."""

@@ -1,0 +1,54 @@
+"""The shape of params.yaml."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator
+
+from marl_pipeline.evaluation.settings import EvaluationSettings, IntervalEvalSettings, SelectSettings, TestSettings
+from marl_pipeline.learners.settings import AnyLearner, learner_from
+from marl_pipeline.report.settings import PlotSettings
+from marl_pipeline.settings import Int, Name, Overrides, Settings
+from marl_pipeline.tasks.settings import Task, task_from
+from marl_pipeline.training.settings import TrainSettings
+
+
+class ComputeSettings(Settings):
+    workers: Annotated[Int, Field(ge=1, le=1024)] | None = None
+    """Processes for the runs of a stage. Empty suits the cores. Results do not depend on it."""
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
+    """Where learners run: `cpu`, `cuda` or `cuda:N`."""
+
+
+class Recipe(Settings):
+    """The sections that a variant can override."""
+
+    task: Task = Field(default_factory=lambda: task_from({}))
+    learner: AnyLearner = Field(default_factory=lambda: learner_from({}))
+    train: TrainSettings = TrainSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    interval_eval: IntervalEvalSettings = IntervalEvalSettings()
+    select: SelectSettings = SelectSettings()
+    test: TestSettings = TestSettings()
+
+
+class Params(Recipe):
+    experiment: Name = "merge"
+    """Names the report, the MLflow experiment and the registered models."""
+    variants: Annotated[dict[Name, Overrides], Field(max_length=1000)] = Field(default_factory=dict)
+    """Name to overrides of the sections from `task` to `test`. With none there is one, `default`."""
+    plot: PlotSettings = PlotSettings()
+    compute: ComputeSettings = ComputeSettings()
+
+    @field_validator("variants", mode="before")
+    @classmethod
+    def _allow_no_overrides(cls, value: Any) -> Any:
+        return (
+            {name: {} if keys is None else keys for name, keys in value.items()} if isinstance(value, dict) else value
+        )
+
+    @field_validator("variants")
+    @classmethod
+    def _check_folders_differ(cls, variants: dict[str, Overrides]) -> dict[str, Overrides]:
+        if len({name.casefold() for name in variants}) < len(variants):
+            raise ValueError("two names differ only in case, and would share a folder on some systems")
+        return variants

@@ -1,0 +1,80 @@
+"""What is wrong with the settings, in words that name the key and the nearest valid one."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from marl_pipeline.config.params import Params
+from marl_pipeline.settings import flattened
+
+Key = tuple[str | int, ...]
+
+
+class Problem(NamedTuple):
+    key: Key
+    message: str
+
+
+class BadSettings(Exception):
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+
+def dotted(key: Key) -> str:
+    return ".".join(map(str, key))
+
+
+def nearest(word: str, valid: Iterable[str], cutoff: float = 0.0) -> str | None:
+    return next(iter(difflib.get_close_matches(word.lower(), list(valid), n=1, cutoff=cutoff)), None)
+
+
+def one_of(word: str, valid: Iterable[str]) -> str:
+    choices = list(valid)
+    return f"{word!r} is not one of {', '.join(choices)}. Did you mean {nearest(word, choices)}?"
+
+
+@contextmanager
+def under(*prefix: str | int) -> Iterator[None]:
+    """Report whatever is wrong inside the block as lying under this key."""
+    try:
+        yield
+    except ValidationError as error:
+        raise BadSettings(*(_explain(details, prefix) for details in error.errors())) from None
+    except BadSettings as error:
+        raise BadSettings(*(Problem((*prefix, *key), message) for key, message in error.problems)) from None
+
+
+def _explain(details: ErrorDetails, prefix: Key) -> Problem:
+    # pydantic adds markers such as `[key]` and `literal[...]` to the path.
+    key = (*prefix, *(part for part in details["loc"] if not str(part).endswith("]")))
+    context, given = details.get("ctx", {}), details["input"]
+    match details["type"]:
+        case "unknown_key":
+            return Problem(
+                (*key, context["key"]), f"unknown key. {_suggest_key(key, str(context['key']), context['valid'])}"
+            )
+        case "unknown_name":
+            return Problem((*key, "name"), one_of(context["name"], context["valid"]))
+        case "literal_error":
+            return Problem(key, one_of(str(given), context["expected"].split("'")[1::2]))
+        case "value_error":
+            return Problem(key, f"{context['error']}.")
+        case "model_type" | "dict_type":
+            return Problem(key, f"should be a section of keys, not {given!r}.")
+        case "string_pattern_mismatch" if key[-1] == "device":
+            return Problem(key, one_of(given, ["cpu", "cuda", "cuda:N"]))
+    return Problem(key, f"{details['msg'].removeprefix('Input ').partition(', ')[0]}, not {given!r}.")
+
+
+def _suggest_key(section: Key, word: str, valid: list[str]) -> str:
+    """The nearest key of this section, unless the word is exactly a key of another."""
+    elsewhere = [key for key in flattened(Params().plain()) if key == word or key.endswith(f".{word}")]
+    if elsewhere and not nearest(word, valid, cutoff=0.8):
+        return f"Did you mean {' or '.join(elsewhere[:3])}?"
+    suggestion = f"Did you mean {dotted((*section, str(nearest(word, valid))))}?"
+    return suggestion if nearest(word, valid, cutoff=0.6) else f"{suggestion} The keys here are {', '.join(valid)}."

@@ -1,0 +1,120 @@
+"""Turns one variant's recipe into the plans of its runs and the conditions of its evaluations."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+
+from marl_pipeline.config.params import Recipe
+from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
+from marl_pipeline.errors import PipelineError
+from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, MAIN, Condition, ConditionSettings
+from marl_pipeline.policies.card import read_card
+from marl_pipeline.settings import Overrides, flattened, merged
+from marl_pipeline.tasks.settings import TaskSettings
+from marl_pipeline.training.settings import Phase, TrainingPlan
+
+
+@dataclass(frozen=True)
+class Variant:
+    recipe: Recipe
+    plans: list[TrainingPlan]
+    interval_condition: Condition
+    select_condition: Condition
+    test_conditions: list[Condition]  # the headline first
+
+
+def plan_variant(recipe: Recipe, device: str) -> Variant:
+    with under("evaluation", "task"):
+        headline = headline_condition(recipe, _changed(recipe.task, recipe.evaluation.task))
+    validation = headline.model_copy(update={"split": "validation", "seeds": None})
+    return Variant(
+        recipe,
+        _training_plans(recipe, device),
+        validation.model_copy(update={"episodes": recipe.interval_eval.episodes}),
+        validation.model_copy(update={"episodes": recipe.select.episodes, "first_scene": FIRST_SELECTION_SCENE}),
+        _test_conditions(headline, recipe.test.conditions),
+    )
+
+
+def headline_condition(recipe: Recipe, task: TaskSettings) -> Condition:
+    return Condition(
+        name=MAIN,
+        task=task.for_scoring(),
+        split="test",
+        episodes=len(recipe.test.seeds) if recipe.test.seeds else recipe.test.episodes,
+        seeds=recipe.test.seeds,
+        actions=recipe.evaluation.actions,
+        discount=recipe.evaluation.discount,
+    )
+
+
+def _changed(task: TaskSettings, overrides: Overrides) -> TaskSettings:
+    changed = task.changed(overrides)
+    if changed.name != task.name or changed.spaces() != task.spaces():
+        raise BadSettings(Problem((), "changes what agents see or can do, so one policy cannot serve both tasks."))
+    return changed
+
+
+def _training_plans(recipe: Recipe, device: str) -> list[TrainingPlan]:
+    train, phases = recipe.train, []
+    for index, until in enumerate(accumulate(phase.episodes for phase in train.curriculum)):
+        with under("train", "curriculum", index, "task"):
+            phases.append(Phase(task=_changed(recipe.task, train.curriculum[index].task), until=until))
+    if recipe.learner.encoder != "flat" and recipe.task.spaces().vehicle_rows is None:
+        raise BadSettings(Problem(("learner", "encoder"), "must be flat: this task has no row for each vehicle."))
+    with under("train", "start_from"):
+        start_weights = _start_weights(recipe, Path(train.start_from)) if train.start_from else None
+    return [
+        TrainingPlan(
+            seed=seed,
+            learner=recipe.learner,
+            phases=[*phases, Phase(task=recipe.task, until=train.episodes)],
+            checkpoint_every=train.checkpoint_every,
+            monitor_episodes=train.monitor_episodes,
+            start_from=train.start_from,
+            start_weights=start_weights,
+            device=device,
+        )
+        for seed in train.seeds
+    ]
+
+
+def _start_weights(recipe: Recipe, folder: Path) -> str:
+    if folder.resolve().is_relative_to(Path("results").resolve()):
+        raise BadSettings(Problem((), "lies in results/, which this run will replace. Copy the policy elsewhere."))
+    try:
+        card = read_card(folder)
+    except PipelineError as error:
+        raise BadSettings(Problem((), str(error))) from None
+    saved, wanted = flattened(card.policy.plain()), flattened(recipe.learner.policy(recipe.task.spaces()).plain())
+    differences = [f"{key} is {saved[key]}, not {wanted[key]}" for key in wanted if saved[key] != wanted[key]]
+    if differences:
+        raise BadSettings(Problem((), f"that policy does not fit this learner and task: its {'; '.join(differences)}."))
+    return card.weights_sha256
+
+
+def _test_conditions(headline: Condition, asked: dict[str, ConditionSettings] | None) -> list[Condition]:
+    ready = headline.task.ready_conditions()
+    if asked is None:
+        asked = dict.fromkeys(headline.task.default_conditions(), ConditionSettings())
+    conditions = [headline]
+    for name, given in asked.items():
+        with under("test", "conditions", name):
+            if name == MAIN:
+                raise BadSettings(Problem((), "is the name of the headline condition. Choose another."))
+            if name not in ready and not given.model_fields_set:
+                hint = f" As a ready condition, {one_of(name, ready)}" if ready else ""
+                raise BadSettings(Problem((), f"sets no task, episodes, seeds or actions.{hint}"))
+            settings = ConditionSettings(**merged(ready.get(name, {}), given.model_dump(exclude_unset=True)))
+            with under("task"):
+                task = _changed(headline.task, settings.task).for_scoring()
+        available = len(settings.seeds) if settings.seeds else headline.episodes
+        changes = {
+            "name": name,
+            "task": task,
+            "seeds": settings.seeds or headline.seeds,
+            "episodes": min(available, (given if given.seeds else settings).episodes or available),
+            "actions": settings.actions or headline.actions,
+        }
+        conditions.append(headline.model_copy(update=changes))
+    return conditions

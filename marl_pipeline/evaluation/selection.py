@@ -1,0 +1,40 @@
+"""Ranking checkpoints by their validation figures, and saying why one came first."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from marl_pipeline.evaluation.settings import SelectSettings
+from marl_pipeline.evaluation.summary import Summary
+
+K = TypeVar("K")
+
+
+def _excess_risk(summary: Summary, settings: SelectSettings) -> float:
+    if settings.rule != "safety_first":
+        return 0.0
+    return max(summary.get("collision_rate", 0.0) - settings.max_collision_rate, 0.0)
+
+
+def ranked(scores: Mapping[K, Summary], settings: SelectSettings) -> list[K]:
+    """Best first. Of equals, the one listed later wins, which among checkpoints is the one trained longer."""
+    return sorted(
+        reversed(list(scores)), key=lambda key: (_excess_risk(scores[key], settings), -scores[key]["return_mean"])
+    )
+
+
+def shortlist(curve: Mapping[int, Summary], settings: SelectSettings) -> list[int]:
+    """The checkpoints of a run that are worth rescoring."""
+    best = [] if settings.rule == "last" else ranked(curve, settings)[: settings.candidates]
+    return sorted({*best, max(curve)})
+
+
+def pick(scores: Mapping[K, Summary], settings: SelectSettings, noun: str) -> tuple[K, str]:
+    """The best of the rescored candidates, and the reason in a sentence."""
+    best = ranked(scores, settings)[0]
+    field = f"{len(scores)} {noun}{'s' if len(scores) > 1 else ''}"
+    if settings.rule != "safety_first" or "collision_rate" not in scores[best]:
+        return best, f"Highest validation return of {field}."
+    limit = f"{100 * settings.max_collision_rate:g}%"
+    if safe := sum(not _excess_risk(summary, settings) for summary in scores.values()):
+        return best, f"Highest validation return among the {safe} of {field} with a collision rate of at most {limit}."
+    return best, f"Lowest validation collision rate of {field}; none was within the limit of {limit}."

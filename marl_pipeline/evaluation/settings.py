@@ -1,0 +1,115 @@
+"""Settings of the three stages that score policies."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import Field, field_validator
+
+from marl_pipeline.seeding import Split
+from marl_pipeline.settings import MAX_EVALUATION_EPISODES, Int, Name, Overrides, SceneCount, Seeds, Settings, Share
+from marl_pipeline.tasks.settings import Task
+
+MAIN = "main"  # the condition that is the task itself
+FIRST_SELECTION_SCENE = MAX_EVALUATION_EPISODES  # past any that the monitor or the interval evaluation can use
+Actions = Literal["greedy", "sampled"]
+Rule = Literal["safety_first", "return", "last"]
+
+
+class EvaluationSettings(Settings):
+    """Shared by interval-eval, select and test."""
+
+    actions: Actions = "greedy"
+    """Take each agent's most likely action, or draw one."""
+    discount: Share = 0.99
+    """Of the reported discounted return."""
+    task: Overrides = Field(default_factory=dict)
+    """How the task that is scored differs from the one that is trained on."""
+
+
+class IntervalEvalSettings(Settings):
+    episodes: SceneCount = 256
+    """Validation scenes on which every checkpoint is scored."""
+
+
+class Pin(NamedTuple):
+    """Names one checkpoint by what it is, not by where MLflow keeps it."""
+
+    run_seed: int
+    checkpoint: int
+    fingerprint: str
+
+    def __str__(self) -> str:
+        return f"seed-{self.run_seed}/{self.checkpoint}@{self.fingerprint}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Pin":
+        if not (match := re.fullmatch(r"seed-(\d+)/(\d+)@([0-9a-f]{12})", text)):
+            raise ValueError(f"{text!r} should be a model's `pin` tag in MLflow, such as seed-0/18000@3f2a9c41d07b")
+        return cls(int(match[1]), int(match[2]), match[3])
+
+
+class SelectSettings(Settings):
+    rule: Rule = "safety_first"
+    """How a checkpoint is picked."""
+    max_collision_rate: Share = 0.01
+    """`safety_first` takes the best return within this limit, or else the fewest crashes."""
+    candidates: Annotated[Int, Field(ge=1, le=1000)] = 5
+    """The best checkpoints of each run that are rescored. The last one always is."""
+    episodes: SceneCount = 2000
+    """Fresh validation scenes for rescoring."""
+    pin: dict[Name, str] = Field(default_factory=dict)
+    """Variant name to a model's `pin` tag: a person's choice in place of the rule's."""
+
+    @field_validator("pin")
+    @classmethod
+    def _check_pins(cls, pins: dict[str, str]) -> dict[str, str]:
+        return {variant: str(Pin.parse(text)) for variant, text in pins.items()}
+
+
+class ConditionSettings(Settings):
+    task: Overrides = Field(default_factory=dict)
+    """How its task differs from the headline's."""
+    episodes: SceneCount | None = None
+    """Use only this many of the headline's scenes."""
+    seeds: Seeds | None = None
+    """Use these test scenes instead."""
+    actions: Actions | None = None
+    """In place of `evaluation.actions`."""
+
+
+class TestSettings(Settings):
+    episodes: SceneCount = 3000
+    """Test scenes 0, 1, 2 and so on."""
+    seeds: Seeds | None = None
+    """A list of test scenes, in place of `episodes`."""
+    conditions: dict[Name, ConditionSettings] | None = None
+    """Further conditions by name. Empty means `highway_env` and `supervisor_switched`; `[]` means none."""
+    baselines: bool = True
+    """Also score the scripted drivers."""
+
+    @field_validator("conditions", mode="before")
+    @classmethod
+    def _allow_bare_names(cls, value: Any) -> Any:
+        if isinstance(value, list) and all(isinstance(name, str) for name in value):
+            value = dict.fromkeys(value)
+        return (
+            {name: {} if keys is None else keys for name, keys in value.items()} if isinstance(value, dict) else value
+        )
+
+
+class Condition(Settings):
+    """Everything about an evaluation except who is evaluated."""
+
+    name: str
+    task: Task
+    split: Split
+    episodes: int
+    first_scene: int = 0
+    seeds: list[int] | None = None
+    actions: Actions = "greedy"
+    discount: float = 0.99
+
+    @property
+    def scenes(self) -> Sequence[int]:
+        return self.seeds[: self.episodes] if self.seeds else range(self.first_scene, self.first_scene + self.episodes)

@@ -1,0 +1,49 @@
+"""Child processes that never outlive the block which started them."""
+
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import psutil
+
+GRACE_SECONDS = 10
+
+
+@contextmanager
+def supervised(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[str]"]:
+    """Start a command. However the block ends, the command and all that it started are stopped."""
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, text=True, **options)
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            _stop_tree(psutil.Process(process.pid))
+            process.wait()
+
+
+def _stop_tree(root: psutil.Process) -> None:
+    tree = [root, *root.children(recursive=True)]
+    for stop in (psutil.Process.terminate, psutil.Process.kill):
+        for process in tree:
+            with suppress(psutil.NoSuchProcess):
+                stop(process)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while (tree := [process for process in tree if _is_alive(process)]) and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return False
+
+
+def treat_termination_as_interrupt() -> None:
+    """Make SIGTERM and a closed terminal unwind the program as Ctrl-C does, so that it cleans up."""
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
+            signal.signal(getattr(signal, name), signal.default_int_handler)

@@ -1,0 +1,1 @@
+"""The report: figures, tables, exports and videos, all from the result files."""

@@ -1,0 +1,89 @@
+"""What all figures share: their size, colours and style, and how they are saved."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import altair as alt
+import pandas as pd
+import vl_convert
+
+PAGE_WIDTH = 960  # px for a row of panels
+# Okabe and Ito's colours, which people with any common colour blindness can tell apart.
+PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+GREY = "#7a7a7a"
+VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
+
+_STYLE = {
+    "font": "Helvetica, Arial, sans-serif",
+    "view": {"stroke": None},
+    "axis": {
+        "labelFontSize": 12,
+        "titleFontSize": 13,
+        "titleFontWeight": "normal",
+        "gridColor": "#ececec",
+        "tickCount": 6,
+    },
+    "legend": {"labelFontSize": 12, "title": None, "orient": "bottom", "symbolOpacity": 1, "labelLimit": 280},
+    "title": {"fontSize": 14, "anchor": "start", "frame": "group"},
+    "concat": {"spacing": 28},
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    spec: dict[str, Any]
+    caption: str
+
+    @classmethod
+    def of(cls, name: str, chart: Any, caption: str) -> "Figure":
+        with alt.data_transformers.disable_max_rows():
+            spec = chart.to_dict(validate=False)
+        return cls(name, spec | {"config": _STYLE}, caption)
+
+    def save(self, folder: Path, formats: Iterable[str], dpi: int) -> None:
+        svg = vl_convert.vegalite_to_svg(json.dumps(self.spec), vl_version=VEGA_LITE)
+        makers: dict[str, Callable[[], bytes]] = {
+            "svg": svg.encode,
+            "png": lambda: vl_convert.svg_to_png(svg, ppi=dpi),
+            "pdf": lambda: vl_convert.svg_to_pdf(svg),
+        }
+        folder.mkdir(exist_ok=True)
+        for suffix in formats:
+            (folder / f"{self.name}.{suffix}").write_bytes(makers[suffix]())
+
+
+def colour(field: str, names: Sequence[str], columns: int = 2) -> alt.Color:
+    palette = {"range": PALETTE} if len(names) <= len(PALETTE) else {"scheme": "tableau20"}
+    scale = alt.Scale(domain=list(names), **palette)  # type: ignore[arg-type]
+    return alt.Color(
+        f"{field}:N", scale=scale, legend=alt.Legend(columns=columns, symbolType="stroke", symbolStrokeWidth=3)
+    )
+
+
+def explorable(chart: Any, name: str) -> Any:
+    """Drag to pan, and Shift-scroll to zoom: plain scrolling must still move the page."""
+    return chart.add_params(alt.selection_interval(name=name, bind="scales", zoom="wheel![event.shiftKey]"))
+
+
+def panels(charts: Mapping[str, Any], share_y: bool = False, height: int = 260) -> Any:
+    """Titled charts, up to three to a row, each with its own legend."""
+    columns = min(len(charts), 3)
+    width = min(PAGE_WIDTH // columns - 70, 640)
+    titled = [chart.properties(title=title, width=width, height=height) for title, chart in charts.items()]
+    scales = {"color": "independent", "y": "shared" if share_y else "independent"}
+    return alt.concat(*titled, columns=columns).resolve_scale(**scales)  # type: ignore[arg-type]
+
+
+def by_scenario(
+    scenarios: Mapping[str, list[str]], data: pd.DataFrame, draw: Callable[[alt.Chart, alt.Color], Any]
+) -> Any:
+    """A panel for each scenario, with a colour for each of its variants."""
+    charts = {}
+    for index, (scenario, names) in enumerate(scenarios.items()):
+        base = alt.Chart(data[data["variant"].isin(names)].round(4))
+        charts[scenario] = explorable(draw(base, colour("variant", names)), f"zoom{index}")
+    return panels(charts)

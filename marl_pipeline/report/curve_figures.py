@@ -1,0 +1,124 @@
+"""Figures over the course of training."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from marl_pipeline.files import slug
+from marl_pipeline.report.charts import Figure, by_scenario, colour, panels
+from marl_pipeline.report.results import Results
+
+STRETCHES = 100  # training logs are averaged over this many
+EPISODES = alt.X("checkpoint:Q", title="Training episodes", axis=alt.Axis(format="~s"))
+
+
+def _banded(results: Results, data: pd.DataFrame, title: str, form: str = ".1f", floor: float = -np.inf) -> Any:
+    """`data` has mean, std, min and max for each variant and checkpoint."""
+    data = data.assign(low=(data["mean"] - data["std"]).clip(lower=floor), high=data["mean"] + data["std"])
+
+    def y(field: str) -> alt.Y:
+        axis = alt.Axis(format="~%") if form.endswith("%") else alt.Axis()
+        return alt.Y(f"{field}:Q", title=title, scale=alt.Scale(zero=False), axis=axis)
+
+    def draw(base: alt.Chart, color: alt.Color) -> Any:
+        base = base.encode(x=EPISODES, color=color)
+        tips = [alt.Tooltip(f"{name}:Q", format=form) for name in ("mean", "std", "min", "max")]
+        return alt.layer(
+            base.mark_area(opacity=0.16, clip=True).encode(y=y("low"), y2="high:Q"),
+            *(base.mark_line(strokeDash=[4, 3], strokeWidth=0.8, clip=True).encode(y=y(end)) for end in ("min", "max")),
+            base.mark_line(strokeWidth=2, clip=True).encode(y=y("mean")),
+            base.mark_circle(opacity=0, size=120, clip=True).encode(
+                y=y("mean"), tooltip=["variant:N", "checkpoint:Q", *tips]
+            ),
+        )
+
+    return by_scenario(results.scenarios, data, draw)
+
+
+def _across_seeds(curves: pd.DataFrame, figure: str) -> pd.DataFrame:
+    groups = curves.groupby(["variant", "checkpoint"])[figure]
+    return groups.agg(["mean", "std", "min", "max"]).fillna({"std": 0}).reset_index()
+
+
+def learning_curves(results: Results) -> list[Figure]:
+    curves = results.curves
+    of_seeds = "The line is the mean of the seeds, the band one standard deviation between them, the dashes the lowest and highest."
+    returns = _banded(results, _across_seeds(curves, "return_mean"), "Validation return")
+    figures = [Figure.of("learning_curves", returns, f"{results.curve_text} {of_seeds}")]
+    if "collision_rate" in curves:
+        crashes = _banded(results, _across_seeds(curves, "collision_rate"), "Validation collision rate", ".1%", floor=0)
+        figures.append(Figure.of("collision_curves", crashes, f"{results.curve_text} {of_seeds}"))
+    return figures
+
+
+def episode_spread(results: Results) -> Figure:
+    curves = results.curves.assign(square=results.curves["return_std"] ** 2 + results.curves["return_mean"] ** 2)
+    figures = {
+        "mean": ("return_mean", "mean"),
+        "square": ("square", "mean"),
+        "min": ("return_min", "min"),
+        "max": ("return_max", "max"),
+    }
+    data = curves.groupby(["variant", "checkpoint"]).agg(**figures).reset_index()
+    data["std"] = np.sqrt((data.pop("square") - data["mean"] ** 2).clip(lower=0))
+    caption = (
+        f"{results.curve_text} The line is the mean return, the band one standard deviation between single episodes, "
+        "the dashes the worst and the best episode."
+    )
+    return Figure.of("episode_spread", _banded(results, data, "Validation return of an episode"), caption)
+
+
+def _stretch_means(results: Results, variant: str, log: str, count: str) -> pd.DataFrame:
+    """The means of a log's numeric columns over equal stretches of each run."""
+    budget, tables = results.recipes[variant]["train"]["episodes"], []
+    width = max(budget // STRETCHES, 1)
+    for seed in (seed for name, seed in results.runs if name == variant):
+        if len(rows := results.log(variant, seed, log)):
+            ends = (np.ceil(rows.pop(count) / width) * width).clip(upper=budget).rename("checkpoint")
+            tables.append(
+                rows.groupby(ends).mean(numeric_only=True).reset_index().assign(variant=variant, run_seed=seed)
+            )
+    return pd.concat(tables) if tables else pd.DataFrame()
+
+
+def training_curves(results: Results) -> list[Figure]:
+    means = pd.concat(_stretch_means(results, name, "episodes", "episode") for name in results.selection)
+    caption = (
+        f"Training split, the exploring policy as it learns, so no checkpoint; n = {results.seeds_text}, each averaged "
+        f"over {STRETCHES} stretches of its episodes. The band is one standard deviation between the seeds, the dashes "
+        "the lowest and highest. Exploration lowers these figures: quote the test instead."
+    )
+    titles = {
+        "return": "Training return",
+        "length": "Training episode length",
+        "mean_speed": "Training mean speed, m/s",
+    }
+    return [
+        Figure.of(f"training_{figure}", _banded(results, _across_seeds(means, figure), title), caption)
+        for figure, title in titles.items()
+        if figure in means
+    ]
+
+
+def diagnostics(results: Results, variant: str) -> Figure | None:
+    means = _stretch_means(results, variant, "updates", "episodes")
+    if means.empty:
+        return None
+    means["seed"] = "seed " + means.pop("run_seed").astype(str)
+    seeds, charts = list(means["seed"].unique()), {}
+    for name in means.columns.drop(["checkpoint", "steps", "variant", "seed"]):
+        data = means[["checkpoint", "seed"]].assign(value=means[name]).round(6)
+        color = colour("seed", seeds, columns=3)
+        charts[name] = (
+            alt.Chart(data)
+            .mark_line(strokeWidth=1.3, tooltip=True)
+            .encode(x=EPISODES, y=alt.Y("value:Q", title=None, scale=alt.Scale(zero=False)), color=color)
+        )
+    caption = (
+        f"Training split, the learner's updates, so no checkpoint; a line for each of n = {len(seeds)} seeds, averaged "
+        f"over {STRETCHES} stretches, with no band. docs/learners.md explains each figure."
+    )
+    chart = panels(charts, height=130).resolve_scale(color="shared")
+    return Figure.of(f"diagnostics_{slug(variant)}", chart, caption)

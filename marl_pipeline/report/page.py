@@ -1,0 +1,116 @@
+"""Puts the report together: one HTML file that needs no network, and each of its figures and tables as files."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+import vl_convert
+from markupsafe import Markup
+
+from marl_pipeline.evaluation.comparison import FEWEST_SEEDS
+from marl_pipeline.report import curve_figures, episodes, exports, run_tables, score_figures, score_tables
+from marl_pipeline.report.charts import VEGA_LITE, Figure
+from marl_pipeline.report.results import Results
+from marl_pipeline.report.settings import PlotSettings
+from marl_pipeline.report.tables import conditions_table
+from marl_pipeline.report.text_table import TextTable
+from marl_pipeline.settings import flattened
+
+COMFORTABLE_SEEDS = 5
+
+
+def write_report(results: Results, settings: PlotSettings, versions: dict[str, str], folder: Path) -> list[str]:
+    """Returns warnings."""
+    tables = _tables(results, settings)
+    figures: dict[str, list[Figure]] = {
+        "learning": curve_figures.learning_curves(results),
+        "spread": [curve_figures.episode_spread(results)],
+        "safety": list(filter(None, [score_figures.return_against_collisions(results)])),
+        "distributions": [score_figures.distributions(results)],
+        "training": curve_figures.training_curves(results),
+    }
+    paths = {name: episodes.path_figures(results, settings, name) for name in episodes.drawable(results)}
+    diagnostics = {name: list(filter(None, [curve_figures.diagnostics(results, name)])) for name in results.selection}
+    for group in (*figures.values(), *paths.values(), *diagnostics.values()):
+        for figure in group:
+            figure.save(folder / "figures", settings.formats, settings.dpi)
+    exports.write_tables(tables, folder / "tables")
+    videos = episodes.videos(results, settings, folder / "videos")
+
+    page = _template().render(
+        experiment=results.experiment,
+        sentences=_sentences(results, tables["headline"].data),
+        seeds_note=_seeds_note(results),
+        tables=tables,
+        figures=figures,
+        paths=paths,
+        diagnostics=diagnostics,
+        videos=videos,
+        formats=settings.formats,
+        recipes={name: flattened(recipe) for name, recipe in results.recipes.items()},
+        versions=versions,
+        vega=Markup(vl_convert.javascript_bundle(vl_version=VEGA_LITE)),  # type: ignore[call-arg]
+    )
+    (folder / "report.html").write_bytes(page.encode())
+    return [f"No video of {video.caption}: {video.failure}" for video in videos if video.failure]
+
+
+def _tables(results: Results, settings: PlotSettings) -> dict[str, TextTable]:
+    return {
+        "headline": score_tables.headline_table(results),
+        "comparisons": score_tables.comparisons_table(results, settings.baseline),
+        "policies": score_tables.policies_table(results),
+        "conditions": conditions_table(results.test("conditions")),
+        "published": score_tables.published_table(results),
+        "failures": run_tables.failures_table(results),
+        "convergence": run_tables.convergence_table(results),
+        "selection": run_tables.selection_table(results),
+        "candidates": run_tables.candidates_table(results),
+        "selection_bias": run_tables.bias_table(results),
+        "worst_episodes": run_tables.worst_table(results, settings.worst_episodes),
+        "crash_kinds": run_tables.crash_kinds_table(results),
+        "crashes": run_tables.crashes_table(results),
+    }
+
+
+def _sentences(results: Results, headline: pd.DataFrame) -> list[str]:
+    """The result on each scenario."""
+    sentences = []
+    for _, rows in headline[~headline["scripted"]].groupby("scenario", sort=False):
+        best: dict[str, Any] = rows.loc[rows["return_mean"].idxmax()].to_dict()
+        verb = f"had the highest test return of {len(rows)} variants:" if len(rows) > 1 else "reached a test return of"
+        text = f"On {results.headline_conditions[best['variant']].task.describe()}, “{best['variant']}” {verb} "
+        text += f"{best['return_mean']:.1f}"
+        if pd.notna(best["return_mean_low"]):
+            text += f" (95% interval {best['return_mean_low']:.1f} to {best['return_mean_high']:.1f})"
+        if "collision_rate" in best:
+            text += (
+                f", with a collision rate of {best['collision_rate']:.2%} (at most {best['collision_rate_upper']:.2%})"
+            )
+        sentences.append(f"{text}.")
+    return sentences
+
+
+def _seeds_note(results: Results) -> str:
+    fewest = min(len(record["runs"]) for record in results.selection.values())
+    if fewest == 1:
+        return "Too few seeds: with one, an interval covers only the scenes, and says nothing of another training run."
+    if fewest < FEWEST_SEEDS:
+        return f"Too few seeds: with {fewest}, the intervals are very wide, and no comparison gets a verdict."
+    if fewest < COMFORTABLE_SEEDS:
+        return f"With only {fewest} seeds, intervals are wide and small differences stay inconclusive. Use 5 or more for a paper."
+    return ""
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("marl_pipeline.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = lambda path: base64.b64encode(path.read_bytes()).decode()
+    return environment.get_template("report.html")

@@ -1,0 +1,110 @@
+"""The result files, as the report reads them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from marl_pipeline.evaluation.settings import MAIN, Condition
+from marl_pipeline.files import read_json
+from marl_pipeline.study import Study
+from marl_pipeline.tables import read_table
+
+
+@dataclass
+class Results:
+    study: Study
+    experiment: str
+    recipes: dict[str, dict[str, Any]]
+    headline_conditions: dict[str, Condition]
+
+    @cached_property
+    def selection(self) -> dict[str, Any]:
+        """Has only the variants with a run that finished."""
+        return dict(read_json(self.study.selection))
+
+    @cached_property
+    def runs(self) -> dict[tuple[str, int], dict[str, Any]]:
+        """The selection's record of each finished run, by variant and seed."""
+        return {(name, run["run_seed"]): run for name, record in self.selection.items() for run in record["runs"]}
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        folders = {
+            (name, seed): self.study.run(name, seed)
+            for name, recipe in self.recipes.items()
+            for seed in recipe["train"]["seeds"]
+        }
+        rows = [
+            (*run, read_json(folder.failure)["reason"]) for run, folder in folders.items() if folder.failure.is_file()
+        ]
+        return pd.DataFrame(rows, columns=["variant", "run_seed", "reason"])
+
+    @cached_property
+    def scenarios(self) -> dict[str, list[str]]:
+        """The variants that were tested on each scenario."""
+        groups: dict[str, list[str]] = {}
+        for name in self.selection:
+            groups.setdefault(self.headline_conditions[name].task.scenario(), []).append(name)
+        return groups
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        return read_table(self.study.output("interval-eval") / "curves.csv")
+
+    @cached_property
+    def headline_episodes(self) -> pd.DataFrame:
+        episodes = self.test("episodes")
+        return episodes[episodes["condition"] == MAIN]
+
+    @cached_property
+    def headline_policies(self) -> pd.DataFrame:
+        policies = self.test("policies")
+        return policies[policies["condition"] == MAIN]
+
+    @cached_property
+    def baselines(self) -> pd.DataFrame:
+        """The drivers' episodes, once for each task and set of scenes. `variant` names one that was tested on them."""
+        if not (self.study.output("test") / "baselines.csv").is_file():
+            return pd.DataFrame(columns=["variant", "driver"])
+        rows = self.test("baselines")
+        conditions = {name: self.headline_conditions[name] for name in rows["variant"].unique()}
+        last_with = {(c.task.describe(), c.episodes, str(c.seeds)): name for name, c in conditions.items()}
+        return rows[rows["variant"].isin(last_with.values())]
+
+    def test(self, file: str) -> pd.DataFrame:
+        return read_table(self.study.output("test") / f"{file}.csv")
+
+    def log(self, variant: str, seed: int, name: str) -> pd.DataFrame:
+        return read_table(self.study.run(variant, seed).log(name))
+
+    @property
+    def seeds_text(self) -> str:
+        counts = [len(record["runs"]) for record in self.selection.values()]
+        return f"{span(counts)} seed{'' if max(counts) == 1 else 's'}"
+
+    @property
+    def test_text(self) -> str:
+        """How a caption of the headline condition starts."""
+        scenes = span(self.headline_policies["episodes"])
+        return (
+            f"Test split, selected checkpoints, {self.actions_text} actions; n = {self.seeds_text} × {scenes} scenes."
+        )
+
+    @property
+    def curve_text(self) -> str:
+        scenes = span(self.curves["episodes"])
+        return (
+            f"Validation split, every checkpoint, {self.actions_text} actions; n = {self.seeds_text} × {scenes} scenes."
+        )
+
+    @property
+    def actions_text(self) -> str:
+        return " or ".join(sorted({self.headline_conditions[name].actions for name in self.selection}))
+
+
+def span(values: Iterable[int]) -> str:
+    counts = sorted(set(values))
+    return f"{counts[0]:,}" if len(counts) == 1 else f"{counts[0]:,} to {counts[-1]:,}"

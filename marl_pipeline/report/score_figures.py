@@ -1,0 +1,71 @@
+"""Figures of the test scores."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from marl_pipeline.evaluation.summary import summarize_by
+from marl_pipeline.report.charts import GREY, Figure, by_scenario
+from marl_pipeline.report.results import Results
+
+_SYMLOG = alt.Scale(type="symlog", constant=0.002, domain=[0, 1], padding=10)
+_RATE_AXIS = alt.Axis(values=[0, 0.003, 0.01, 0.03, 0.1, 0.3, 1], format="~%")
+
+
+def return_against_collisions(results: Results) -> Figure | None:
+    if "collision_rate" not in results.headline_policies:
+        return None
+    policies = results.headline_policies.assign(scripted=False, label="")
+    if len(results.baselines):
+        drivers = summarize_by(results.baselines, ["variant", "driver", "supervisor_horizon"])
+        supervised = np.where(drivers["supervisor_horizon"] > 0, "*", "")
+        policies = pd.concat([policies, drivers.assign(scripted=True, label=drivers["driver"] + supervised)])
+    data = policies[
+        ["variant", "run_seed", "label", "scripted", "return_mean", "collision_rate", "collision_rate_upper"]
+    ]
+
+    def draw(base: alt.Chart, color: alt.Color) -> Any:
+        base = base.encode(
+            x=alt.X("collision_rate:Q", title="Test collision rate", scale=_SYMLOG, axis=_RATE_AXIS),
+            y=alt.Y("return_mean:Q", title="Test return", scale=alt.Scale(zero=False, padding=14)),
+        )
+        trained, scripted = base.transform_filter("!datum.scripted"), base.transform_filter("datum.scripted")
+        tips = [
+            "return_mean:Q",
+            *(alt.Tooltip(f"{rate}:Q", format=".2%") for rate in ("collision_rate", "collision_rate_upper")),
+        ]
+        return alt.layer(
+            trained.mark_rule(clip=True).encode(x2="collision_rate_upper:Q", color=color),
+            trained.mark_circle(size=60, opacity=1, clip=True).encode(
+                color=color, tooltip=["variant:N", "run_seed:N", *tips]
+            ),
+            scripted.mark_square(size=45, opacity=1, color=GREY, clip=True).encode(tooltip=["label:N", *tips]),
+            scripted.mark_text(align="right", dx=-7, color=GREY, fontSize=11, clip=True).encode(text="label:N"),
+        )
+
+    caption = (
+        f"{results.test_text} A dot is one seed's policy, and its line reaches the exact one-sided 95% upper bound on "
+        "its collision rate. Squares are scripted drivers (* under the supervisor). Up and to the left is better."
+    )
+    return Figure.of("return_against_collisions", by_scenario(results.scenarios, data, draw), caption)
+
+
+def distributions(results: Results) -> Figure:
+    shares = np.unique(np.concatenate([np.linspace(0, 0.05, 51), np.linspace(0.05, 1, 96)]).round(4))
+    data = pd.concat(
+        pd.DataFrame({"variant": name, "share": shares, "return": np.quantile(returns, shares, method="inverted_cdf")})
+        for name, returns in results.headline_episodes.groupby("variant")["return"]
+    )
+
+    def draw(base: alt.Chart, color: alt.Color) -> Any:
+        return base.mark_line(interpolate="step-before", strokeWidth=2, tooltip=True, clip=True).encode(
+            x=alt.X("return:Q", title="Test return of an episode", scale=alt.Scale(zero=False)),
+            y=alt.Y("share:Q", title="Share of episodes at or below", axis=alt.Axis(format="%")),
+            order="share:Q",
+            color=color,
+        )
+
+    caption = f"{results.test_text} All seeds' episodes together, with no band. A curve further right is better."
+    return Figure.of("test_distributions", by_scenario(results.scenarios, data, draw), caption)

@@ -1,0 +1,132 @@
+"""Tables of the test scores, with their intervals and comparisons."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from marl_pipeline.evaluation import intervals
+from marl_pipeline.evaluation.comparison import FEWEST_SEEDS, compare, score_table
+from marl_pipeline.evaluation.summary import over_seeds, summarize, summarize_by
+from marl_pipeline.report.results import Results
+from marl_pipeline.report.tables import BOUND, MERGED, SPEED, SUPERVISOR, SUPERVISOR_NOTE
+from marl_pipeline.report.text_table import Column, Row, TextTable, collisions, count, tabulate, text, with_interval
+
+# Final returns of Chen et al. (2023), read by eye from the figure in the README of DongChen06/MARL_CAVs.
+PUBLISHED = pd.DataFrame(
+    [("easy", 74, 68, 37, 30), ("medium", 58, 37, 12, -1), ("hard", 31, -1, -13, -31)],
+    columns=["density", "published_method", "published_mappo", "published_maa2c", "published_maacktr"],
+)
+
+
+def _intervals(scores: np.ndarray) -> Row:
+    row = {}
+    for name, statistic in (("return_mean", intervals.mean), ("return_iqm", intervals.interquartile_mean)):
+        estimate = intervals.estimate(scores, statistic)
+        row |= {name: estimate.value, **dict(zip((f"{name}_low", f"{name}_high"), estimate.interval, strict=True))}
+    return row
+
+
+def headline_table(results: Results) -> TextTable:
+    rows = []
+    for scenario, names in results.scenarios.items():
+        labels = {name: {"scenario": scenario, **results.headline_conditions[name].task.labels()} for name in names}
+        for name in names:
+            episodes = results.headline_episodes[results.headline_episodes["variant"] == name]
+            figures = over_seeds(summarize_by(episodes, ["run_seed"])) | _intervals(score_table(episodes).to_numpy())
+            rows.append({"variant": name, "scripted": False, **labels[name], **figures})
+        drivers = results.baselines[results.baselines["variant"].isin(names)]
+        for (name, driver), episodes in drivers.groupby(["variant", "driver"], sort=False):
+            figures = summarize(episodes) | _intervals(episodes["return"].to_numpy()[None])
+            rows.append({"variant": f"{driver} (scripted)", "scripted": True, **labels[name], **figures})
+    columns = [
+        text("Variant", "variant"),
+        text("Scenario", "scenario"),
+        count("Seeds", "seeds"),
+        with_interval("Mean return", "return_mean"),
+        with_interval("IQM return", "return_iqm"),
+        collisions(),
+        SPEED,
+        MERGED,
+        SUPERVISOR,
+    ]
+    caption = (
+        f"{results.test_text} Brackets are 95% intervals over seeds and scenes. IQM is the mean of the middle half of "
+        f"the episodes, so it hides rare crashes. {BOUND}, for the worst seed. {SUPERVISOR_NOTE}"
+    )
+    return tabulate(pd.DataFrame(rows), columns, caption)
+
+
+def comparisons_table(results: Results, baseline: str | None) -> TextTable:
+    scores = {name: score_table(rows) for name, rows in results.headline_episodes.groupby("variant")}
+    pairs: list[tuple[str, str]] = []
+    for names in results.scenarios.values():
+        if baseline in names:
+            pairs += [(name, baseline) for name in names if name != baseline]
+        else:
+            pairs += combinations(names, 2)
+    columns = [
+        text("Variant", "variant"),
+        text("Against", "other"),
+        count("Scenes", "scenes"),
+        with_interval("Difference in return", "difference", signed=True),
+        Column("P(improvement)", "probability_of_improvement", "{:.2f}"),
+        Column("Scenes won", "scenes_won", "{:.0%}"),
+        Column("p (Holm)", "p_holm", lambda row: "<0.001" if row["p_holm"] < 0.001 else f"{row['p_holm']:.3f}"),
+        text("Verdict", "verdict"),
+    ]
+    caption = (
+        f"{results.test_text} Differences are paired by scene; brackets are 95% intervals over seeds and scenes, for "
+        "each pair alone. P(improvement) is the share of pairs of runs in which the variant's run scores higher. "
+        f"A verdict needs {FEWEST_SEEDS} seeds a side, and p below 0.05 after Holm's correction over this table. "
+        "Inconclusive does not mean equal."
+    )
+    return tabulate(compare(scores, pairs), columns, caption)
+
+
+def policies_table(results: Results) -> TextTable:
+    def spread(name: str, digits: int) -> Column:
+        form = "{mean:.1f} ± {std:.1f} ({min:.{digits}f} to {max:.{digits}f})"
+        figures = "mean", "std", "min", "max"
+        return Column(
+            name.capitalize(),
+            f"{name}_mean",
+            lambda row: form.format(digits=digits, **{figure: row[f"{name}_{figure}"] for figure in figures}),
+        )
+
+    columns = [
+        text("Variant", "variant"),
+        Column("Seed", "run_seed"),
+        count("Checkpoint", "checkpoint"),
+        spread("return", 1),
+        Column("Discounted", "discounted_return_mean", "{:.1f}"),
+        spread("length", 0),
+        count("Crashes", "crashes"),
+        collisions(),
+        SPEED,
+        MERGED,
+    ]
+    caption = f"{results.test_text} Mean ± standard deviation (least to greatest) over each policy's scenes. {BOUND}."
+    return tabulate(results.headline_policies, columns, caption)
+
+
+def published_table(results: Results) -> TextTable:
+    """Empty unless the condition `published_curve` was run."""
+    conditions = results.test("conditions")
+    ours = conditions[conditions["condition"] == "published_curve"]
+    columns = [
+        text("Variant", "variant"),
+        text("Density", "density"),
+        SUPERVISOR,
+        Column("Return here", "return_mean", "{:.1f}"),
+        Column("Published: their method", "published_method"),
+        Column("MAPPO", "published_mappo"),
+        Column("MAA2C", "published_maa2c"),
+        Column("MAACKTR", "published_maacktr"),
+    ]
+    caption = (
+        f"Test split, selected checkpoints, sampled actions; n = {results.seeds_text} × the 3 scenes of the published "
+        "curves, too few for an interval. The published returns (Chen et al. 2023) were read by eye from their "
+        "figure, to about ±3, and come from a 2021 fork of highway-env."
+    )
+    return tabulate(ours.merge(PUBLISHED, on="density") if len(ours) else ours, columns, caption)

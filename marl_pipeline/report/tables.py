@@ -1,0 +1,58 @@
+"""The tables that are also shown outside the report: in the terminal and in Prefect."""
+
+import pandas as pd
+
+from marl_pipeline.report.text_table import Column, Row, TextTable, collisions, count, tabulate, text
+
+BOUND = "The bound is the exact one-sided 95% upper bound on the collision rate"
+SPEED = Column("Speed, m/s", "mean_speed", "{:.1f}")
+MERGED = Column("Merged", "merged_share", "{:.1%}")
+
+
+def _supervisor(row: Row) -> str:
+    return f"{row['supervisor_horizon']:.0f} ({row['override_rate']:.2%})" if row["supervisor_horizon"] else "off"
+
+
+SUPERVISOR = Column("Supervisor", "supervisor_horizon", _supervisor)
+SUPERVISOR_NOTE = "Supervisor: its horizon, and the share of actions that it overrode."
+
+
+def conditions_table(conditions: pd.DataFrame) -> TextTable:
+    columns = [
+        text("Variant", "variant"),
+        text("Condition", "condition"),
+        count("Scenes", "episodes"),
+        Column("Return", "return_mean", "{:.1f}"),
+        Column("Gap", "return_gap", "{:+.2f}"),
+        collisions(),
+        SPEED,
+        MERGED,
+        SUPERVISOR,
+    ]
+    caption = (
+        "Test split, selected checkpoints, mean of the seeds. Gap: return minus that of `main` on the same scene "
+        f"numbers. {BOUND}, for the worst seed. {SUPERVISOR_NOTE}"
+    )
+    return tabulate(conditions, columns, caption)
+
+
+def summary_table(summary: dict[str, float]) -> TextTable:
+    def spread(name: str) -> str:
+        mean, std, low, high = (summary[f"{name}_{figure}"] for figure in ("mean", "std", "min", "max"))
+        return f"mean {mean:.2f}, std {std:.2f}, min {low:.2f}, max {high:.2f}"
+
+    forms = {
+        "discounted_return_mean": ("Discounted return", "mean {discounted_return_mean:.2f}"),
+        "crashes": (
+            "Collision rate",
+            "{collision_rate:.2%} ({crashes} of {episodes}), at most {collision_rate_upper:.2%}",
+        ),
+        "mean_speed": ("Mean speed", "{mean_speed:.2f} m/s"),
+        "merged_share": ("Ramp CAVs merged", "{merged_share:.1%}"),
+        "override_rate": ("Actions overridden", "{override_rate:.2%}"),
+    }
+    rows = [("Return", spread("return")), ("Length", spread("length"))]
+    rows += [(name, form.format(**summary)) for key, (name, form) in forms.items() if key in summary]
+    data = pd.DataFrame(rows, columns=["figure", "value"])
+    caption = '"At most" is the exact one-sided 95% upper bound.' if "crashes" in summary else ""
+    return tabulate(data, [text("Figure", "figure"), text("Value", "value")], caption)

@@ -1,0 +1,60 @@
+"""A table as numbers, for CSV, and as text, for the terminal, the page, Markdown and LaTeX."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+Row = dict[str, Any]
+
+
+class Column(NamedTuple):
+    heading: str
+    key: str  # the column is left out if the data lack it, and a cell is blank if its value is missing
+    form: str | Callable[[Row], str] = "{}"
+    numeric: bool = True
+
+
+def text(heading: str, key: str) -> Column:
+    return Column(heading, key, numeric=False)
+
+
+def count(heading: str, key: str) -> Column:
+    return Column(heading, key, "{:,.0f}")
+
+
+def with_interval(heading: str, key: str, signed: bool = False) -> Column:
+    def form(row: Row) -> str:
+        value, low, high = (f"{row[name]:{'+' if signed else ''}.1f}" for name in (key, f"{key}_low", f"{key}_high"))
+        return value if pd.isna(row[f"{key}_low"]) else f"{value} [{low}, {high}]"
+
+    return Column(heading, key, form)
+
+
+def collisions(heading: str = "Collisions (bound)") -> Column:
+    """A rate is never shown without its upper bound, since no crash in n scenes does not mean none ever."""
+    return Column(
+        heading, "collision_rate", lambda row: f"{row['collision_rate']:.2%} (≤{row['collision_rate_upper']:.2%})"
+    )
+
+
+@dataclass(frozen=True)
+class TextTable:
+    data: pd.DataFrame
+    headings: list[str]
+    numeric: list[bool]
+    rows: list[list[str]]
+    caption: str
+
+
+def tabulate(data: pd.DataFrame, columns: list[Column], caption: str) -> TextTable:
+    shown = [column for column in columns if column.key in data and data[column.key].notna().any()]
+    rows = [[_cell(column, row) for column in shown] for row in data.to_dict("records")]
+    return TextTable(data, [column.heading for column in shown], [column.numeric for column in shown], rows, caption)
+
+
+def _cell(column: Column, row: Row) -> str:
+    if pd.isna(row[column.key]):
+        return ""
+    return column.form.format(row[column.key]) if isinstance(column.form, str) else column.form(row)

@@ -1,0 +1,49 @@
+"""Which code each stage's output depends on. Editing a figure must not retrain."""
+
+from collections.abc import Iterable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from marl_pipeline.files import digest_of, digest_of_text_files
+
+PACKAGE = Path(__file__).parents[1]
+NUMERICAL_LIBRARIES = ("torch", "numpy", "numba", "highway-env")
+
+_ACTING = [
+    "interfaces.py",
+    "seeding.py",
+    "tables.py",
+    "tasks",
+    "policies",
+    "evaluation/rollout.py",
+    "evaluation/summary.py",
+]
+_SCORING = [*_ACTING, "stages/scoring.py"]
+_SOURCES = {
+    "train": [*_ACTING, "learners", "training", "stages/train_job.py"],
+    "interval-eval": [*_SCORING, "stages/interval_eval.py"],
+    "select": [*_SCORING, "evaluation/selection.py", "stages/select.py"],
+    "test": [*_SCORING, "evaluation/headline.py", "stages/test.py"],
+    "plot": [*_ACTING, "evaluation", "report", "stages/plot.py"],
+}
+_NO_EFFECT_ON_SCORES = {"tasks/merge/env.py", "tasks/merge/recording.py", "tasks/merge/render.py"}
+
+
+@cache
+def versions(libraries: tuple[str, ...] = NUMERICAL_LIBRARIES) -> dict[str, str]:
+    return {library: version(library) for library in libraries}
+
+
+@cache
+def _package_hash(stage: str) -> str:
+    entries = [PACKAGE / entry for entry in _SOURCES[stage]]
+    files = {file for entry in entries for file in ([entry] if entry.is_file() else entry.rglob("*"))}
+    names = {file.relative_to(PACKAGE).as_posix() for file in files if file.suffix in (".py", ".html", ".css", ".js")}
+    counted = names if stage == "plot" else names - _NO_EFFECT_ON_SCORES
+    return digest_of_text_files(PACKAGE / name for name in sorted(counted))
+
+
+def code_hash(stage: str, plug_ins: Iterable[Path] = ()) -> str:
+    outside = sorted({digest_of_text_files([path]) for path in plug_ins if not path.is_relative_to(PACKAGE)})
+    return digest_of([_package_hash(stage), outside, versions()])

@@ -1,0 +1,53 @@
+"""Checks params.yaml, and writes each stage's own settings with the defaults filled in."""
+
+from pathlib import Path
+
+from marl_pipeline import plugins
+from marl_pipeline.config.experiment import Experiment, load_experiment
+from marl_pipeline.files import digest_of, write_json
+from marl_pipeline.settings import Overrides
+from marl_pipeline.stages import inputs
+from marl_pipeline.stages.code_hash import NUMERICAL_LIBRARIES, code_hash, versions
+from marl_pipeline.study import Study
+from marl_pipeline.training.settings import TrainingPlan
+
+
+def run(study: Study, params: Path | None, overrides: Overrides) -> None:
+    for stage_input in stage_inputs(load_experiment(params, overrides)):
+        write_json(study.settings(stage_input.stage), stage_input.plain())
+
+
+def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
+    params, variants = experiment.params, experiment.variants
+    runs, interval, select, test = [], {}, {}, {}
+    for name, variant in variants.items():
+        recipe, seeds = variant.recipe, variant.recipe.train.seeds
+        for plan in variant.plans:
+            key = _run_key(plan)
+            runs.append(inputs.PlannedRun(variant=name, key=key, allow_failed=recipe.train.allow_failed, plan=plan))
+        interval[name] = inputs.ScoredVariant(seeds=seeds, conditions=[variant.interval_condition])
+        select[name] = inputs.ScoredVariant(seeds=seeds, conditions=[variant.select_condition], select=recipe.select)
+        test[name] = inputs.ScoredVariant(
+            seeds=seeds, conditions=variant.test_conditions, baselines=recipe.test.baselines
+        )
+
+    tasks = [plugins.source_file(variant.recipe.task) for variant in variants.values()]
+    return [
+        inputs.Context(experiment=params.experiment, workers=params.compute.workers),
+        inputs.TrainInput(code=code_hash("train"), runs=runs),
+        inputs.IntervalEvalInput(code=code_hash("interval-eval", tasks), variants=interval),
+        inputs.SelectInput(code=code_hash("select", tasks), variants=select),
+        inputs.TestInput(code=code_hash("test", tasks), variants=test),
+        inputs.PlotInput(
+            code=code_hash("plot", tasks),
+            experiment=params.experiment,
+            plot=params.plot,
+            recipes={name: variant.recipe.plain() for name, variant in variants.items()},
+            headline_conditions={name: variant.test_conditions[0] for name, variant in variants.items()},
+            versions=versions(("marl-pipeline", *NUMERICAL_LIBRARIES, "scipy", "altair")),
+        ),
+    ]
+
+
+def _run_key(plan: TrainingPlan) -> str:
+    return digest_of([plan.plain(), code_hash("train", map(plugins.source_file, (plan.task, plan.learner)))])

@@ -1,0 +1,40 @@
+"""Scores the selected policies once on test scenes: the headline figures. Nothing is chosen by them."""
+
+import pandas as pd
+
+from marl_pipeline.console import plural, say, show_table
+from marl_pipeline.evaluation import headline
+from marl_pipeline.evaluation.summary import summarize_by
+from marl_pipeline.files import read_json, replacing_folder, write_json
+from marl_pipeline.report.tables import conditions_table
+from marl_pipeline.stages.inputs import TestInput
+from marl_pipeline.stages.scoring import Entry, policy_entry, score
+from marl_pipeline.study import Study
+from marl_pipeline.tables import write_table
+
+
+def run(study: Study) -> None:
+    variants, selection = TestInput.read(study).variants, read_json(study.selection)
+    entries: dict[str, list[Entry]] = {"episodes": [], "last_checkpoints": [], "baselines": []}
+    for name, record in selection.items():
+        conditions = variants[name].conditions
+        for chosen in record["runs"]:
+            seed, last = chosen["run_seed"], chosen["candidates"][-1]["checkpoint"]
+            entries["episodes"] += [policy_entry(study, name, seed, chosen["checkpoint"], c) for c in conditions]
+            entries["last_checkpoints"].append(policy_entry(study, name, seed, last, conditions[0]))
+        if variants[name].baselines:
+            drivers = conditions[0].task.driver_names()
+            entries["baselines"] += [Entry({"variant": name, "driver": d}, d, conditions[0]) for d in drivers]
+    say(f"test: {plural(len(entries['last_checkpoints']), 'selected checkpoint')} on test scenes", style="bold")
+
+    scored = iter(score(study, [entry for group in entries.values() for entry in group]))
+    tables = {
+        file: pd.concat([next(scored) for _ in group], ignore_index=True) for file, group in entries.items() if group
+    }
+    by_condition = headline.by_condition(tables["episodes"])
+    tables |= {"policies": summarize_by(tables["episodes"], headline.POLICY_KEYS), "conditions": by_condition}
+    with replacing_folder(study.output("test")) as draft:
+        for file, table in tables.items():
+            write_table(draft / f"{file}.csv", table)
+    write_json(study.metrics, headline.metrics(by_condition))
+    show_table(conditions_table(by_condition))

@@ -1,0 +1,57 @@
+"""Shows training as it goes: live bars in a terminal, and plain lines in a log."""
+
+import time
+from datetime import timedelta
+from typing import Any, Self
+
+from rich.progress import BarColumn, Progress, TaskID, TextColumn
+
+from marl_pipeline.console import console, percent, say
+from marl_pipeline.stages.inputs import PlannedRun
+
+LINE_SECONDS = 10  # between a run's lines in a log
+
+
+class TrainingDisplay:
+    def __init__(self) -> None:
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=12),
+            TextColumn("{task.fields[text]}"),
+        )
+        self._bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+        self._ids: dict[str, TaskID] = {}
+        self._last_line: dict[str, float] = {}
+
+    def __enter__(self) -> Self:
+        if console.is_terminal:
+            self._bars.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if console.is_terminal:
+            self._bars.stop()
+
+    def show(self, run: PlannedRun, progress: dict[str, Any], monitor: dict[str, float]) -> None:
+        done, total, rate = progress["episodes"], run.plan.episodes, progress["episodes_per_second"]
+        left = str(timedelta(seconds=round((total - done) / rate))).removeprefix("0:") if rate else "--:--"
+        text = f"{done:>{len(str(total))}}/{total}  {progress['steps_per_second']:>6,.0f} steps/s  {left} left"
+        text += _scores(monitor)
+        if run.label not in self._ids:
+            self._ids[run.label] = self._bars.add_task(run.label, total=total, text=text)
+        self._bars.update(self._ids[run.label], completed=done, text=text)
+        if not console.is_terminal and rate and time.monotonic() - self._last_line.get(run.label, 0) > LINE_SECONDS:
+            self._last_line[run.label] = time.monotonic()
+            say(f"  {run.label}  {text}")
+
+    def end(self, run: PlannedRun, finished: bool, monitor: dict[str, float]) -> None:
+        if run.label in self._ids:
+            self._bars.remove_task(self._ids.pop(run.label))
+        say(f"  {run.label}  finished{_scores(monitor)}" if finished else f"  {run.label}  failed")
+
+
+def _scores(monitor: dict[str, float]) -> str:
+    if "return_mean" not in monitor:
+        return ""
+    crashes = f", {percent(monitor['collision_rate'], 0)} crash" if "collision_rate" in monitor else ""
+    return f"  validation {monitor['return_mean']:.1f}{crashes}"

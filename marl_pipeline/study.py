@@ -1,0 +1,65 @@
+"""Where a study keeps its files."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+PARAMS_FILE = Path("params.yaml")
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    root: Path  # holds what all studies of one repository share: saved runs and the MLflow store
+
+    @classmethod
+    def here(cls) -> "Study":
+        """DVC names the real checkout in DVC_ROOT, also while it runs an experiment in a subfolder or a copy."""
+        return cls(Path.cwd(), Path(os.environ.get("DVC_ROOT") or Path.cwd()))
+
+    @property
+    def results(self) -> Path:
+        return self.folder / "results"
+
+    @property
+    def work(self) -> Path:
+        return self.root / ".work"
+
+    @property
+    def metrics(self) -> Path:
+        return self.results / "metrics.json"
+
+    @property
+    def selection(self) -> Path:
+        return self.results / "select" / "selection.json"
+
+    def settings(self, stage: str) -> Path:
+        return self.results / "settings" / f"{stage}.json"
+
+    def output(self, stage: str) -> Path:
+        return self.results / stage.replace("-", "_")
+
+    def run(self, variant: str, seed: int) -> "RunFolder":
+        return RunFolder(self.output("train") / variant / f"seed-{seed}")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """The files of one training run."""
+
+    path: Path
+
+    @property
+    def record(self) -> Path:
+        """Written last, so it marks a finished run."""
+        return self.path / "run.json"
+
+    @property
+    def failure(self) -> Path:
+        return self.path / "failure.json"
+
+    def log(self, name: str) -> Path:
+        return self.path / f"{name}.csv"
+
+    def policy(self, checkpoint: int) -> Path:
+        return self.path / "checkpoints" / f"{checkpoint:06d}"

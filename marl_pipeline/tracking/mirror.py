@@ -1,0 +1,61 @@
+"""Mirrors one variant's result files into MLflow."""
+
+from typing import Any
+
+import pandas as pd
+
+from marl_pipeline.evaluation.settings import MAIN
+from marl_pipeline.files import digest_of, read_json, slug
+from marl_pipeline.study import Study
+from marl_pipeline.tables import read_table
+from marl_pipeline.tracking import models
+from marl_pipeline.tracking.runs import TrackedRun
+
+_TEST_FIGURES = (*models.MODEL_FIGURES, "return_std", "length_mean", "override_rate")
+
+
+class Mirror:
+    def __init__(self, study: Study, experiment: str) -> None:
+        self._study, self._experiment = study, experiment
+        self._selection = read_json(study.selection)
+        self._curves = read_table(study.output("interval-eval") / "curves.csv").groupby(["variant", "run_seed"])
+        self._tests = read_table(study.output("test") / "policies.csv").groupby(["variant", "run_seed"])
+
+    def log(self, run: TrackedRun, evaluation_settings: dict[str, Any]) -> None:
+        identity = run.variant, run.plan.seed
+        folder = self._study.run(*identity)
+        if folder.failure.is_file():
+            run.set_tags({"failure": read_json(folder.failure)["reason"]})
+            run.set_status("FAILED")
+            return
+        run.log_training(folder, run.plan.episodes)
+        self._log_interval_curves(run, self._curves.get_group(identity))
+
+        record = self._selection[run.variant]
+        chosen = next(chosen for chosen in record["runs"] if chosen["run_seed"] == run.plan.seed)
+        candidates = {folder.policy(candidate["checkpoint"]): candidate for candidate in chosen["candidates"]}
+        model_ids = models.log_candidates(run, candidates, chosen["checkpoint"])
+        if record["best"]["run_seed"] == run.plan.seed:
+            name = models.registered_name(self._experiment, run.variant)
+            models.register(run, name, model_ids[chosen["checkpoint"]], record["best"]["pinned"])
+
+        # A run's headline value in MLflow is its last, so the selected checkpoint's figures get names of their own.
+        figures = {f"selected/validation_{name}": chosen["validation"].get(name) for name in models.MODEL_FIGURES}
+        figures["selected/checkpoint"] = chosen["checkpoint"]
+        for row in self._tests.get_group(identity).to_dict("records"):
+            prefix = "test" if row["condition"] == MAIN else f"test_{slug(row['condition'])}"
+            figures |= {f"{prefix}/{name}": row.get(name) for name in _TEST_FIGURES}
+        run.log_figures({name: value for name, value in figures.items() if pd.notna(value)})
+        # Tags, since these settings can change without retraining and MLflow's parameters cannot change.
+        run.set_tags({"selection_reason": chosen["reason"], **evaluation_settings})
+        run.set_status("FINISHED")
+
+    @staticmethod
+    def _log_interval_curves(run: TrackedRun, curves: pd.DataFrame) -> None:
+        """MLflow cannot forget a metric, so curves that were scored again go under a new, numbered name."""
+        digests = run.tags.get("interval_eval_digests", "").split()
+        if (digest := digest_of(curves.to_csv(index=False))) not in digests:
+            digests.append(digest)
+        prefix = f"interval_eval_{digests.index(digest) + 1}".removesuffix("_1")
+        run.set_tags({"interval_eval_digests": " ".join(digests), "current_interval_eval": prefix})
+        run.log_checkpoint_curves(prefix, curves)
