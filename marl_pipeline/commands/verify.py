@@ -52,6 +52,6 @@ def _difference(found: pd.DataFrame, logged: pd.DataFrame) -> str | None:
     if not differs.any():
         return None
     return (
-        f"{differs.sum():,} of {plural(len(found), 'episode')} differ, first in scene {found['scene'][differs].iloc[0]}. "
-        f"The mean return is {found['return'].mean():.4f}; the log has {logged['return'].mean():.4f}."
+        f"{differs.sum():,} of {plural(len(found), 'episode')} differ, from scene {found['scene'][differs].iloc[0]}. "
+        f"Mean return: {found['return'].mean():.4f}; the log has {logged['return'].mean():.4f}."
     )

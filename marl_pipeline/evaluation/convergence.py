@@ -6,8 +6,9 @@ import numpy as np
 
 RULE = (
     "A run's mean validation return over the last fifth of its checkpoints is compared with that over the fifth "
-    "before. It had levelled off unless the two differ by more than 1% of the curve's range and by more than twice "
-    "the standard error of the difference, taken from the scatter of those checkpoints. This needs 10 checkpoints."
+    "before. A change within 1% of the curve's range means it had levelled off. A larger one means rising or "
+    "falling if it also exceeds twice its standard error, taken from the scatter of those checkpoints, and is "
+    "otherwise unclear. This needs 10 checkpoints."
 )
 
 
@@ -19,6 +20,8 @@ def trend(returns: np.ndarray) -> tuple[float, str]:
     before, last = returns[-2 * fifth : -fifth], returns[-fifth:]
     change = float(last.mean() - before.mean())
     standard_error = math.sqrt((last.var(ddof=1) + before.var(ddof=1)) / fifth)
-    if abs(change) <= max(0.01 * np.ptp(returns), 2 * standard_error):
+    if abs(change) <= 0.01 * np.ptp(returns):
         return change, "levelled off"
+    if abs(change) <= 2 * standard_error:
+        return change, "unclear"
     return change, "still rising" if change > 0 else "falling"

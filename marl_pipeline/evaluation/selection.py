@@ -17,9 +17,7 @@ def _excess_risk(summary: Summary, settings: SelectSettings) -> float:
 
 def ranked(scores: Mapping[K, Summary], settings: SelectSettings) -> list[K]:
     """Best first. Of equals, the one listed later wins, which among checkpoints is the one trained longer."""
-    return sorted(
-        reversed(list(scores)), key=lambda key: (_excess_risk(scores[key], settings), -scores[key]["return_mean"])
-    )
+    return sorted(scores, key=lambda key: (-_excess_risk(scores[key], settings), scores[key]["return_mean"]))[::-1]
 
 
 def shortlist(curve: Mapping[int, Summary], settings: SelectSettings) -> list[int]:

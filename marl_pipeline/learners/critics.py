@@ -25,7 +25,7 @@ class CentralCritic(nn.Module):
         self.value = nn.Linear(width // 2, 1)
 
     def forward(self, encoded: Tensor, alive: Tensor) -> Tensor:
-        weights = alive.unsqueeze(-2).to(encoded.dtype)
-        share = 1 / weights.sum(-1, keepdim=True).clamp(min=1)
-        team = torch.cat([(weights * share) @ encoded, share], -1)
+        weights = alive.unsqueeze(-1).to(encoded.dtype)
+        share = 1 / weights.sum(-2, keepdim=True).clamp(min=1)
+        team = torch.cat([(encoded * weights).sum(-2, keepdim=True) * share, share], -1)
         return self.value(torch.relu_(self.own(encoded) + self.team(team))).squeeze(-1)

@@ -29,9 +29,8 @@ class Kfac:
         """Record what passes through the layers."""
         trace: Trace = {}
 
-        def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
             trace[layer] = inputs[0].detach(), output
-            return output.clone()  # an activation may overwrite what it is given
 
         hooks = [layer.register_forward_hook(record) for layer in self.layers]
         try:

@@ -49,7 +49,7 @@ class LearnerSettings(Settings):
     """Decisions in each scene between updates."""
     warmup_episodes: Annotated[Int, Field(ge=0)] = 1
     """Episodes before the first update. The normaliser already learns from them."""
-    normalizer_share: Annotated[Share, Field(gt=0)] = 1.0
+    normalizer_share: Annotated[Share, Field(gt=0)] = 0.1
     """The share of training after which the observation normaliser is frozen."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ from marl_pipeline.policies.settings import EncoderName
 
 
 def layer(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(inplace=True))
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU())
 
 
 def flat(spaces: Spaces, width: int) -> nn.Module:

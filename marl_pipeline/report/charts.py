@@ -10,7 +10,7 @@ import altair as alt
 import pandas as pd
 import vl_convert
 
-PAGE_WIDTH = 960  # px for a row of panels
+PAGE_WIDTH = 1050  # px for a row of panels
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 GREY = "#7a7a7a"

@@ -11,15 +11,17 @@ from marl_pipeline.report.charts import Figure, by_scenario, colour, panels
 from marl_pipeline.report.results import Results
 
 STRETCHES = 100  # training logs are averaged over this many
-EPISODES = alt.X("checkpoint:Q", title="Training episodes", axis=alt.Axis(format="~s"))
+EPISODES = alt.X("checkpoint:Q", title="Training episodes", axis=alt.Axis(format=",d", tickCount=5))
 
 
-def _banded(results: Results, data: pd.DataFrame, title: str, form: str = ".1f", floor: float = -np.inf) -> Any:
+def _banded(results: Results, data: pd.DataFrame, title: str, form: str = ".1f") -> Any:
     """`data` has mean, std, min and max for each variant and checkpoint."""
-    data = data.assign(low=(data["mean"] - data["std"]).clip(lower=floor), high=data["mean"] + data["std"])
+    is_share = form.endswith("%")
+    band = pd.DataFrame({"low": data["mean"] - data["std"], "high": data["mean"] + data["std"]})
+    data = data.join(band.clip(0, 1) if is_share else band)
 
     def y(field: str) -> alt.Y:
-        axis = alt.Axis(format="~%") if form.endswith("%") else alt.Axis()
+        axis = alt.Axis(format="~%") if is_share else alt.Axis()
         return alt.Y(f"{field}:Q", title=title, scale=alt.Scale(zero=False), axis=axis)
 
     def draw(base: alt.Chart, color: alt.Color) -> Any:
@@ -44,11 +46,14 @@ def _across_seeds(curves: pd.DataFrame, figure: str) -> pd.DataFrame:
 
 def learning_curves(results: Results) -> list[Figure]:
     curves = results.curves
-    of_seeds = "The line is the mean of the seeds, the band one standard deviation between them, the dashes the lowest and highest."
+    of_seeds = (
+        "The line is the mean of the seeds, the band one standard deviation between them, and the dashes the lowest "
+        "and highest."
+    )
     returns = _banded(results, _across_seeds(curves, "return_mean"), "Validation return")
     figures = [Figure.of("learning_curves", returns, f"{results.curve_text} {of_seeds}")]
     if "collision_rate" in curves:
-        crashes = _banded(results, _across_seeds(curves, "collision_rate"), "Validation collision rate", ".1%", floor=0)
+        crashes = _banded(results, _across_seeds(curves, "collision_rate"), "Validation collision rate", ".1%")
         figures.append(Figure.of("collision_curves", crashes, f"{results.curve_text} {of_seeds}"))
     return figures
 

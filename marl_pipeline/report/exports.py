@@ -26,7 +26,7 @@ def write_tables(tables: Mapping[str, TextTable], folder: Path) -> None:
 
 
 def write_marl_eval(results: Results, path: Path) -> None:
-    """environment > task > algorithm > run > `step_<k>` from the interval evaluation, `absolute_metrics` from the test."""
+    """environment > task > algorithm > run > `step_<k>` from the curves, and `absolute_metrics` from the test."""
     keys, tree = ["variant", "run_seed"], dict[str, Any]()
     validation = read_table(results.study.output("interval-eval") / "episodes.csv").groupby(keys)
     test = results.headline_episodes.groupby(keys)

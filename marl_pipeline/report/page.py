@@ -100,7 +100,9 @@ def _seeds_note(results: Results) -> str:
     if fewest < FEWEST_SEEDS:
         return f"Too few seeds: with {fewest}, the intervals are very wide, and no comparison gets a verdict."
     if fewest < COMFORTABLE_SEEDS:
-        return f"With only {fewest} seeds, intervals are wide and small differences stay inconclusive. Use 5 or more for a paper."
+        return (
+            f"With only {fewest} seeds, intervals are wide and small differences stay inconclusive. Prefer 5 or more."
+        )
     return ""
 
 

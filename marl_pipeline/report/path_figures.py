@@ -27,19 +27,18 @@ def paths(name: str, recording: Recording, caption: str) -> Figure:
     data["cav"] = data["vehicle"].str.startswith("CAV")
     end = max(data["x"].max(), ROAD_END)
     color = colour("vehicle", list(data.loc[data["cav"], "vehicle"].unique()), columns=8)
-    base = alt.Chart(data)
 
     def lines(x: alt.X, y: alt.Y) -> Any:
-        placed = base.encode(
+        placed = alt.Chart().encode(
             x=x, y=y, detail="vehicle:N", order="time:Q", tooltip=["vehicle:N", "time:Q", "x:Q", "speed:Q"]
         )
-        return alt.layer(
-            placed.transform_filter("!datum.cav").mark_line(color=GREY, strokeWidth=1, strokeDash=[3, 2]),
-            placed.transform_filter("datum.cav").mark_line(strokeWidth=1.7).encode(color=color),
-            placed.transform_filter("datum.cav && datum.crashed").mark_point(
-                shape="cross", angle=45, size=130, color="black", filled=True
-            ),
-        )
+        cross = {"shape": "cross", "angle": 45, "size": 130, "color": "black", "filled": True, "opacity": 1}
+        layers = [
+            (data[~data["cav"]], lambda of: of.mark_line(color=GREY, strokeWidth=1, strokeDash=[3, 2])),
+            (data[data["cav"]], lambda of: of.mark_line(strokeWidth=1.7).encode(color=color)),
+            (data[data["cav"] & data["crashed"]], lambda of: of.mark_point(**cross)),
+        ]
+        return alt.layer(*(mark(placed.properties(data=rows)) for rows, mark in layers if len(rows)))
 
     time = alt.X("time:Q", title="Time, s")
     along = alt.X("x:Q", title="Position along the road, m", scale=alt.Scale(domain=[0, end], nice=False))

@@ -32,14 +32,16 @@ def selection_table(results: Results) -> TextTable:
     for (name, seed), run in results.runs.items():
         best = results.selection[name]["best"]
         reason = (
-            f"{run['reason']} The variant's best run: {best['reason']}" if best["run_seed"] == seed else run["reason"]
+            f"{run['reason']} Also the variant's best run. {best['reason']}"
+            if best["run_seed"] == seed
+            else run["reason"]
         )
         rows.append(
             {"variant": name, "run_seed": seed, "checkpoint": run["checkpoint"], **run["validation"], "reason": reason}
         )
     data = pd.DataFrame(rows)
     columns = [*_RUN, count("Checkpoint", "checkpoint"), Column("Return", "return_mean", "{:.1f}"), collisions()]
-    caption = f"Validation split, selected checkpoints; n = {span(data['episodes'])} scenes that the curves do not use. {BOUND}."
+    caption = f"Validation split, selected checkpoints; n = {span(data['episodes'])} fresh scenes. {BOUND}."
     return tabulate(data, [*columns, text("Reason", "reason")], caption)
 
 
@@ -84,11 +86,12 @@ def bias_table(results: Results) -> TextTable:
         Column("Selected − last", "selected_minus_last", "{:+z.2f}"),
     ]
     scenes = span(run["validation"]["episodes"] for run in results.runs.values())
+    on_curve, in_test = span(results.curves["episodes"]), span(results.headline_policies["episodes"])
     caption = (
-        f"Mean return over {results.seeds_text}. The peak is each run's best checkpoint on {span(results.curves['episodes'])} "
-        f"validation scenes. Validation ({scenes} other scenes) and test ({span(results.headline_policies['episodes'])} "
-        "scenes) are of the selected checkpoints. The first two were used to choose, so they tend to be too high; "
-        "each difference also holds the luck of its scenes."
+        f"Mean return over {results.seeds_text}. The peak is each run's best checkpoint on {on_curve} validation "
+        f"scenes. Validation ({scenes} other scenes) and test ({in_test} scenes) are of the selected checkpoints. "
+        "The first two were used to choose, so they tend to be too high; each difference also holds the luck of "
+        "its scenes."
     )
     return tabulate(data.groupby("variant", sort=False).mean().reset_index(), columns, caption)
 
@@ -105,15 +108,11 @@ def crashes_table(results: Results) -> TextTable:
 
 
 def crash_kinds_table(results: Results) -> TextTable:
-    crashes, keys = _crashes(results), ["variant", "crash", "crash_lane"]
-    data = crashes.groupby(keys).size().reset_index(name="crashes") if "crash" in crashes else pd.DataFrame()
-    columns = [
-        text("Variant", "variant"),
-        text("Who hit what", "crash"),
-        text("Lane", "crash_lane"),
-        count("Crashes", "crashes"),
-    ]
-    return tabulate(data, columns, f"{results.test_text} The vehicle further back is said to have hit the other.")
+    crashes = _crashes(results)
+    counts = pd.crosstab(crashes["variant"], crashes["crash"]) if "crash" in crashes else pd.DataFrame()
+    columns = [text("Variant", "variant"), *(count(kind, kind) for kind in counts)]
+    caption = f"{results.test_text} Crashes by who hit what: the vehicle further back is said to have hit the other."
+    return tabulate(counts.reset_index(), columns, caption)
 
 
 def _crashes(results: Results) -> pd.DataFrame:
@@ -129,7 +128,7 @@ def _episodes_table(results: Results, episodes: pd.DataFrame, caption: str) -> T
         command = ["marl-pipeline", "replay", folder.as_posix(), "--seed", str(row.scene), *options[row.variant]]
         commands.append(shlex.join(command))
     columns = [*_RUN, Column("Scene", "scene"), Column("Return", "return", "{:.1f}"), Column("Length", "length")]
-    columns += [text("Crash", "crash"), text("Replay", "command")]
+    columns += [text("Crash", "crash"), text("Lane", "crash_lane"), text("Replay", "command")]
     return tabulate(episodes.assign(command=commands), columns, f"{caption} Run the commands in the study's folder.")
 
 

@@ -1,6 +1,7 @@
 """Checkpoints as MLflow models, and the registry in which people pick among them."""
 
 import time
+import warnings
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -59,7 +60,8 @@ def _log_model(run: TrackedRun, folder: Path, candidate: dict[str, Any]) -> str:
         params={"variant": run.variant, "seed": str(seed), "checkpoint": str(checkpoint)},
     )
     # `log_model` would need an active run, and would copy that run's other metrics onto the model.
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*input example")  # the signature says it all
         mlflow.pyfunc.save_model(
             f"{scratch}/model",
             python_model=str(Path(__file__).with_name("pyfunc_model.py")),

@@ -1,8 +1,5 @@
 """The code that MLflow stores with each model, in place of a pickle."""
 
-from typing import Any
-
-import numpy as np
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
@@ -13,11 +10,10 @@ class SavedPolicy(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
         self.policy = load_policy(context.artifacts["policy"])
 
-    def predict(
-        self, context: PythonModelContext, model_input: Any, params: dict[str, Any] | None = None
-    ) -> np.ndarray:
+    # MLflow reads this method's annotations as a schema for lists of records, and warns of any others.
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         """Greedy actions for {"observations": ..., "legal": ...}, with one row for each agent."""
-        return self.policy.act(model_input["observations"], model_input.get("legal"))
+        return self.policy.act(model_input["observations"], model_input["legal"])
 
 
 set_model(SavedPolicy())

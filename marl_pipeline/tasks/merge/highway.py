@@ -118,3 +118,6 @@ class HighwayBackend:
                 pass
             for vehicle, car in zip(road.vehicles, self._cars[slot], strict=False):
                 _record(vehicle, car, self._layout)
+                if self._task.supervisor_horizon:  # only its prediction needs these, and they take time
+                    touched = (lane.on_lane(vehicle.position, margin=1) for lane in self._network.lanes_list())
+                    car["touched_lanes"] = sum(int(is_touched) << index for index, is_touched in enumerate(touched))

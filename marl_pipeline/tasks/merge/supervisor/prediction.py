@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.compiler import compiled_apart
-from marl_pipeline.tasks.merge.geometry import locate
-from marl_pipeline.tasks.merge.state import Cars, Lanes
+from marl_pipeline.tasks.merge.state import Cars
 
 
 class Outlook(NamedTuple):
@@ -15,11 +14,10 @@ class Outlook(NamedTuple):
 
 
 @compiled_apart
-def imagine(cars: Cars, lanes: Lanes, copy: Cars) -> None:
+def imagine(cars: Cars, copy: Cars) -> None:
     """Copy the scene as the supervisor believes it to be: it takes every HDV for a nominal one."""
     for index in range(len(cars)):
         copy[index] = cars[index]
         car = copy[index]
         car.time_gap, car.jam_distance = state.TIME_GAP, state.JAM_DISTANCE
         car.comfort_acceleration, car.comfort_braking = state.COMFORT_ACCELERATION, state.COMFORT_BRAKING
-        locate(car, lanes)  # highway-env does not report the touched lanes

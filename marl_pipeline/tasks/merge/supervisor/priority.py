@@ -52,7 +52,7 @@ def _predict(
     cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, actions: np.ndarray, watched: int, crash_frames: np.ndarray
 ) -> float:
     """Fill in the frame at which each CAV crashes. Returns the watched CAV's least margin."""
-    imagine(cars, lanes, copy)
+    imagine(cars, copy)
     crash_frames[:] = NEVER
     margin = math.inf
     for frame in range(outlook.decisions * outlook.frames):

@@ -1,0 +1,75 @@
+"""How long a scene survives a plan: an action for each CAV now, and a way out that it keeps to afterwards."""
+
+import math
+
+import numpy as np
+
+from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
+from marl_pipeline.tasks.merge.control import apply_action
+from marl_pipeline.tasks.merge.dynamics import run_frame
+from marl_pipeline.tasks.merge.sensing import is_legal
+from marl_pipeline.tasks.merge.state import CAR_LENGTH, IDLE, LEFT, NONE, Car, Cars, Lanes
+from marl_pipeline.tasks.merge.supervisor.prediction import Outlook, imagine
+
+NOW, WAY_OUT = range(2)  # the rows of a plan
+MERGE_GAP = 7.0  # m between centres, and a metre more for each m/s at which the gap closes
+# A CAV cannot drive below 10 m/s, so one that is closing on a slow car can be lost long before it hits.
+CONTACT_TIME = 4.0  # s that must remain, at the speeds with which the prediction ends
+
+
+@compiled
+def safe_frames(outlook: Outlook) -> int:
+    """The survival of a plan in which no crash is in sight."""
+    return outlook.decisions * outlook.frames + math.ceil(CONTACT_TIME / outlook.dt)
+
+
+@compiled
+def _gap_is_open(cars: Cars, car: Car, lane: int) -> bool:
+    for index in range(len(cars) - 1):
+        other = cars[index]
+        ahead, faster = other.x - car.x, car.speed - other.speed
+        if other.touched_lanes >> lane & 1 and abs(ahead) < MERGE_GAP + max(faster if ahead > 0 else -faster, 0.0):
+            return False
+    return True
+
+
+@compiled
+def way_out_action(cars: Cars, cav: int, lanes: Lanes, way_out: int) -> int:
+    """Whatever its way out, a CAV leaves the ramp at the first open gap."""
+    car = cars[cav]
+    if lanes[car.target_lane].merging and is_legal(car, lanes, LEFT) and _gap_is_open(cars, car, lanes[car.lane].left):
+        return LEFT
+    return way_out if is_legal(car, lanes, way_out) else IDLE
+
+
+@compiled
+def _time_to_contact(cars: Cars, car: Car) -> float:
+    least = math.inf
+    for index in range(len(cars)):
+        other = cars[index]
+        closing = car.speed - (0.0 if other.crashed else other.speed)
+        if other.x > car.x and closing > 0 and other.touched_lanes >> car.target_lane & 1:
+            least = min(least, max(other.x - car.x - CAR_LENGTH, 0.0) / closing)
+    return least
+
+
+@compiled_apart
+def survival(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.ndarray) -> int:
+    """Frames until any CAV crashes. `copy` is left as the prediction ends, with that CAV marked as crashed."""
+    imagine(cars, copy)
+    for decision in range(outlook.decisions):
+        for cav in range(plan.shape[1]):
+            action = way_out_action(copy, cav, lanes, plan[WAY_OUT, cav]) if decision else plan[NOW, cav]
+            apply_action(copy[cav], lanes, action)
+        for frame in range(outlook.frames):
+            if run_frame(copy, lanes, outlook.dt):
+                return decision * outlook.frames + frame
+    doomed, least = NONE, CONTACT_TIME
+    for cav in range(plan.shape[1]):
+        time = _time_to_contact(copy, copy[cav])
+        if time < least:
+            doomed, least = cav, time
+    if doomed == NONE:
+        return safe_frames(outlook)
+    copy[doomed].crashed = True
+    return outlook.decisions * outlook.frames + int(least / outlook.dt)
