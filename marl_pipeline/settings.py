@@ -12,7 +12,9 @@ MAX_EVALUATION_EPISODES = 1_000_000
 class Settings(BaseModel):
     """Immutable and strict about keys. A key left empty takes its default."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, validate_default=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -37,9 +37,9 @@ class LearnerSettings(Settings):
     """At the start of training."""
     final_rate_share: Share = 0.0
     """The learning rate and entropy weight fall linearly to this share of their first values."""
-    discount: Share = 0.99
+    discount: Share = 0.95
     """Gamma."""
-    reward_scale: Positive = 20
+    reward_scale: Positive = 4
     """Rewards are divided by this."""
     gradient_clip: Positive = 0.5
     """Largest gradient norm."""
@@ -76,7 +76,7 @@ class ActorCriticSettings(LearnerSettings):
     """Weight of the critic's loss."""
     entropy_weight: NonNegative = 0.01
     """Weight of the entropy bonus."""
-    gae_lambda: Share = 0.95
+    gae_lambda: Share = 0.8
     """1 gives plain n-step returns."""
     normalize_advantages: bool = True
     """To mean 0 and standard deviation 1 in each rollout."""
@@ -112,6 +112,8 @@ class Maa2cSettings(ActorCriticSettings):
     critic: Literal["central", "local"] = "local"
     learning_rate: Positive = 5e-4
     final_rate_share: Share = 1.0
+    discount: Share = 0.99
+    reward_scale: Positive = 20
     gradient_clip: Positive = 5
     parallel_scenes: Count = 32
     rollout_steps: Count = 8
@@ -155,7 +157,7 @@ class MaacktrSettings(ActorCriticSettings):
 class MadqnSettings(LearnerSettings):
     name: str = "madqn"
     learning_rate: Positive = 1e-3
-    discount: Share = 0.95
+    reward_scale: Positive = 20
     gradient_clip: Positive = 5
     rollout_steps: Count = 4
     parallel_scenes: Count = 64

@@ -1,0 +1,1 @@
+"""Measurements that are too slow or too noisy for CI. Run each as `python -m benchmarks.NAME`."""

@@ -1,0 +1,79 @@
+"""Drives the twin and highway-env side by side, and measures how far apart they get."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import torch
+import typer
+
+from marl_pipeline.seeding import SceneStream, action_noise
+from marl_pipeline.tasks.merge.batch import MergeBatch
+from marl_pipeline.tasks.merge.settings import DENSITIES, MergeTask
+
+TOLERANCE = 1e-6
+MEASURED = ("x", "y", "heading", "speed", "target_speed")
+EXACT = ("lane", "target_lane", "speed_index")
+
+
+@dataclass
+class Agreement:
+    decisions: int = 0
+    crashes: int = 0
+    largest_gap: float = 0.0  # in any field of any vehicle, before its episode's first contact
+    disagreements: int = 0  # episodes that differ in a lane, in an action taken, or in who crashed and when
+
+
+def compare_backends(task: MergeTask, driver_name: str, scenes: np.ndarray) -> Agreement:
+    """Both get the same proposed actions, and each runs on from its own state."""
+    stream, driver, result = SceneStream("validation"), task.driver(driver_name), Agreement()
+    twin, reference = (
+        MergeBatch(task.changed({"backend": b}), len(scenes), stream) for b in ("compiled", "highway_env")
+    )
+    reference.reset(np.arange(len(scenes)), scenes)
+    observation = twin.reset(np.arange(len(scenes)), scenes)
+    touched, differs = np.zeros(len(scenes), bool), np.zeros(len(scenes), bool)
+    is_vehicle = np.arange(twin.cars.shape[1]) < twin.scenes["vehicles"][:, None]
+    for decision in range(task.decisions):
+        result.decisions += int(twin.scenes["running"].sum())
+        noise = torch.from_numpy(action_noise(stream.keys(scenes), decision, twin.agents))
+        actions = driver.decide(observation, noise, False)
+        observation, _, _, terminated, _ = twin.step(actions)
+        reference.step(actions)
+        result.crashes += int(terminated.sum())
+
+        ours, theirs = twin.cars, reference.cars
+        differs |= ((ours["crashed"] != theirs["crashed"]) & is_vehicle).any(axis=1)
+        differs |= ~touched & (twin.executed != reference.executed).any(axis=1)
+        touched |= (theirs["crashed"] & is_vehicle).any(axis=1)
+        compared = is_vehicle & ~touched[:, None]
+        for name in MEASURED:
+            result.largest_gap = float(np.abs(ours[name] - theirs[name])[compared].max(initial=result.largest_gap))
+        for name in EXACT:
+            differs |= ((ours[name] != theirs[name]) & compared).any(axis=1)
+    result.disagreements = int(differs.sum())
+    return result
+
+
+def main(episodes: int = 1000) -> None:
+    """Spread the episodes over the densities, the drivers, and the plain road and its two variants."""
+    roads = {"plain": {}, "two lanes": {"through_lanes": 2}, "varied HDVs": {"varied_hdvs": True}}
+    cases = list(product(roads, DENSITIES, ("random", "random", "idle", "merge_now", "brake")))
+    results: dict[str, list[tuple[int, Agreement]]] = {road: [] for road in roads}
+    for (road, density, driver), scenes in zip(cases, np.array_split(np.arange(episodes), len(cases)), strict=True):
+        if len(scenes):
+            task = MergeTask().changed({"density": density, **roads[road]})  # type: ignore[dict-item]
+            results[road].append((len(scenes), compare_backends(task, driver, scenes)))
+    print(f"{'road':12} {'episodes':>8} {'decisions':>9} {'crashes':>7} {'largest gap':>11} {'disagreements':>13}")
+    for road, parts in results.items():
+        print(
+            f"{road:12} {sum(n for n, _ in parts):8} {sum(a.decisions for _, a in parts):9} "
+            f"{sum(a.crashes for _, a in parts):7} {max((a.largest_gap for _, a in parts), default=0):11.1e} "
+            f"{sum(a.disagreements for _, a in parts):13}"
+        )
+    if any(a.disagreements or not a.largest_gap <= TOLERANCE for parts in results.values() for _, a in parts):
+        raise typer.Exit(1)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,139 @@
+"""What several test files need."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from marl_pipeline.config.experiment import load_experiment, write_overrides
+from marl_pipeline.evaluation.settings import Condition
+from marl_pipeline.tasks.merge.settings import MergeTask
+from marl_pipeline.usage_reporting import SWITCHED_OFF
+
+REPOSITORY = Path(__file__).parents[1]
+TOY = f"{Path(__file__).with_name('toy_task.py')}:ToyTask"
+AWKWARD_NAME = "=1+1 <img src=x onerror=alert(1)> 50%_é"
+SMALL = {
+    "task.density": "easy",
+    "learner.parallel_scenes": 16,
+    "train.seeds": [0, 1],
+    "train.episodes": 120,
+    "train.checkpoint_every": 60,
+    "train.monitor_episodes": 4,
+    "interval_eval.episodes": 8,
+    "select.episodes": 16,
+    "select.candidates": 2,
+    "test.episodes": 20,
+    "test.conditions": [],
+    "plot.formats": [],
+    "plot.videos": 0,
+}
+
+
+def plan(**overrides):
+    """The first run's plan. Write `__` for the dot in a key."""
+    dotted = {key.replace("__", "."): value for key, value in overrides.items()}
+    return load_experiment(None, dotted).variants["default"].plans[0]
+
+
+def condition(task=None, episodes=32, split="validation", **others):
+    return Condition(name="main", task=task or MergeTask(), split=split, episodes=episodes, **others)
+
+
+def environment(**extra):
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(("MLFLOW_", "PREFECT_", "DVC_"))}
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    identity = {
+        f"GIT_{role}_{part}": "test@example.com" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+    }
+    return inherited | SWITCHED_OFF | identity | {"PATH": path} | extra
+
+
+def run(folder, *command, succeeds=True, **extra_environment):
+    """Run a command in a folder, and return all that it printed."""
+    options = {"cwd": folder, "env": environment(**extra_environment), "text": True, "timeout": 900}
+    done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
+    assert (done.returncode == 0) == succeeds, done.stdout
+    return done.stdout
+
+
+def cli(folder, *arguments, **options):
+    output = run(folder, "marl-pipeline", *arguments, **options)
+    assert "Traceback" not in output, output
+    return output
+
+
+def new_study(folder, overrides):
+    """The repository's own study files, made small, in a git repository of their own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = "params.yaml dvc.yaml prefect.toml .gitignore .dvcignore flows/train_eval.py mlruns/.gitkeep"
+    for name in [*files.split(), ".dvc/config", ".dvc/.gitignore", ".dvc/plots/by_variant.json"]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(REPOSITORY / name, folder / name)
+    write_overrides(folder / "params.yaml", SMALL | overrides)
+    run(folder, "git", "init", "--quiet")
+    commit(folder)
+    return folder
+
+
+def commit(folder):
+    run(folder, "git", "add", "--all")
+    run(folder, "git", "commit", "--quiet", "--message", "Save")
+    return run(folder, "git", "rev-parse", "HEAD").strip()
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(check, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.2)
+    return result
+
+
+def still_running(processes):
+    def runs(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return [process for process in processes if runs(process)]
+
+
+@contextmanager
+def server(folder, command, port):
+    """Run `marl-pipeline serve` or `ui`. It must listen on loopback only, and leave nothing behind after Ctrl-C."""
+    log = folder.parent / f"{command}-{port}.log"
+    with log.open("w") as output:
+        arguments = ["marl-pipeline", command, "--port", str(port)]
+        process = psutil.Popen(arguments, cwd=folder, env=environment(), stdout=output, stderr=subprocess.STDOUT)
+    try:
+        wait_until(lambda: "is ready" in log.read_text() or process.poll() is not None)
+        assert process.poll() is None, log.read_text()
+        sockets = [found for child in process.children(recursive=True) for found in child.net_connections()]
+        assert {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+        yield process
+    finally:
+        children = process.children(recursive=True) if process.poll() is None else []
+        if children:
+            process.send_signal(signal.SIGTERM)
+        process.wait(120)
+    assert process.returncode == 0, log.read_text()
+    assert not still_running(children)

@@ -1,0 +1,89 @@
+"""Summaries of episodes, and the selection of checkpoints."""
+
+import pandas as pd
+import pytest
+from scipy import stats
+from support import condition
+
+from marl_pipeline.config.experiment import load_experiment
+from marl_pipeline.evaluation import headline
+from marl_pipeline.evaluation.rollout import evaluate
+from marl_pipeline.evaluation.selection import pick, shortlist
+from marl_pipeline.evaluation.settings import SelectSettings
+from marl_pipeline.evaluation.summary import collision_upper_bound, summarize
+from marl_pipeline.tasks.merge.drivers import DRIVERS
+
+
+@pytest.mark.parametrize(("crashes", "episodes"), [(0, 30), (0, 10_000), (33, 3000), (5, 5)])
+def test_the_collision_bound_is_exact(crashes, episodes):
+    expected = stats.binomtest(crashes, episodes, alternative="less").proportion_ci(0.95, "exact").high
+    assert collision_upper_bound(crashes, episodes) == pytest.approx(expected)
+
+
+def episodes(returns, crashed, **labels):
+    columns = {"scene": range(len(returns)), "return": returns, "discounted_return": returns, "crashed": crashed}
+    return pd.DataFrame({"variant": "v", "run_seed": 0, "condition": "main", **columns, "length": 10, **labels})
+
+
+def test_a_summary_by_hand():
+    rows = episodes([1, 5], [0, 1], length=[10, 30], mean_speed=[20, 26], cavs=[2, 1], overrides=[4, 1])
+    summary = summarize(rows.assign(ramp_cavs=[1, 3], merged_cavs=[1, 0]))
+    assert [summary[f"return_{figure}"] for figure in ("mean", "std", "min", "max")] == [3, 2, 1, 5]
+    assert [summary[f"length_{figure}"] for figure in ("mean", "std", "min", "max")] == [20, 10, 10, 30]
+    assert [summary[name] for name in ("collision_rate", "mean_speed", "merged_share", "override_rate")] == [
+        0.5,
+        23,
+        0.25,
+        0.1,
+    ]
+
+
+def test_the_discounted_return():
+    plain, first_step = (evaluate(DRIVERS["idle"], condition(episodes=4, discount=discount)) for discount in (1, 0))
+    assert list(plain["discounted_return"]) == list(plain["return"])
+    assert first_step["discounted_return"].between(0.1, 1).all()
+
+
+def test_seeds_are_not_pooled_for_a_bound_and_gaps_are_paired():
+    rows = [
+        episodes([10, 20, 30, 40], [0, 0, 0, 0]),
+        episodes([20, 30, 40, 50], [0, 0, 0, 1], run_seed=1),
+        episodes([11, 21], [0, 0], condition="other"),
+        episodes([23, 33], [0, 0], condition="other", run_seed=1),
+    ]
+    metrics = headline.metrics(headline.by_condition(pd.concat(rows)))["v"]
+    assert (metrics["return_mean"], metrics["collision_rate"], metrics["episodes"]) == (30, 0.125, 4)
+    assert metrics["collision_rate_upper"] == pytest.approx(collision_upper_bound(1, 4), abs=1e-6)
+    assert metrics["return_gap"] == {"other": 2}
+
+
+def scores(*figures):
+    return {100 * i: {"return_mean": value, "collision_rate": rate} for i, (value, rate) in enumerate(figures)}
+
+
+def test_safety_comes_first_then_return():
+    curve, rule = scores((30, 0.0), (70, 0.01), (80, 0.02), (60, 0.0)), SelectSettings(max_collision_rate=0.01)
+    checkpoint, reason = pick(curve, rule, "candidate")
+    assert checkpoint == 100
+    assert "among the 3 of 4 candidates with a collision rate of at most 1%" in reason
+    assert pick(curve, SelectSettings(rule="return"), "candidate")[0] == 200
+
+
+def test_with_none_safe_enough_the_fewest_crashes_win():
+    checkpoint, reason = pick(scores((80, 0.5), (20, 0.1), (30, 0.1)), SelectSettings(), "candidate")
+    assert checkpoint == 200
+    assert "none was within the limit" in reason
+
+
+def test_the_shortlist_always_has_the_last_checkpoint():
+    curve = scores((50, 0.0), (90, 0.3), (70, 0.0), (10, 0.9))
+    assert shortlist(curve, SelectSettings(candidates=2)) == [0, 200, 300]
+    assert shortlist(curve, SelectSettings(rule="last")) == [300]
+
+
+def test_selection_uses_fresh_validation_scenes():
+    variant = load_experiment(None, {"interval_eval.episodes": 1_000_000, "test.seeds": [1, 2]}).variants["default"]
+    curve, select = variant.interval_condition, variant.select_condition
+    assert (curve.split, select.split, variant.test_conditions[0].split) == ("validation", "validation", "test")
+    assert curve.scenes[-1] < select.scenes[0]
+    assert len(select.scenes) == 2000

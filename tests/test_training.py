@@ -1,0 +1,109 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+from support import contents, plan
+
+from marl_pipeline import load_policy
+from marl_pipeline.errors import PipelineError
+from marl_pipeline.learners.settings import LEARNERS
+from marl_pipeline.stages.train_job import WorkFolder, train_job
+from marl_pipeline.tables import read_table
+from marl_pipeline.training.loop import train
+from marl_pipeline.training.resume import Snapshots
+from marl_pipeline.training.trainer import Trainer
+
+QUICK = {"task__density": "easy", "learner__parallel_scenes": 8, "train__episodes": 50, "train__checkpoint_every": 20}
+
+
+def trained(folder, **overrides):
+    work = WorkFolder(folder)
+    train_job(plan(**QUICK | overrides).plain(), work)
+    return work.output
+
+
+def test_it_saves_at_zero_each_interval_and_the_end_and_logs_every_episode(tmp_path):
+    run = trained(tmp_path)
+    assert sorted(path.name for path in (run.path / "checkpoints").iterdir()) == [
+        "000000",
+        "000020",
+        "000040",
+        "000050",
+    ]
+    episodes = read_table(run.log("episodes"))
+    assert list(episodes["episode"]) == list(range(1, 51))
+    assert episodes[["return", "length", "mean_speed"]].notna().all().all()
+    assert episodes["length"].max() <= 100
+    assert {"entropy", "value_loss", "approx_kl"} <= set(read_table(run.log("updates")))
+    assert list(read_table(run.log("monitor"))["episodes"]) == [32] * 4
+
+
+def test_neither_the_monitor_nor_checkpoints_nor_global_generators_touch_the_weights(tmp_path):
+    def global_states():
+        return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()  # noqa: NPY002
+
+    before = global_states()
+    watched = trained(tmp_path / "watched")
+    assert global_states() == before
+    torch.manual_seed(123)
+    unwatched = trained(tmp_path / "unwatched", train__monitor_episodes=0, train__checkpoint_every=50)
+    other_seed = trained(tmp_path / "other", train__seeds=[1])
+    weights = [(run.policy(50) / "weights.safetensors").read_bytes() for run in (watched, unwatched, other_seed)]
+    assert weights[0] == weights[1] != weights[2]
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        *({"learner__name": name} for name in LEARNERS),
+        {"task__supervisor_horizon": 3, "train__curriculum": [{"episodes": 30, "task": {"density": "medium"}}]},
+        {"task__backend": "highway_env", "task__duration": 3},
+    ],
+    ids=str,
+)
+def test_a_stopped_run_ends_with_the_same_bytes(tmp_path, overrides):
+    def stop(episodes, steps, checkpoint):
+        if checkpoint == 40:
+            raise KeyboardInterrupt
+
+    settings = overrides | {"train__monitor_episodes": 0, "train__episodes": 80}
+    stopped, the_plan = WorkFolder(tmp_path / "stopped"), plan(**QUICK | settings)
+    snapshots, seen = Snapshots(stopped.path / "snapshots"), []
+    with pytest.raises(KeyboardInterrupt):
+        train(the_plan, stopped.output, snapshots, None, stop)
+    (stopped.path / "snapshots" / "000000040.state").write_bytes(b"cut short")
+    train(the_plan, stopped.output, snapshots, None, lambda episodes, steps, checkpoint: seen.append(checkpoint))
+    assert seen[0] == 20
+    assert contents(stopped.output.path) == contents(trained(tmp_path / "unbroken", **settings).path)
+
+
+def test_a_curriculum_is_one_run_whose_phases_count_in_the_budget(tmp_path):
+    phases = [{"episodes": 20, "task": {"density": "easy"}}]
+    run = trained(tmp_path, task__density="hard", train__curriculum=phases)
+    episodes = read_table(run.log("episodes"))
+    assert list(episodes["phase"]) == [0] * 20 + [1] * 30
+    assert episodes["cavs"][:20].max() <= 3 < episodes["cavs"][20:].min()
+    assert list(read_table(run.log("monitor"))["checkpoint"]) == [0, 20, 40, 50]
+
+
+@pytest.mark.parametrize("name", ["mappo", "madqn"])
+def test_a_warm_start_begins_with_the_saved_policy(tmp_path, name):
+    source = trained(tmp_path / "first", learner__name=name).policy(50)
+    second = trained(tmp_path / "second", learner__name=name, train__start_from=str(source), train__seeds=[5])
+    assert torch.equal(load_policy(second.policy(0)).head.weight, load_policy(source).head.weight)
+    assert torch.equal(load_policy(second.policy(0)).normalizer.scale, load_policy(source).normalizer.scale)
+    with pytest.raises(PipelineError, match=r"train\.start_from: .*width is 64, not 32"):
+        plan(learner__name=name, train__start_from=str(source), learner__width=32)
+
+
+def test_no_update_comes_before_the_warm_up_ends():
+    trainer = Trainer(plan(**QUICK, learner__name="maa2c", learner__warmup_episodes=10))
+    while trainer.episodes < 20:
+        warming_up = trainer.episodes < 10
+        assert bool(trainer.iterate().diagnostics) != warming_up
+
+
+def test_divergence_stops_the_run(tmp_path):
+    with pytest.raises(PipelineError, match="diverged"):
+        trained(tmp_path, learner__learning_rate=1e30)
