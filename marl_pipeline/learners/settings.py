@@ -104,7 +104,7 @@ class MappoSettings(ActorCriticSettings):
 
 
 class Maa2cSettings(ActorCriticSettings):
-    """The defaults are the paper's, where it gives them."""
+    """The defaults are the paper's where it gives them, except the entropy weight: see docs/learners.md."""
 
     name: str = "maa2c"
     encoder: EncoderName = "state_split"
@@ -114,6 +114,8 @@ class Maa2cSettings(ActorCriticSettings):
     final_rate_share: Share = 1.0
     discount: Share = 0.99
     reward_scale: Positive = 20
+    gae_lambda: Share = 0.9
+    entropy_weight: NonNegative = 0.2
     gradient_clip: Positive = 5
     parallel_scenes: Count = 32
     rollout_steps: Count = 8

@@ -3,7 +3,7 @@
 import math
 
 from marl_pipeline.tasks.merge.compiler import compiled
-from marl_pipeline.tasks.merge.geometry import can_enter, centre_y, clip, lane_heading, not_zero, wrapped
+from marl_pipeline.tasks.merge.geometry import can_enter, clip, lane_heading, lane_offset, not_zero, wrapped
 from marl_pipeline.tasks.merge.state import (
     CAR_LENGTH,
     FASTER,
@@ -21,8 +21,8 @@ SPEED_GAIN = 1 / 0.6  # 1/s
 LATERAL_GAIN = 1 / 0.6  # 1/s
 HEADING_GAIN = 1 / 0.2  # 1/s
 PURSUIT_TIME = 0.1  # s
-MAX_SIN_APPROACH = math.sin(math.pi / 4)
-MAX_SIN_SLIP = math.sin(math.atan(math.tan(math.pi / 3) / 2))  # at the steering limit of pi/3
+MAX_APPROACH = math.pi / 4  # rad between the heading and the lane
+MAX_STEERING = math.pi / 3  # rad
 
 
 @compiled
@@ -56,17 +56,18 @@ def apply_action(car: Car, lanes: Lanes, action: int) -> None:
 
 @compiled
 def steer(car: Car, lanes: Lanes) -> None:
-    """highway-env turns the slip angle into a steering angle and back again; this keeps the slip's sine."""
     lane = lanes[car.target_lane]
-    offset = car.y - centre_y(lane, car.x)
+    offset = lane_offset(lane, car.x, car.y)
     if offset == 0 and car.heading == 0 and lane.amplitude == 0:
-        car.sin_slip = 0.0
+        car.slip = 0.0
         return
-    per_speed = 1 / not_zero(car.speed)
-    approach = math.asin(clip(-LATERAL_GAIN * offset * per_speed, -MAX_SIN_APPROACH, MAX_SIN_APPROACH))
-    wanted_heading = lane_heading(lane, car.x + car.speed * PURSUIT_TIME) + approach
+    speed = not_zero(car.speed)
+    approach = clip(math.asin(clip(-LATERAL_GAIN * offset / speed, -1.0, 1.0)), -MAX_APPROACH, MAX_APPROACH)
+    wanted_heading = lane_heading(lane, car.x - lane.start + car.speed * PURSUIT_TIME) + approach
     turn_rate = HEADING_GAIN * wrapped(wanted_heading - car.heading)
-    car.sin_slip = clip(CAR_LENGTH / 2 * per_speed * turn_rate, -MAX_SIN_SLIP, MAX_SIN_SLIP)
+    wanted_slip = math.asin(clip(CAR_LENGTH / 2 / speed * turn_rate, -1.0, 1.0))
+    wheels = clip(math.atan(2 * math.tan(wanted_slip)), -MAX_STEERING, MAX_STEERING)
+    car.slip = math.atan(math.tan(wheels) / 2)
 
 
 @compiled

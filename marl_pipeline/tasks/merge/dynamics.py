@@ -1,4 +1,8 @@
-"""The compiled backend: highway-env's physics, frame by frame, over a batch of scenes."""
+"""The compiled backend: highway-env's physics, frame by frame, over a batch of scenes.
+
+The twin does highway-env's arithmetic in highway-env's order, even where algebra would be quicker. Its steering is
+unstable below about 0.7 m/s, where a difference in the last bit grows to centimetres within two seconds.
+"""
 
 import math
 
@@ -20,21 +24,22 @@ MAX_SPEED = 40.0  # m/s, either way
 def _move(car: Car, dt: float) -> None:
     """The kinematic bicycle model. A crashed car rolls straight on and slows."""
     if car.crashed:
-        car.sin_slip, car.acceleration = 0.0, -car.speed
+        car.slip, car.acceleration = 0.0, -car.speed
     if car.speed > MAX_SPEED:
         car.acceleration = min(car.acceleration, MAX_SPEED - car.speed)
     elif car.speed < -MAX_SPEED:
         car.acceleration = max(car.acceleration, -MAX_SPEED - car.speed)
 
-    cos_slip = math.sqrt(1 - car.sin_slip**2)
-    car.x += car.speed * (car.cos * cos_slip - car.sin * car.sin_slip) * dt
-    car.y += car.speed * (car.sin * cos_slip + car.cos * car.sin_slip) * dt
+    course = car.heading + car.slip
+    cos, sin = (math.cos(course), math.sin(course)) if car.slip else (car.cos, car.sin)
+    car.x += car.speed * cos * dt
+    car.y += car.speed * sin * dt
     if car.pushed:
         car.x += car.push_x
         car.y += car.push_y
         car.crashed, car.pushed = True, False
-    if car.sin_slip != 0:
-        car.heading += car.speed * car.sin_slip / (CAR_LENGTH / 2) * dt
+    if car.slip:
+        car.heading += car.speed * math.sin(car.slip) / (CAR_LENGTH / 2) * dt
         car.cos, car.sin = math.cos(car.heading), math.sin(car.heading)
     car.speed += car.acceleration * dt
     car.lane_timer += dt
@@ -52,7 +57,7 @@ def run_frame(cars: Cars, lanes: Lanes, dt: float) -> bool:
         elif not car.crashed:
             follow_road(car, lanes)
             choose_lane(cars, index, lanes)
-            accelerate(cars, index)
+            accelerate(cars, index, lanes)
         steer(car, lanes)
     for index in range(vehicles):
         _move(cars[index], dt)

@@ -23,22 +23,31 @@ def not_zero(value: float) -> float:
 
 @compiled
 def wrapped(angle: float) -> float:
-    return angle if abs(angle) < math.pi else (angle + math.pi) % (2 * math.pi) - math.pi
+    shifted = angle + math.pi
+    return (shifted if 0 <= shifted < 2 * math.pi else shifted % (2 * math.pi)) - math.pi
 
 
 @compiled
-def centre_y(lane: Lane, x: float) -> float:
+def lane_offset(lane: Lane, x: float, y: float) -> float:
+    """How far a point lies to the right of the lane's centre line."""
     if lane.amplitude == 0:
-        return lane.y
-    return lane.y + lane.amplitude * math.cos(math.pi / (lane.end - lane.start) * (x - lane.start))
+        return y - lane.y
+    pulsation = math.pi / (lane.end - lane.start)
+    return y - lane.y - lane.amplitude * math.sin(pulsation * (x - lane.start) + math.pi / 2)
 
 
 @compiled
-def lane_heading(lane: Lane, x: float) -> float:
+def lane_heading(lane: Lane, along: float) -> float:
     if lane.amplitude == 0:
         return 0.0
     pulsation = math.pi / (lane.end - lane.start)
-    return math.atan(-lane.amplitude * pulsation * math.sin(pulsation * (x - lane.start)))
+    return math.atan(lane.amplitude * pulsation * math.cos(pulsation * along + math.pi / 2))
+
+
+@compiled
+def distance_ahead(car: Car, other: Car, lanes: Lanes) -> float:
+    start = lanes[car.lane].start
+    return (other.x - start) - (car.x - start)
 
 
 @compiled
@@ -60,10 +69,10 @@ def locate(car: Car, lanes: Lanes) -> None:
         least_offset = abs(y - lane.y) - lane.amplitude
         if beyond + least_offset > least and (beyond > CAR_LENGTH or least_offset > TOUCH_DISTANCE):
             continue  # neither closest nor touched, and this spares the curve's trigonometry
-        offset = abs(y - centre_y(lane, x))
+        offset = abs(lane_offset(lane, x, y))
         if offset <= TOUCH_DISTANCE and lane.start - CAR_LENGTH <= x < lane.end + CAR_LENGTH:
             touched |= 1 << index
-        distance = offset + beyond + abs(wrapped(car.heading - lane_heading(lane, x)))
+        distance = offset + beyond + abs(wrapped(car.heading - lane_heading(lane, x - lane.start)))
         if distance < least:
             closest, least = index, distance
     car.lane = closest

@@ -3,7 +3,7 @@
 import math
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
-from marl_pipeline.tasks.merge.geometry import can_enter, clip, not_zero
+from marl_pipeline.tasks.merge.geometry import can_enter, clip, distance_ahead, not_zero
 from marl_pipeline.tasks.merge.state import IMPOSED_BRAKING_LIMIT, LANE_CHANGE_GAIN, NONE, Car, Cars, Lanes
 
 MAX_ACCELERATION = 6.0  # m/s2, either way
@@ -33,37 +33,39 @@ def follower(cars: Cars, me: int, lane: int) -> int:
 
 @compiled
 def desired_gap(style: Car, car: Car, ahead: Car) -> float:
-    closing_speed = car.speed - ahead.speed * (ahead.cos * car.cos + ahead.sin * car.sin)
+    closing_x, closing_y = car.speed * car.cos - ahead.speed * ahead.cos, car.speed * car.sin - ahead.speed * ahead.sin
+    closing_speed = closing_x * car.cos + closing_y * car.sin
     braking = 2 * math.sqrt(style.comfort_acceleration * style.comfort_braking)
     return style.jam_distance + car.speed * style.time_gap + car.speed * closing_speed / braking
 
 
 @compiled
-def idm(style: Car, car: Car, cars: Cars, ahead: int) -> float:
+def idm(style: Car, car: Car, cars: Cars, ahead: int, lanes: Lanes) -> float:
     """The acceleration of `car` behind `cars[ahead]`, as a driver with the habits of `style` judges it."""
-    pressure = (max(car.speed, 0.0) / car.target_speed) ** 4
+    acceleration = style.comfort_acceleration * (1 - math.pow(max(car.speed, 0.0) / car.target_speed, 4.0))
     if ahead != NONE:
-        pressure += (desired_gap(style, car, cars[ahead]) / not_zero(cars[ahead].x - car.x)) ** 2
-    return style.comfort_acceleration * (1 - pressure)
+        crowding = desired_gap(style, car, cars[ahead]) / not_zero(distance_ahead(car, cars[ahead], lanes))
+        acceleration -= style.comfort_acceleration * (crowding * crowding)
+    return acceleration
 
 
 @compiled
-def accelerate(cars: Cars, me: int) -> None:
+def accelerate(cars: Cars, me: int, lanes: Lanes) -> None:
     car = cars[me]
-    acceleration = idm(car, car, cars, leader(cars, me, car.lane))
+    acceleration = idm(car, car, cars, leader(cars, me, car.lane), lanes)
     if car.target_lane != car.lane:
-        acceleration = min(acceleration, idm(car, car, cars, leader(cars, me, car.target_lane)))
+        acceleration = min(acceleration, idm(car, car, cars, leader(cars, me, car.target_lane), lanes))
     car.acceleration = clip(acceleration, -MAX_ACCELERATION, MAX_ACCELERATION)
 
 
 @compiled_apart
-def lane_change_pays(cars: Cars, me: int, lane: int) -> bool:
+def lane_change_pays(cars: Cars, me: int, lanes: Lanes, lane: int) -> bool:
     car = cars[me]
     behind = follower(cars, me, lane)
-    if behind != NONE and idm(car, cars[behind], cars, me) < -IMPOSED_BRAKING_LIMIT:
+    if behind != NONE and idm(car, cars[behind], cars, me, lanes) < -IMPOSED_BRAKING_LIMIT:
         return False
-    gain = idm(car, car, cars, leader(cars, me, lane)) - idm(car, car, cars, leader(cars, me, car.lane))
-    return gain >= LANE_CHANGE_GAIN
+    there, here = leader(cars, me, lane), leader(cars, me, car.lane)
+    return idm(car, car, cars, there, lanes) - idm(car, car, cars, here, lanes) >= LANE_CHANGE_GAIN
 
 
 @compiled_apart
@@ -88,5 +90,5 @@ def choose_lane(cars: Cars, me: int, lanes: Lanes) -> None:
     elif car.lane_timer > LANE_CHANGE_DELAY:
         car.lane_timer = 0.0
         for side in (lane.left, lane.right):
-            if can_enter(car, lanes, side) and abs(car.speed) >= 1 and lane_change_pays(cars, me, side):
+            if can_enter(car, lanes, side) and abs(car.speed) >= 1 and lane_change_pays(cars, me, lanes, side):
                 car.target_lane = side

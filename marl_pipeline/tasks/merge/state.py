@@ -35,7 +35,7 @@ def _record(floats: str, integers: str, flags: str) -> np.dtype:
 # A scene's row of cars holds its CAVs, then its HDVs, then the obstacle.
 CAR = _record(
     floats="x y heading cos sin speed target_speed"  # m, rad, m/s; cos and sin are the heading's
-    " acceleration sin_slip"  # the controls of the current frame
+    " acceleration slip"  # the controls of the current frame
     " lane_timer"  # s since an HDV last considered a lane change
     " push_x push_y"  # m; how a foreseen contact will move the car in the next frame
     " time_gap jam_distance comfort_acceleration comfort_braking",
