@@ -1,5 +1,6 @@
 """The POLICY argument of `evaluate` and `replay`, and the task that it is run on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,7 +28,7 @@ from marl_pipeline.tracking.store import Store
 class Subject:
     actor: Actor
     description: str
-    labels: dict[str, object]
+    labels: Mapping[str, object]
     condition: Condition
 
 

@@ -58,7 +58,7 @@ class Figure:
 
 def colour(field: str, names: Sequence[str], columns: int = 2) -> alt.Color:
     palette = {"range": PALETTE} if len(names) <= len(PALETTE) else {"scheme": "tableau20"}
-    scale = alt.Scale(domain=list(names), **palette)  # type: ignore[arg-type]
+    scale = alt.Scale(domain=list(names), **palette)
     return alt.Color(
         f"{field}:N", scale=scale, legend=alt.Legend(columns=columns, symbolType="stroke", symbolStrokeWidth=3)
     )

@@ -20,7 +20,7 @@ PUBLISHED = pd.DataFrame(
 
 
 def _intervals(scores: np.ndarray) -> Row:
-    row = {}
+    row: Row = {}
     for name, statistic in (("return_mean", intervals.mean), ("return_iqm", intervals.interquartile_mean)):
         estimate = intervals.estimate(scores, statistic)
         row |= {name: estimate.value, **dict(zip((f"{name}_low", f"{name}_high"), estimate.interval, strict=True))}

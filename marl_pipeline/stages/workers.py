@@ -29,7 +29,7 @@ def run_jobs(
     if not jobs:
         return {}
     spawn = multiprocessing.get_context("spawn")
-    pool = ProcessPool(worker_count(workers, len(jobs)), initializer=_prepare_worker, context=spawn)  # type: ignore[arg-type]
+    pool = ProcessPool(worker_count(workers, len(jobs)), initializer=_prepare_worker, context=spawn)
     try:
         futures: dict[K, Future[R]] = {key: pool.schedule(job) for key, job in jobs.items()}
         pending = set(futures.values())

@@ -26,7 +26,8 @@ class Collector:
 
     def collect(self, learner: Learner, steps: int, most_episodes: int) -> tuple[Rollout, list[Columns]]:
         """Take `steps` decisions in every scene, or fewer if `most_episodes` finish before that."""
-        history, episodes = [], []
+        history: list[tuple[Any, ...]] = []
+        episodes = []
         while len(history) < steps and most_episodes > 0:
             seen = self._observation
             actions = learner.explore(Observation(*(tensor.to(learner.device) for tensor in seen))).cpu()

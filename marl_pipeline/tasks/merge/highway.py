@@ -112,7 +112,7 @@ class HighwayBackend:
             self._roads[slot] = build_road(self._network, self._layout, self._cars[slot], self._scenes[slot])
 
     def advance(self, actions: np.ndarray) -> None:
-        for slot in np.flatnonzero(self._scenes["running"]):
+        for slot in np.flatnonzero(self._scenes["running"]).tolist():
             road = self._roads[slot]
             for _ in play_decision(self._task, road, actions[slot]):
                 pass

@@ -8,7 +8,7 @@ import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
 from marl_pipeline.tasks.merge.sensing import is_legal
-from marl_pipeline.tasks.merge.state import FASTER, IDLE, LEFT, NONE, RIGHT, SLOWER, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.state import FASTER, IDLE, LEFT, NONE, RIGHT, SLOWER, Car, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.supervisor.plans import NOW, WAY_OUT, safe_frames, survival, way_out_action
 from marl_pipeline.tasks.merge.supervisor.prediction import Outlook
 
@@ -29,6 +29,12 @@ def _near_a_crash(wreckage: Cars, cavs: int, reach: float) -> int:
 
 
 @compiled
+def _could_matter(car: Car, lanes: Lanes, way_out: int) -> bool:
+    """A lane change that is not open now is left out: as a way out it would mostly be idling."""
+    return is_legal(car, lanes, way_out) if way_out in (LEFT, RIGHT) else True
+
+
+@compiled
 def _best_part(
     cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.ndarray, cav: int, overriding: bool
 ) -> tuple[int, int, int]:
@@ -39,7 +45,8 @@ def _best_part(
         if (now != kept_now) != overriding or (overriding and not is_legal(cars[cav], lanes, now)):
             continue
         for way_out in CHOICES:
-            if best[0] < safe_frames(outlook):
+            is_new = overriding or way_out != kept_way_out
+            if is_new and _could_matter(cars[cav], lanes, way_out) and best[0] < safe_frames(outlook):
                 plan[NOW, cav], plan[WAY_OUT, cav] = now, way_out
                 frames = survival(cars, lanes, outlook, copy, plan)
                 if frames > best[0]:
@@ -76,6 +83,8 @@ def _repair(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.nda
         if frames == safe_frames(outlook) or not _improve(cars, lanes, outlook, copy, plan, frames):
             break
         frames = survival(cars, lanes, outlook, copy, plan)
+        if frames >= safe_frames(outlook) // 2:
+            break  # ways out are kept, so the search for a distant crash can go on at the next decision
     return frames
 
 

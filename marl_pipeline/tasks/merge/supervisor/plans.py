@@ -8,19 +8,20 @@ from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
 from marl_pipeline.tasks.merge.control import apply_action
 from marl_pipeline.tasks.merge.dynamics import run_frame
 from marl_pipeline.tasks.merge.sensing import is_legal
-from marl_pipeline.tasks.merge.state import CAR_LENGTH, IDLE, LEFT, NONE, Car, Cars, Lanes
+from marl_pipeline.tasks.merge.state import CAR_LENGTH, IDLE, LEFT, LOWEST_SPEED, NONE, Car, Cars, Lanes
 from marl_pipeline.tasks.merge.supervisor.prediction import Outlook, imagine
 
 NOW, WAY_OUT = range(2)  # the rows of a plan
 MERGE_GAP = 7.0  # m between centres, and a metre more for each m/s at which the gap closes
-# A CAV cannot drive below 10 m/s, so one that is closing on a slow car can be lost long before it hits.
+# A CAV cannot drive below 10 m/s, so with a slower car ahead it can be lost long before it hits.
+STALL_TIME = 8.0  # s for which the prediction may run past the horizon, while such a car is ahead of a CAV
 CONTACT_TIME = 4.0  # s that must remain, at the speeds with which the prediction ends
 
 
 @compiled
 def safe_frames(outlook: Outlook) -> int:
     """The survival of a plan in which no crash is in sight."""
-    return outlook.decisions * outlook.frames + math.ceil(CONTACT_TIME / outlook.dt)
+    return outlook.decisions * outlook.frames + math.ceil((STALL_TIME + CONTACT_TIME) / outlook.dt)
 
 
 @compiled
@@ -53,17 +54,31 @@ def _time_to_contact(cars: Cars, car: Car) -> float:
     return least
 
 
+@compiled
+def _stall_ahead(cars: Cars, cavs: int) -> bool:
+    rearmost = math.inf
+    for cav in range(cavs):
+        rearmost = min(rearmost, cars[cav].x)
+    stalled = False
+    for hdv in range(cavs, len(cars) - 1):
+        stalled |= (cars[hdv].speed < LOWEST_SPEED) & (cars[hdv].x > rearmost)
+    return stalled
+
+
 @compiled_apart
 def survival(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.ndarray) -> int:
     """Frames until any CAV crashes. `copy` is left as the prediction ends, with that CAV marked as crashed."""
     imagine(cars, copy)
-    for decision in range(outlook.decisions):
+    elapsed, horizon = 0, outlook.decisions * outlook.frames
+    longest = horizon + int(STALL_TIME / outlook.dt) - outlook.frames
+    while elapsed < horizon or (elapsed <= longest and _stall_ahead(copy, plan.shape[1])):
         for cav in range(plan.shape[1]):
-            action = way_out_action(copy, cav, lanes, plan[WAY_OUT, cav]) if decision else plan[NOW, cav]
+            action = way_out_action(copy, cav, lanes, plan[WAY_OUT, cav]) if elapsed else plan[NOW, cav]
             apply_action(copy[cav], lanes, action)
-        for frame in range(outlook.frames):
+        for _ in range(outlook.frames):
             if run_frame(copy, lanes, outlook.dt):
-                return decision * outlook.frames + frame
+                return elapsed
+            elapsed += 1
     doomed, least = NONE, CONTACT_TIME
     for cav in range(plan.shape[1]):
         time = _time_to_contact(copy, copy[cav])
@@ -72,4 +87,4 @@ def survival(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.nd
     if doomed == NONE:
         return safe_frames(outlook)
     copy[doomed].crashed = True
-    return outlook.decisions * outlook.frames + int(least / outlook.dt)
+    return elapsed + int(least / outlook.dt)

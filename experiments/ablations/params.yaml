@@ -1,0 +1,37 @@
+# The paper's method on hard, with one thing changed at a time.
+experiment: ablations
+
+task:
+  density: hard
+  supervisor: priority
+  supervisor_horizon: 8
+  reward: {kind: regional}
+
+learner:
+  name: maa2c
+
+train:
+  seeds: [0, 2000, 2021]
+  checkpoint_every: 1000
+
+select:
+  candidates: 3
+
+test:
+  conditions: [supervisor_switched]
+
+plot:
+  baseline: method
+
+variants:
+  method: {}
+  horizon-0: {task.supervisor_horizon: 0}
+  horizon-3: {task.supervisor_horizon: 3}
+  horizon-5: {task.supervisor_horizon: 5}
+  joint-supervisor: {task.supervisor: joint}
+  reward-local: {task.reward.kind: local}
+  reward-global: {task.reward.kind: global}
+  reward-mixed: {task.reward.kind: mixed}
+  no-masking: {learner.masking: false}
+  curriculum:
+    train.curriculum: [{episodes: 5000, task: {density: easy}}]

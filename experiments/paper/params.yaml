@@ -1,0 +1,44 @@
+# The comparison of Chen et al. (2023): their method and its three rivals, on three densities.
+experiment: paper
+
+task:
+  supervisor: priority
+
+train:
+  seeds: [0, 2000, 2021]
+  episodes: 20000
+  checkpoint_every: 1000
+
+select:
+  candidates: 3
+
+test:
+  conditions: [supervisor_switched, published_curve]
+
+variants:
+  # MAA2C with the paper's additions: state split, masking, the regional reward and the supervisor.
+  method-easy: &method
+    task.density: easy
+    task.supervisor_horizon: 8
+    task.reward.kind: regional
+    learner: {name: maa2c, encoder: state_split, masking: true}
+  mappo-easy: &mappo
+    task.density: easy
+    learner: {name: mappo}
+  maa2c-easy: &maa2c
+    task.density: easy
+    task.reward.kind: global
+    learner: {name: maa2c, encoder: flat, masking: false}
+  maacktr-easy: &maacktr
+    task.density: easy
+    learner: {name: maacktr}
+
+  method-medium: {<<: *method, task.density: medium}
+  mappo-medium: {<<: *mappo, task.density: medium}
+  maa2c-medium: {<<: *maa2c, task.density: medium}
+  maacktr-medium: {<<: *maacktr, task.density: medium}
+
+  method-hard: {<<: *method, task.density: hard}
+  mappo-hard: {<<: *mappo, task.density: hard}
+  maa2c-hard: {<<: *maa2c, task.density: hard}
+  maacktr-hard: {<<: *maacktr, task.density: hard}
