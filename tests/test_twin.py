@@ -19,7 +19,7 @@ CASES = [
     ("merge_now", {"density": "easy", "through_lanes": 2}),
     ("random", {"density": "medium", "varied_hdvs": True}),
     ("random", {"cavs": 2, "hdvs": [4, 8], "duration": 15, "simulation_frequency": 20, "policy_frequency": 2}),
-    ("random", {"density": "medium", "supervisor_horizon": 8, "supervisor": "joint"}),
+    ("random", {"density": "medium", "supervisor_horizon": 8, "supervisor": "joint", "supervisor_extension": 10}),
     ("random", {"density": "medium", "supervisor_horizon": 5, "supervisor": "priority", "varied_hdvs": True}),
 ]
 

@@ -3,7 +3,7 @@
 experiment: best
 
 task:
-  reward: {collision: 40}
+  reward: {collision: 20}
 
 learner:
   name: mappo
@@ -14,7 +14,7 @@ train:
   checkpoint_every: 2000
 
 evaluation:
-  task: {supervisor: joint, supervisor_horizon: 8}
+  task: {supervisor: joint, supervisor_horizon: 8, supervisor_extension: 40}
 
 interval_eval:
   episodes: 128

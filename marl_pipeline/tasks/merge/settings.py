@@ -65,6 +65,8 @@ class MergeTask(TaskSettings):
     """Decisions that the safety supervisor looks ahead; 0 is off."""
     supervisor: Literal["joint", "priority"] = "joint"
     """The supervisor's design: ours, or the paper's."""
+    supervisor_extension: Annotated[Int, Field(ge=0, le=500)] = 0
+    """Further decisions that `joint` looks ahead while an HDV in front of a CAV is slower than CAVs can drive."""
     through_lanes: Annotated[Int, Field(ge=1, le=2)] = 1
     """Lanes of the main road."""
     varied_hdvs: bool = False
@@ -154,6 +156,8 @@ class MergeTask(TaskSettings):
 
     def describe(self) -> str:
         supervisor = f"{self.supervisor} supervisor at horizon {self.supervisor_horizon}"
+        if self.supervisor == "joint" and self.supervisor_extension:
+            supervisor += f" (+{self.supervisor_extension} behind a stall)"
         parts = [
             self.scenario(),
             supervisor if self.supervisor_horizon else "no supervisor",

@@ -16,7 +16,9 @@ class Supervisor:
         self._cars, self._scenes = cars, scenes
         self._correct = {"joint": joint.correct, "priority": priority.correct}[task.supervisor]
         self._lanes = road_layout(task.through_lanes).lanes
-        self._outlook = Outlook(task.supervisor_horizon, task.frames_per_decision, 1 / task.simulation_frequency)
+        self._outlook = Outlook(
+            task.supervisor_horizon, task.supervisor_extension, task.frames_per_decision, 1 / task.simulation_frequency
+        )
         self._imagined = np.zeros(cars.shape[1], CAR)
         self._notes = np.zeros((4, cars.shape[1]), np.int64)
 

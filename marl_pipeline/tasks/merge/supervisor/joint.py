@@ -83,7 +83,7 @@ def _repair(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.nda
         if frames == safe_frames(outlook) or not _improve(cars, lanes, outlook, copy, plan, frames):
             break
         frames = survival(cars, lanes, outlook, copy, plan)
-        if frames >= safe_frames(outlook) // 2:
+        if frames >= safe_frames(outlook) - outlook.extension * outlook.frames:
             break  # ways out are kept, so the search for a distant crash can go on at the next decision
     return frames
 

@@ -14,14 +14,13 @@ from marl_pipeline.tasks.merge.supervisor.prediction import Outlook, imagine
 NOW, WAY_OUT = range(2)  # the rows of a plan
 MERGE_GAP = 7.0  # m between centres, and a metre more for each m/s at which the gap closes
 # A CAV cannot drive below 10 m/s, so with a slower car ahead it can be lost long before it hits.
-STALL_TIME = 8.0  # s for which the prediction may run past the horizon, while such a car is ahead of a CAV
 CONTACT_TIME = 4.0  # s that must remain, at the speeds with which the prediction ends
 
 
 @compiled
 def safe_frames(outlook: Outlook) -> int:
     """The survival of a plan in which no crash is in sight."""
-    return outlook.decisions * outlook.frames + math.ceil((STALL_TIME + CONTACT_TIME) / outlook.dt)
+    return (outlook.decisions + outlook.extension) * outlook.frames + math.ceil(CONTACT_TIME / outlook.dt)
 
 
 @compiled
@@ -70,8 +69,8 @@ def survival(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.nd
     """Frames until any CAV crashes. `copy` is left as the prediction ends, with that CAV marked as crashed."""
     imagine(cars, copy)
     elapsed, horizon = 0, outlook.decisions * outlook.frames
-    longest = horizon + int(STALL_TIME / outlook.dt) - outlook.frames
-    while elapsed < horizon or (elapsed <= longest and _stall_ahead(copy, plan.shape[1])):
+    longest = horizon + outlook.extension * outlook.frames
+    while elapsed < horizon or (elapsed < longest and _stall_ahead(copy, plan.shape[1])):
         for cav in range(plan.shape[1]):
             action = way_out_action(copy, cav, lanes, plan[WAY_OUT, cav]) if elapsed else plan[NOW, cav]
             apply_action(copy[cav], lanes, action)

@@ -9,6 +9,7 @@ from marl_pipeline.tasks.merge.state import Cars
 
 class Outlook(NamedTuple):
     decisions: int
+    extension: int  # further decisions, while a stalled HDV is ahead of a CAV
     frames: int  # per decision
     dt: float  # s per frame
 
