@@ -1,5 +1,6 @@
 """Drives the twin and highway-env side by side, and measures how far apart they get."""
 
+import math
 from dataclasses import dataclass
 from itertools import product
 
@@ -12,8 +13,27 @@ from marl_pipeline.tasks.merge.batch import MergeBatch
 from marl_pipeline.tasks.merge.settings import DENSITIES, MergeTask
 
 TOLERANCE = 1e-6
+CRAWL = 1.0  # m/s; a little below this, highway-env's steering blows up the last bit of rounding
 MEASURED = ("x", "y", "heading", "speed", "target_speed")
 EXACT = ("lane", "target_lane", "speed_index")
+
+
+def numpy_rounds_like_the_twin() -> bool:
+    """False where NumPy brings its own maths (on AVX-512) or fuses multiplication and addition (on Arm)."""
+    pairs = np.random.default_rng(0).uniform(-1, 1, (1000, 2))
+    functions = (
+        (np.sin, math.sin),
+        (np.cos, math.cos),
+        (np.tan, math.tan),
+        (np.arcsin, math.asin),
+        (np.arctan, math.atan),
+    )
+    return all(
+        all(theirs(a) == ours(a) for theirs, ours in functions)
+        and np.power(a, 4.0) == math.pow(a, 4.0)
+        and np.dot([a, b], [b, b]) == a * b + b * b
+        for a, b in pairs
+    )
 
 
 @dataclass
@@ -25,7 +45,10 @@ class Agreement:
 
 
 def compare_backends(task: MergeTask, driver_name: str, scenes: np.ndarray) -> Agreement:
-    """Both get the same proposed actions, and each runs on from its own state."""
+    """Both get the same proposed actions, and each runs on from its own state.
+
+    Where the two cannot round alike, an episode is compared only until one of its vehicles slows to a crawl.
+    """
     stream, driver, result = SceneStream("validation"), task.driver(driver_name), Agreement()
     twin, reference = (
         MergeBatch(task.changed({"backend": b}), len(scenes), stream) for b in ("compiled", "highway_env")
@@ -33,6 +56,7 @@ def compare_backends(task: MergeTask, driver_name: str, scenes: np.ndarray) -> A
     reference.reset(np.arange(len(scenes)), scenes)
     observation = twin.reset(np.arange(len(scenes)), scenes)
     touched, differs = np.zeros(len(scenes), bool), np.zeros(len(scenes), bool)
+    crawled, crawl = np.zeros(len(scenes), bool), -np.inf if numpy_rounds_like_the_twin() else CRAWL
     is_vehicle = np.arange(twin.cars.shape[1]) < twin.scenes["vehicles"][:, None]
     for decision in range(task.decisions):
         result.decisions += int(twin.scenes["running"].sum())
@@ -43,7 +67,9 @@ def compare_backends(task: MergeTask, driver_name: str, scenes: np.ndarray) -> A
         result.crashes += int(terminated.sum())
 
         ours, theirs = twin.cars, reference.cars
-        differs |= ((ours["crashed"] != theirs["crashed"]) & is_vehicle).any(axis=1)
+        crawled |= ((theirs["speed"] < crawl) & is_vehicle).any(axis=1)
+        touched |= crawled
+        differs |= ~crawled & ((ours["crashed"] != theirs["crashed"]) & is_vehicle).any(axis=1)
         differs |= ~touched & (twin.executed != reference.executed).any(axis=1)
         touched |= (theirs["crashed"] & is_vehicle).any(axis=1)
         compared = is_vehicle & ~touched[:, None]
@@ -64,6 +90,8 @@ def main(episodes: int = 1000) -> None:
         if len(scenes):
             task = MergeTask().changed({"density": density, **roads[road]})  # type: ignore[dict-item]
             results[road].append((len(scenes), compare_backends(task, driver, scenes)))
+    if not numpy_rounds_like_the_twin():
+        print(f"NumPy rounds differently here, so episodes were compared until a vehicle fell below {CRAWL} m/s.")
     print(f"{'road':12} {'episodes':>8} {'decisions':>9} {'crashes':>7} {'largest gap':>11} {'disagreements':>13}")
     for road, parts in results.items():
         print(

@@ -1,0 +1,47 @@
+"""Each supervisor design under one driver or saved policy, on validation scenes."""
+
+import time
+
+import torch
+import typer
+
+from marl_pipeline import load_policy
+from marl_pipeline.evaluation.rollout import evaluate
+from marl_pipeline.evaluation.settings import MAIN, Condition
+from marl_pipeline.evaluation.summary import summarize
+from marl_pipeline.settings import Overrides
+from marl_pipeline.tasks.merge.settings import MergeTask
+
+DESIGNS: dict[str, Overrides] = {
+    "none": {},
+    "priority": {"supervisor": "priority", "supervisor_horizon": 8},
+    "joint": {"supervisor": "joint", "supervisor_horizon": 8},
+    "joint+40": {"supervisor": "joint", "supervisor_horizon": 8, "supervisor_extension": 40},
+}
+
+
+def main(
+    policy: str = "random",
+    densities: str = "easy,medium,hard",
+    designs: str = "none,priority,joint",
+    scenes: int = 2000,
+) -> None:
+    torch.set_num_threads(1)
+    print(f"{'density':8} {'design':9} {'return':>6} {'crashes':>7} {'rate':>7} {'overrides':>9} {'steps/s':>8}")
+    for density in densities.split(","):
+        for design in designs.split(","):
+            task = MergeTask().changed({"density": density, **DESIGNS[design]})
+            actor = task.driver(policy) if policy in task.driver_names() else load_policy(policy)
+            evaluate(actor, Condition(name=MAIN, task=task, split="validation", episodes=1))  # loads the compiled code
+            start = time.process_time()
+            rows = evaluate(actor, Condition(name=MAIN, task=task, split="validation", episodes=scenes))
+            speed, figures = rows["length"].sum() / (time.process_time() - start), summarize(rows)
+            print(
+                f"{density:8} {design:9} {figures['return_mean']:6.1f} {figures['crashes']:7} "
+                f"{figures['collision_rate']:7.2%} {figures['override_rate']:9.2%} {speed:8,.0f}",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,156 @@
+"""A real MLflow store, server and UI."""
+
+import json
+import shutil
+import subprocess
+
+import mlflow
+import numpy as np
+import psutil
+import pytest
+from support import AWKWARD_NAME, cli, contents, environment, free_port, new_study, run, server, wait_until
+
+from marl_pipeline import load_policy
+from marl_pipeline.tables import read_table
+
+pytestmark = pytest.mark.tools
+
+
+def open_store(folder):
+    uri = f"sqlite:///{folder}/mlflow.db"
+    mlflow.set_tracking_uri(uri)
+    mlflow.set_registry_uri(uri)
+    return mlflow.MlflowClient()
+
+
+def runs_by_name(client):
+    experiment = client.get_experiment_by_name("merge")
+    return (
+        {found.info.run_name: found for found in client.search_runs([experiment.experiment_id])} if experiment else {}
+    )
+
+
+def history(client, found, name):
+    return sorted((point.step, point.value) for point in client.get_metric_history(found.info.run_id, name))
+
+
+def selection(folder):
+    return json.loads((folder / "results/select/selection.json").read_text())
+
+
+def test_each_training_run_has_one_run_with_its_parameters_curves_and_commit(study):
+    client = open_store(study)
+    runs = runs_by_name(client)
+    assert sorted(runs) == sorted(f"{name} seed {seed}" for name in ("007", AWKWARD_NAME) for seed in range(3))
+    found = runs["007 seed 1"]
+    assert found.info.status == "FINISHED"
+    assert (found.data.params["task.density"], found.data.params["train.episodes"]) == ("easy", "120")
+    assert found.data.tags["mlflow.source.git.commit"] == run(study, "git", "rev-parse", "HEAD").strip()
+
+    mine = "variant == '007' and run_seed == 1"
+    curve = read_table(study / "results/interval_eval/curves.csv").query(mine)
+    assert history(client, found, "interval_eval/return_mean") == list(
+        zip(curve["checkpoint"], curve["return_mean"], strict=True)
+    )
+    episodes = read_table(study / "results/train/007/seed-1/episodes.csv")
+    assert history(client, found, "train/return") == list(zip(episodes["episode"], episodes["return"], strict=True))
+    assert (
+        found.data.metrics["test/return_mean"]
+        == read_table(study / "results/test/policies.csv").query(mine)["return_mean"].iloc[0]
+    )
+
+
+def test_candidates_are_models_with_their_own_validation_scores(study):
+    client = open_store(study)
+    order = [{"field_name": "metrics.validation/return_mean", "ascending": False}]
+    models = client.search_logged_models([client.get_experiment_by_name("merge").experiment_id], order_by=order)
+    logged = [
+        (m.tags["pin"], {metric.key: metric.value for metric in m.metrics}["validation/return_mean"]) for m in models
+    ]
+    candidates = [c for record in selection(study).values() for chosen in record["runs"] for c in chosen["candidates"]]
+    assert sorted(logged) == sorted((c["pin"], c["validation"]["return_mean"]) for c in candidates)
+    assert [score for _, score in logged] == sorted((score for _, score in logged), reverse=True)
+
+
+def assert_same_policy(address, folder):
+    random = np.random.default_rng(0)
+    inputs = {"observations": random.normal(size=(200, 25)).astype(np.float32), "legal": random.random((200, 5)) < 0.7}
+    inputs["legal"][:, 1] = True
+    assert np.array_equal(mlflow.pyfunc.load_model(address).predict(inputs), load_policy(folder).act(**inputs))
+
+
+def test_the_selected_policy_is_the_candidate(study):
+    assert len(open_store(study).search_registered_models()) == 2
+    assert_same_policy("models:/merge-007@candidate", study / "results/select/best/007")
+
+
+def test_the_store_is_rebuilt_from_the_files_and_repeating_adds_nothing(study, study_copy):
+    def summary(folder):
+        client = open_store(folder)
+        runs = runs_by_name(client)
+        curves = {
+            name: {key: history(client, found, key) for key in found.data.metrics} for name, found in runs.items()
+        }
+        return curves, len(client.search_model_versions())
+
+    for _ in range(2):
+        assert "6 runs to MLflow" in cli(study_copy, "stage", "track")
+        shutil.rmtree(study_copy / "mlruns/.receipts")
+    assert summary(study_copy) == summary(study)
+
+
+def test_training_shows_in_mlflow_while_it_runs(tmp_path):
+    new_study(tmp_path, {"train.seeds": [0], "train.episodes": 500_000, "train.checkpoint_every": 100})
+    client = open_store(tmp_path)
+    pipeline = psutil.Popen(["marl-pipeline", "run"], cwd=tmp_path, env=environment(), stdout=subprocess.DEVNULL)
+    try:
+        found = wait_until(lambda: runs_by_name(client))["default seed 0"]
+        wait_until(lambda: len(history(client, found, "monitor/return_mean")) >= 3)
+        assert client.get_run(found.info.run_id).info.status == "RUNNING"
+    finally:
+        pipeline.terminate()
+        pipeline.wait(60)
+    assert client.get_run(found.info.run_id).info.status == "KILLED"
+
+
+def test_picking_a_champion_in_the_ui_and_pinning_it(study_copy, browser):
+    cli(study_copy, "stage", "track")
+    record = selection(study_copy)["007"]
+    other_run = next(chosen for chosen in record["runs"] if chosen["run_seed"] != record["best"]["run_seed"])
+    seed, wanted = (
+        other_run["run_seed"],
+        next(c for c in other_run["candidates"] if c["checkpoint"] != other_run["checkpoint"]),
+    )
+    folder, port = study_copy / f"results/train/007/seed-{seed}/checkpoints/{wanted['checkpoint']:06d}", free_port()
+    champion = "models:/merge-007@champion"
+
+    with server(study_copy, "ui", port):
+        pick_in_the_ui(
+            browser.new_page(), f"http://127.0.0.1:{port}", f"007-seed{seed}-{wanted['checkpoint']}", "merge-007"
+        )
+        through_server = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}"}
+        assert f"(seed {seed}, checkpoint {wanted['checkpoint']})" in cli(
+            study_copy, "evaluate", champion, **through_server
+        )
+    open_store(study_copy)
+    assert_same_policy(champion, folder)
+    assert f"(seed {seed}, checkpoint {wanted['checkpoint']})" in cli(study_copy, "replay", champion)
+
+    assert wanted["pin"] in cli(study_copy, "pin", champion)
+    rebuilt = shutil.copytree(
+        study_copy, study_copy.with_name("rebuilt"), ignore=shutil.ignore_patterns("mlflow.db*", "mlruns")
+    )
+    for stage in ("resolve", "select", "test", "track"):
+        cli(rebuilt, "stage", stage)
+    assert contents(rebuilt / "results/select/best/007") == contents(folder)
+    open_store(rebuilt)
+    assert_same_policy(champion, folder)
+
+    params = rebuilt / "params.yaml"
+    params.write_text(params.read_text().replace(wanted["pin"][-12:], "0" * 12))
+    cli(rebuilt, "stage", "resolve")
+    assert "Pick again" in cli(rebuilt, "stage", "select", succeeds=False)
+
+
+def pick_in_the_ui(page, address, model, registered_name):
+    raise NotImplementedError

@@ -1,0 +1,91 @@
+"""The deployment on a real Prefect server."""
+
+import json
+import re
+import socket
+import urllib.request
+
+import pytest
+from support import cli, free_port, new_study, run, server, still_running, wait_until
+
+pytestmark = pytest.mark.tools
+
+
+class Deployment:
+    def __init__(self, study, port, process):
+        self.study, self.api, self.process = study, f"http://127.0.0.1:{port}/api", process
+
+    def prefect(self, *arguments, **options):
+        return run(self.study, "prefect", *arguments, PREFECT_API_URL=self.api, COLUMNS="200", **options)
+
+    def start(self, overrides, *arguments, **options):
+        command = "deployment", "run", "train-eval/default", "-p", f"overrides={json.dumps(overrides)}"
+        return re.search(r"UUID: (\S+)", self.prefect(*command, *arguments, **options))[1]
+
+    def ask(self, path, body=None):
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(f"{self.api}/{path}", data, {"Content-Type": "application/json"})
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
+            return json.load(response)
+
+    def state(self, flow_run):
+        return self.ask(f"flow_runs/{flow_run}")["state"]
+
+
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory):
+    study, port = new_study(tmp_path_factory.mktemp("prefect") / "study", {}), free_port()
+    with server(study, "serve", port) as process:
+        yield Deployment(study, port, process)
+
+
+def test_a_run_gives_what_dvc_repro_would_and_shows_the_test_table(deployment):
+    flow_run, study = deployment.start({"test.episodes": 7}, "--watch"), deployment.study
+    metrics = json.loads((study / "results/metrics.json").read_text())["default"]
+    assert metrics["episodes"] == 7
+    of_this_run = {"flow_runs": {"id": {"any_": [flow_run]}}}
+    (artifact,) = deployment.ask("artifacts/filter", of_this_run)
+    assert f"| default | main | 7 | {metrics['return_mean']:.1f} |" in artifact["data"]
+    tasks = {task["name"] for task in deployment.ask("task_runs/filter", of_this_run)}
+    assert tasks >= {"resolve", "train", "interval-eval", "select", "test", "plot"}
+
+    lock = (study / "dvc.lock").read_bytes()
+    assert re.findall(r"Running stage '(.*)'", run(study, "dvc", "repro")) == ["resolve", "track"]
+    assert (study / "dvc.lock").read_bytes() == lock
+
+
+def test_usage_reporting_is_off(deployment):
+    assert deployment.ask("admin/settings")["server"]["analytics_enabled"] is False
+
+
+def test_a_misspelt_override_fails_the_run_and_leaves_the_file_alone(deployment):
+    before = (deployment.study / "params.yaml").read_bytes()
+    flow_run = deployment.start({"test.episods": 7}, "--watch", succeeds=False)
+    assert "Did you mean test.episodes?" in deployment.state(flow_run)["message"]
+    assert (deployment.study / "params.yaml").read_bytes() == before
+
+
+def test_a_failed_stage_fails_the_run(deployment):
+    state = deployment.state(deployment.start({"learner.learning_rate": 1e30}, "--watch", succeeds=False))
+    assert state["type"] == "FAILED"
+    assert "The stage train failed" in state["message"]
+    assert "diverged" in state["message"]
+
+
+def test_cancelling_leaves_no_process_behind(deployment):
+    idle = set(deployment.process.children(recursive=True))
+    runs_before = set(deployment.study.glob(".work/runs/*"))
+    overrides = {"learner.learning_rate": None, "train.episodes": 500_000, "train.checkpoint_every": 1000}
+    flow_run = deployment.start(overrides)
+    wait_until(lambda: {path.parent for path in deployment.study.glob(".work/runs/*/progress.json")} - runs_before)
+    working = set(deployment.process.children(recursive=True)) - idle
+    assert len(working) >= 4  # the flow, DVC, the stage and its workers
+    deployment.prefect("flow-run", "cancel", flow_run)
+    wait_until(lambda: deployment.state(flow_run)["type"] == "CANCELLED")
+    wait_until(lambda: not still_running(working), 30)
+
+
+def test_a_port_in_use_is_refused(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"Port {port} is in use" in cli(new_study(tmp_path, {}), "serve", "--port", port, succeeds=False)

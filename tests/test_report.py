@@ -1,0 +1,131 @@
+"""The report in a real browser with no network, and the exports."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from support import AWKWARD_NAME, cli
+from tensorboardX.proto.event_pb2 import Event
+
+from marl_pipeline.report.formats import as_latex, as_markdown
+from marl_pipeline.report.text_table import tabulate, text
+from marl_pipeline.tables import read_table, write_table
+
+
+@pytest.mark.tools
+def test_the_page_works_offline(study, browser):
+    page, trouble = browser.new_context(offline=True).new_page(), []
+    page.on("pageerror", trouble.append)
+    page.on("dialog", trouble.append)
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on("request", lambda request: request.url.startswith("http") and trouble.append(request.url))
+    page.goto((study / "results/plot/report.html").as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(section => section.open = true)")
+    page.wait_for_function("!document.querySelector('figure.chart:not([data-state=drawn])')", timeout=120_000)
+
+    metrics = json.loads((study / "results/metrics.json").read_text())
+    assert f"{max(figures['return_mean'] for figures in metrics.values()):.1f}" in page.inner_text(".result")
+    names = page.locator("#table-headline td:first-child").all_inner_texts()
+    assert names[:2] == ["007", AWKWARD_NAME]
+    assert names.count("random (scripted)") == 2  # once for each supervisor setting
+    assert page.locator("img").count() == 0
+
+    for figure in page.locator("figure.chart").all():
+        assert figure.locator("svg .mark-line path, svg .mark-symbol path").count() > 0
+        caption = figure.locator("figcaption").inner_text()
+        assert all(word in caption for word in ("split", "checkpoint", "n = ")), caption
+    crashes = read_table(study / "results/test/episodes.csv").query("condition == 'main' and crashed == 1")
+    assert page.locator("#table-crashes code").count() == len(crashes) > 0
+    assert page.evaluate("document.querySelector('video').duration") > 1
+
+    page.locator("#figure-learning_curves .mark-symbol.role-mark path").last.hover(force=True)
+    page.wait_for_selector("#vg-tooltip-element.visible")
+    assert "checkpoint" in page.inner_text("#vg-tooltip-element")
+    assert trouble == []
+
+
+@pytest.mark.tools
+def test_every_figure_and_table_of_the_page_is_also_a_file(study):
+    folder = study / "results/plot"
+    links = re.findall(r'href="((?:figures|tables)/[^"]+)"', (folder / "report.html").read_text())
+    assert {link.rpartition(".")[2] for link in links} == {"png", "pdf", "csv", "md", "tex"}
+    assert all((folder / link).stat().st_size > 50 for link in links)
+    assert (folder / "figures/learning_curves.pdf").read_bytes().startswith(b"%PDF")
+    assert np.asarray(Image.open(folder / "figures/learning_curves.png")).std() > 5
+
+
+@pytest.mark.tools
+def test_the_bias_table_compares_the_right_things(study):
+    bias = read_table(study / "results/plot/tables/selection_bias.csv").set_index("variant").loc["007"]
+    last = read_table(study / "results/test/last_checkpoints.csv").query("variant == '007'")
+    test = json.loads((study / "results/metrics.json").read_text())["007"]["return_mean"]
+    runs = json.loads((study / "results/select/selection.json").read_text())["007"]["runs"]
+    assert set(last["checkpoint"]) == {120}
+    assert bias["selected_minus_last"] == pytest.approx(test - last["return"].mean(), abs=1e-4)
+    validation = np.mean([run["validation"]["return_mean"] for run in runs])
+    assert bias["validation_minus_test"] == pytest.approx(validation - test, abs=1e-4)
+
+
+@pytest.mark.tools
+def test_marl_eval_has_the_curves_and_the_real_test(study):
+    run = json.loads((study / "results/plot/marl_eval.json").read_text())["merge"]["easy"]["007"]["seed_1"]
+    assert list(run) == ["step_0", "step_1", "step_2", "absolute_metrics"]
+    assert 0 == run["step_0"]["step_count"] < run["step_1"]["step_count"] < run["step_2"]["step_count"]
+    mine = "variant == '007' and run_seed == 1 and condition == 'main'"
+    curve, test = (
+        read_table(study / f"results/{stage}/episodes.csv").query(mine) for stage in ("interval_eval", "test")
+    )
+    assert run["step_1"]["return"] == list(curve.query("checkpoint == 60")["return"])
+    assert run["absolute_metrics"]["return"] == list(test["return"])
+
+
+@pytest.mark.tools
+def test_the_published_codes_arrays_load_without_pickle(study):
+    folder = study / "results/plot/arrays/007/seed-0"
+    arrays = {f"{path.parent.name}/{path.stem}": np.load(path, allow_pickle=False) for path in folder.rglob("*.npy")}
+    assert arrays["train/eval_rewards"].shape == (3,)
+    assert {arrays[f"train/{name}"].shape for name in ("episode_rewards", "epoch_steps", "average_speed")} == {(120,)}
+    assert {arrays[f"test/{name}"].shape for name in ("eval_rewards", "eval_steps", "eval_avg_speeds")} == {(20,)}
+    assert (
+        arrays["test/vehicle_position"].shape
+        == arrays["test/vehicle_speed"].shape
+        == (1, 1, arrays["test/eval_steps"][0])
+    )
+    assert arrays["test/vehicle_speed"].mean() == pytest.approx(arrays["test/eval_avg_speeds"][0], abs=1e-5)
+
+
+@pytest.mark.tools
+def test_tensorboard_events_hold_the_curve(study):
+    records, points = next((study / "results/plot/tensorboard/007/seed-0").iterdir()).read_bytes(), {}
+    while records:  # a length and its checksum, then the event and its checksum
+        length = int.from_bytes(records[:8], "little")
+        event, records = Event.FromString(records[12 : 12 + length]), records[16 + length :]
+        points |= {event.step: v.simple_value for v in event.summary.value if v.tag == "interval_eval/return_mean"}
+    curve = read_table(study / "results/interval_eval/curves.csv").query("variant == '007' and run_seed == 0")
+    assert points == pytest.approx(curve.set_index("checkpoint")["return_mean"].to_dict())
+
+
+@pytest.mark.tools
+def test_a_failed_video_costs_no_result(study_copy):
+    assert "No video of" in cli(study_copy, "stage", "plot", IMAGEIO_FFMPEG_EXE="/no/such/ffmpeg")
+    assert "No video of" in (study_copy / "results/plot/report.html").read_text()
+    assert (study_copy / "results/plot/figures/learning_curves.png").is_file()
+
+
+def test_names_stay_text_in_csv(tmp_path):
+    names = ["=1+1", "-x", "@a", "'quoted", "007", "1e5", "NA", 'a,"b"']
+    write_table(tmp_path / "names.csv", pd.DataFrame({"variant": names, "return": -1.5}))
+    assert list(read_table(tmp_path / "names.csv")["variant"]) == names
+    assert (tmp_path / "names.csv").read_text().splitlines()[1] == "'=1+1,-1.5"
+
+
+def test_names_stay_text_in_latex_and_markdown():
+    table = tabulate(pd.DataFrame({"variant": [r"[a] \input{x} 5% & $_^ <b>|"]}), [text("Variant", "variant")], "")
+    expected = (
+        r"{[}a{]} \textbackslash{}input\{x\} 5\% \& \$\_\textasciicircum{} \textless{}b\textgreater{}\textbar{} \\"
+    )
+    assert expected in as_latex(table).splitlines()
+    assert r"| \[a\] \\input{x} 5% \& \$\_^ \<b\>\| |" in as_markdown(table).splitlines()

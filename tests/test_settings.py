@@ -1,0 +1,205 @@
+import re
+import shutil
+import sys
+
+import pytest
+from pydantic import BaseModel
+from support import REPOSITORY, TOY, cli, run
+
+from marl_pipeline.config.experiment import load_experiment, write_overrides
+from marl_pipeline.config.params import Params
+from marl_pipeline.errors import PipelineError
+from marl_pipeline.learners.settings import LEARNERS, learner_from
+from marl_pipeline.stages import STAGES, code_hash
+from marl_pipeline.stages.resolve import stage_inputs
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def load_text(text):
+        (tmp_path / "params.yaml").write_bytes(text.encode())
+        return load_experiment(tmp_path.joinpath("params.yaml").relative_to(tmp_path))
+
+    return load_text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("task:\n  densty: hard", "params.yaml:2: task.densty: unknown key. Did you mean task.density?"),
+        ("trian: {}", "Did you mean train?"),
+        ("train:\n  learning_rate: 1", "Did you mean learner.learning_rate?"),
+        ("task: {density: hrad}", "task.density: 'hrad' is not one of easy, medium, hard. Did you mean hard?"),
+        ("learner: {name: ppo}", "learner.name: 'ppo' is not one of mappo, maa2c, maacktr, madqn. Did you mean mappo?"),
+        ("learner: {name: madqn, clip: 0.1}", "learner.clip: unknown key"),
+        ("train: {episodes: many}", "train.episodes: should be a valid integer, not 'many'"),
+        ("train: {episodes: true}", "train.episodes: should be a number"),
+        ("train: {episodes: 0}", "train.episodes: should be greater than or equal to 1, not 0"),
+        ("learner: {discount: 1.5}", "learner.discount: should be less than or equal to 1, not 1.5"),
+        ("learner: {learning_rate: .nan}", "learner.learning_rate: should be a finite number"),
+        ("train: {seeds: [1, 2, 1]}", "train.seeds: lists 1 more than once"),
+        ("train: 5", "train: should be a section of keys, not 5"),
+        ("task: {policy_frequency: 4}", "multiple of policy_frequency"),
+        ("task: {cavs: 9}", "room for 6"),
+        ("learner: {critic_width: 8}", "need `shared_network: false`"),
+        ("train: {episodes: 10, curriculum: [{episodes: 10}]}", "leaving none for the task"),
+        ("train: {curriculum: [{episodes: 9, task: {observed_vehicles: 3}}]}", "train.curriculum.0.task: changes what"),
+        ("train: {start_from: nowhere}", "train.start_from: There is no saved policy at nowhere"),
+        ("train: {start_from: results/select/best/default}", "Copy the policy elsewhere"),
+        ("evaluation: {task: {horizon: 8}}", "evaluation.task.horizon: unknown key"),
+        ("test: {conditions: [highway]}", "Did you mean highway_env?"),
+        ("test: {conditions: {x: {task: {density: 4}}}}", "test.conditions.x.task.density"),
+        ("variants:\n  a: {}\n  b:\n    task.densty: easy", "params.yaml:4: variants.b.task.densty: unknown key"),
+        ("variants: {a: {plot: {dpi: 70}}}", "variants.a.plot: unknown key"),
+        ("variants: {../up: {}}", "cannot hold a slash"),
+        ("variants: {a: {}, A: {}}", "differ only in case"),
+        ("plot: {baseline: defualt}", "Did you mean default?"),
+        ("plot: {checkpoints: [123]}", "checkpoint at 123"),
+        ("select: {pin: {default: best}}", "`pin` tag"),
+        ("select: {pin: {default: seed-9/500@0123456789ab}}", "no run has seed 9"),
+        ("compute: {device: gpu}", "compute.device: 'gpu' is not one of"),
+        ("task: {name: nowhere.py:Task}", "cannot load nowhere.py:Task"),
+        ("task: {}\ntask: {}", 'params.yaml:2: not valid YAML: found duplicate key "task"'),
+        ("task:\n\tdensity: easy", "params.yaml:2: not valid YAML: a tab"),
+        ("- a list", "should hold sections of keys"),
+    ],
+)
+def test_bad_settings_name_the_key_and_the_way_out(load, text, message):
+    with pytest.raises(PipelineError, match=re.escape(message)):
+        load(text)
+
+
+def test_bad_settings_stop_the_run_before_any_work(tmp_path):
+    assert "Did you mean train.episodes?" in cli(tmp_path, "run", "--set", "train.episods=5", succeeds=False)
+    assert not (tmp_path / "results").exists()
+
+
+def test_values_as_people_write_them(load):
+    typed = '\ufefftask:\r\n  density: 3\r\nlearner: {name: MAPPO, learning_rate: 5e-4}\r\nselect:\r\ntrain: {episodes: 2e4, seeds: "0,25, 50"}\r\n'  # noqa: E501
+    clean = "task: {density: Hard}\nlearner: {learning_rate: 0.0005}\ntrain: {episodes: 20_000, seeds: [0, 25, 50]}"
+    assert load(typed).params.plain() == load(clean).params.plain()
+
+
+def test_the_shipped_file_holds_the_defaults():
+    shipped, defaults = (stage_inputs(load_experiment(path)) for path in (REPOSITORY / "params.yaml", None))
+    assert [stage.plain() for stage in shipped[:-1]] == [stage.plain() for stage in defaults[:-1]]
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_each_learner_is_one_line_of_the_shipped_file(name):
+    assert load_experiment(REPOSITORY / "params.yaml", {"learner.name": name}).params.learner == learner_from(
+        {"name": name}
+    )
+
+
+@pytest.mark.parametrize(("name", "runs"), [("paper", 36), ("madqn", 9), ("ablations", 30), ("best", 9)])
+def test_the_ready_experiments_are_valid(name, runs):
+    folder = REPOSITORY / "experiments" / name
+    experiment = load_experiment(folder / "params.yaml")
+    assert len({run.key for run in stage_inputs(experiment)[1].runs}) == runs
+    assert experiment.params.experiment == name
+    assert (folder / "dvc.yaml").read_bytes() == (REPOSITORY / "dvc.yaml").read_bytes()
+
+
+def test_conditions_start_from_the_ready_ones_and_stay_within_the_headlines_scenes(load):
+    text = "test: {seeds: [5, 9, 7], conditions: {highway_env: , published_curve: , few: {episodes: 2}}}"
+    conditions = load(text).variants["default"].test_conditions
+    assert [list(condition.scenes) for condition in conditions] == [[5, 9, 7], [5, 9, 7], [0, 20, 40], [5, 9]]
+    assert (conditions[1].task.backend, conditions[2].actions) == ("highway_env", "sampled")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "training", "scoring"),
+    [
+        ({"task.supervisor_horizon": 6}, 6, 6),
+        ({"evaluation.task.supervisor_horizon": 6}, 0, 6),
+        ({"task.supervisor_horizon": 6, "evaluation.task.supervisor_horizon": 0}, 6, 0),
+    ],
+)
+def test_the_supervisor_can_be_on_in_training_in_evaluation_or_in_both(overrides, training, scoring):
+    variant = load_experiment(None, overrides).variants["default"]
+    assert variant.plans[0].task.supervisor_horizon == training
+    assert (
+        variant.interval_condition.task.supervisor_horizon
+        == variant.select_condition.task.supervisor_horizon
+        == scoring
+    )
+    assert [test.task.supervisor_horizon for test in variant.test_conditions] == [scoring, scoring, 0 if scoring else 8]
+
+
+def inputs_by_stage(overrides):
+    return {given.stage: given.plain() for given in stage_inputs(load_experiment(None, overrides))}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "stale"),
+    [
+        ({"compute.workers": 7}, set()),
+        ({"plot.dpi": 70}, {"plot"}),
+        ({"test.episodes": 50}, {"test", "plot"}),
+        ({"select.rule": "last"}, {"select", "plot"}),
+        ({"interval_eval.episodes": 9}, {"interval-eval", "plot"}),
+        ({"evaluation.actions": "sampled"}, {"interval-eval", "select", "test", "plot"}),
+        ({"task.reward.collision": 9}, {"train", "plot"}),
+    ],
+)
+def test_a_setting_changes_only_the_inputs_of_the_stages_that_use_it(overrides, stale):
+    before, after = inputs_by_stage({}), inputs_by_stage(overrides)
+    assert {stage for stage in before if stage in STAGES and before[stage] != after[stage]} == stale
+
+
+@pytest.mark.parametrize(
+    ("file", "stale"),
+    [
+        ("report/templates/report.css", {"plot"}),
+        ("tasks/merge/render.py", {"plot"}),
+        ("evaluation/selection.py", {"select", "plot"}),
+        ("learners/mappo.py", {"train"}),
+        ("tasks/merge/humans.py", {"train", "interval-eval", "select", "test", "plot"}),
+    ],
+)
+def test_an_edit_to_the_code_changes_only_the_stages_that_run_it(tmp_path, monkeypatch, file, stale):
+    def hashes():
+        return {stage: code_hash._package_hash.__wrapped__(stage) for stage in STAGES[1:-1]}
+
+    before = hashes()
+    monkeypatch.setattr(code_hash, "PACKAGE", shutil.copytree(code_hash.PACKAGE, tmp_path / "package"))
+    with (code_hash.PACKAGE / file).open("a") as source:
+        source.write("\n")
+    assert {stage for stage, digest in hashes().items() if digest != before[stage]} == stale
+
+
+def test_an_edit_to_a_plug_in_retrains(tmp_path):
+    source = shutil.copy(TOY.rpartition(":")[0], tmp_path / "mine.py")
+    before = inputs_by_stage({"task.name": f"{source}:ToyTask"})
+    source.write_text(source.read_text() + "\n")
+    assert inputs_by_stage({"task.name": f"{source}:ToyTask"})["train"] != before["train"]
+
+
+def test_resolve_imports_nothing_heavy(tmp_path):
+    output = run(tmp_path, sys.executable, "-X", "importtime", "-m", "marl_pipeline", "stage", "resolve")
+    imported = {line.rpartition("|")[2].strip() for line in output.splitlines()}
+    assert "pydantic" in imported
+    assert not imported & {"torch", "numba", "pandas", "mlflow", "scipy"}
+
+
+def test_overrides_are_written_with_the_comments_kept_and_only_if_valid(tmp_path):
+    path = shutil.copy(REPOSITORY / "params.yaml", tmp_path / "params.yaml")
+    original = path.read_text()
+    with pytest.raises(PipelineError):
+        write_overrides(path, {"plot.dpi": 70, "plot.dip": 1})
+    assert path.read_text() == original
+    write_overrides(path, {"plot.dpi": 70})
+    assert path.read_text() == original.replace("dpi: 200", "dpi: 70")
+
+
+def keys_of(model, prefix=""):
+    for name, value in model:
+        yield from keys_of(value, f"{prefix}{name}.") if isinstance(value, BaseModel) else [f"{prefix}{name}"]
+
+
+def test_the_parameters_page_lists_every_key_and_no_other():
+    keys = {key for name in LEARNERS for key in keys_of(Params(learner={"name": name}))}
+    assert set(re.findall(r"^\| `([\w.]+)` \|", (REPOSITORY / "docs/parameters.md").read_text(), re.MULTILINE)) == keys
