@@ -1,6 +1,7 @@
 """A real MLflow store, server and UI."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -26,7 +27,12 @@ def open_store(folder):
 def runs_by_name(client):
     experiment = client.get_experiment_by_name("merge")
     return (
-        {found.info.run_name: found for found in client.search_runs([experiment.experiment_id])} if experiment else {}
+        {
+            found.info.run_name: found
+            for found in client.search_runs([experiment.experiment_id], "tags.role = 'training'")
+        }
+        if experiment
+        else {}
     )
 
 
@@ -44,6 +50,9 @@ def test_each_training_run_has_one_run_with_its_parameters_curves_and_commit(stu
     assert sorted(runs) == sorted(f"{name} seed {seed}" for name in ("007", AWKWARD_NAME) for seed in range(3))
     found = runs["007 seed 1"]
     assert found.info.status == "FINISHED"
+    parent = client.get_run(found.data.tags["mlflow.parentRunId"])
+    headline = json.loads((study / "results/metrics.json").read_text())["007"]
+    assert (parent.info.run_name, parent.data.metrics["test/return_mean"]) == ("007", headline["return_mean"])
     assert (found.data.params["task.density"], found.data.params["train.episodes"]) == ("easy", "120")
     assert found.data.tags["mlflow.source.git.commit"] == run(study, "git", "rev-parse", "HEAD").strip()
 
@@ -125,9 +134,15 @@ def test_picking_a_champion_in_the_ui_and_pinning_it(study_copy, browser):
     champion = "models:/merge-007@champion"
 
     with server(study_copy, "ui", port):
-        pick_in_the_ui(
-            browser.new_page(), f"http://127.0.0.1:{port}", f"007-seed{seed}-{wanted['checkpoint']}", "merge-007"
-        )
+        names = f"007 seed {seed} at {wanted['checkpoint']}", f"007-seed{seed}-{wanted['checkpoint']}"
+        order = pick_in_the_ui(browser.new_page(), port, *names)
+        returns = {
+            f"{name} seed {chosen['run_seed']} at {candidate['checkpoint']}": candidate["validation"]["return_mean"]
+            for name, of_variant in selection(study_copy).items()
+            for chosen in of_variant["runs"]
+            for candidate in chosen["candidates"]
+        }
+        assert [returns[name] for name in order] == sorted(returns.values(), reverse=True)
         through_server = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}"}
         assert f"(seed {seed}, checkpoint {wanted['checkpoint']})" in cli(
             study_copy, "evaluate", champion, **through_server
@@ -152,5 +167,33 @@ def test_picking_a_champion_in_the_ui_and_pinning_it(study_copy, browser):
     assert "Pick again" in cli(rebuilt, "stage", "select", succeeds=False)
 
 
-def pick_in_the_ui(page, address, model, registered_name):
-    raise NotImplementedError
+def pick_in_the_ui(page, port, candidate, model):
+    """The steps of docs/mlflow.md. Returns the candidates' names as sorted by validation return."""
+    page.set_default_timeout(90_000)
+    page.set_viewport_size({"width": 2400, "height": 1400})
+    page.goto(f"http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning")
+    page.get_by_role("link", name="merge candidates").click()
+    page.get_by_role("button", name="Sort: Created").click()
+    page.get_by_role("menuitemcheckbox", name="validation/return_mean").click()
+    page.keyboard.press("Escape")
+    page.get_by_role("columnheader", name="validation/return_mean").wait_for()
+    page.wait_for_load_state("networkidle")
+    names = page.get_by_role("link", name=re.compile(r" seed \d+ at "))
+    page.get_by_role("link", name=candidate, exact=True).wait_for()
+    order = [link.inner_text() for link in sorted(names.all(), key=lambda link: link.bounding_box()["y"])]
+
+    page.get_by_role("link", name=model, exact=True).click()
+    page.get_by_role("button", name="Register model").click()
+    page.get_by_role("dialog").get_by_role("combobox").click()
+    page.get_by_title("merge-007").last.click()
+    with page.expect_response("**/model-versions/create"):
+        page.get_by_role("dialog").get_by_role("button", name="Register").click()
+
+    page.goto(f"http://127.0.0.1:{port}/#/models/merge-007")
+    page.get_by_role("row", name="Version 2").get_by_role("button", name="Add").last.click()
+    page.get_by_role("dialog").get_by_role("combobox").fill("champion")
+    page.keyboard.press("Enter")
+    page.get_by_role("heading", name="Add/Edit alias").click()
+    page.get_by_role("button", name="Save aliases").click()
+    page.get_by_role("row", name="Version 2").get_by_text("champion").wait_for()
+    return order

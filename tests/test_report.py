@@ -103,7 +103,8 @@ def test_tensorboard_events_hold_the_curve(study):
     while records:  # a length and its checksum, then the event and its checksum
         length = int.from_bytes(records[:8], "little")
         event, records = Event.FromString(records[12 : 12 + length]), records[16 + length :]
-        points |= {event.step: v.simple_value for v in event.summary.value if v.tag == "interval_eval/return_mean"}
+        if event.summary.value and event.summary.value[0].tag == "interval_eval/return_mean":
+            points[event.step] = event.summary.value[0].simple_value
     curve = read_table(study / "results/interval_eval/curves.csv").query("variant == '007' and run_seed == 0")
     assert points == pytest.approx(curve.set_index("checkpoint")["return_mean"].to_dict())
 

@@ -38,7 +38,7 @@ def _mirror(study: Study, store: Store) -> None:
 
     runs, described = TrainInput.read(study).runs, PlotInput.read(study)
     say(f"track: {plural(len(runs), 'run')} to MLflow's experiment {described.experiment}", style="bold")
-    mirror = Mirror(study, described.experiment)
+    mirror = Mirror(study, store, described.experiment)
     for run in runs:
         recipe = described.recipes[run.variant]
         settings = {

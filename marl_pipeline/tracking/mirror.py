@@ -10,14 +10,15 @@ from marl_pipeline.study import Study
 from marl_pipeline.tables import read_table
 from marl_pipeline.tracking import models
 from marl_pipeline.tracking.runs import TrackedRun
+from marl_pipeline.tracking.store import Store
 
 _TEST_FIGURES = (*models.MODEL_FIGURES, "return_std", "length_mean", "override_rate")
 
 
 class Mirror:
-    def __init__(self, study: Study, experiment: str) -> None:
-        self._study, self._experiment = study, experiment
-        self._selection = read_json(study.selection)
+    def __init__(self, study: Study, store: Store, experiment: str) -> None:
+        self._study, self._store, self._experiment = study, store, experiment
+        self._selection, self._metrics = read_json(study.selection), read_json(study.metrics)
         self._curves = read_table(study.output("interval-eval") / "curves.csv").groupby(["variant", "run_seed"])
         self._tests = read_table(study.output("test") / "policies.csv").groupby(["variant", "run_seed"])
 
@@ -35,7 +36,14 @@ class Mirror:
         chosen = next(chosen for chosen in record["runs"] if chosen["run_seed"] == run.plan.seed)
         candidates = {folder.policy(candidate["checkpoint"]): candidate for candidate in chosen["candidates"]}
         model_ids = models.log_candidates(run, candidates, chosen["checkpoint"])
+        for candidate in chosen["candidates"]:
+            model_id, selected = model_ids[candidate["checkpoint"]], candidate["checkpoint"] == chosen["checkpoint"]
+            models.list_candidate(self._store, self._experiment, run, candidate, model_id, selected)
         if record["best"]["run_seed"] == run.plan.seed:
+            headline = self._metrics[run.variant]
+            run.parent.log_figures(
+                {f"test/{key}": headline[key] for key in (*_TEST_FIGURES, "seeds") if key in headline}
+            )
             name = models.registered_name(self._experiment, run.variant)
             models.register(run, name, model_ids[chosen["checkpoint"]], record["best"]["pinned"])
 

@@ -11,6 +11,7 @@ from typing import Any
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import slug
 from marl_pipeline.policies.card import CARD, read_card
+from marl_pipeline.tracking.keyed_run import KeyedRun
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import Store
 
@@ -21,7 +22,7 @@ def log_candidates(run: TrackedRun, candidates: Mapping[Path, dict[str, Any]], s
     """Log each rescored checkpoint as a model with its validation figures. Returns their ids by checkpoint."""
     from mlflow.entities import Metric
 
-    of_run = run.client.search_logged_models([run.experiment_id], f"tags.run_key = '{run.tags['run_key']}'")
+    of_run = run.client.search_logged_models([run.experiment_id], f"tags.run_key = '{run.key}'")
     known = {model.tags["pin"]: model for model in of_run if model.status == "READY"}
     ids = {}
     for folder, candidate in candidates.items():
@@ -30,10 +31,7 @@ def log_candidates(run: TrackedRun, candidates: Mapping[Path, dict[str, Any]], s
         run.client.set_logged_model_tags(model_id, {"selected": str(checkpoint == selected).lower()})
         history = sorted(model.metrics or [], key=lambda metric: metric.timestamp) if model else []
         logged, now = {metric.key: metric.value for metric in history}, int(time.time() * 1000)
-        figures = {
-            f"validation/{name}": value for name, value in candidate["validation"].items() if name in MODEL_FIGURES
-        }
-        changed = {name: value for name, value in figures.items() if logged.get(name) != value}
+        changed = {name: value for name, value in _figures(candidate).items() if logged.get(name) != value}
         run.client.log_batch(
             run.id, [Metric(*figure, now, checkpoint, model_id=model_id) for figure in changed.items()]
         )
@@ -56,7 +54,7 @@ def _log_model(run: TrackedRun, folder: Path, candidate: dict[str, Any]) -> str:
         run.experiment_id,
         name=f"{slug(run.variant)}-seed{seed}-{checkpoint}",
         source_run_id=run.id,
-        tags={"run_key": run.tags["run_key"], "variant": run.variant, "pin": candidate["pin"]},
+        tags={"run_key": run.key, "variant": run.variant, "pin": candidate["pin"]},
         params={"variant": run.variant, "seed": str(seed), "checkpoint": str(checkpoint)},
     )
     # `log_model` would need an active run, and would copy that run's other metrics onto the model.
@@ -76,6 +74,33 @@ def _log_model(run: TrackedRun, folder: Path, candidate: dict[str, Any]) -> str:
     run.client.log_outputs(run.id, [mlflow.entities.LoggedModelOutput(model.model_id, checkpoint)])
     run.client.finalize_logged_model(model.model_id, "READY")
     return str(model.model_id)
+
+
+def list_candidate(
+    store: Store, experiment: str, run: TrackedRun, candidate: dict[str, Any], model_id: str, selected: bool
+) -> None:
+    """Give the model a row in a table of runs, since the UI's table of models cannot be sorted by a metric."""
+    from mlflow.entities import LoggedModelOutput
+
+    seed, checkpoint = run.plan.seed, candidate["checkpoint"]
+    params = {"variant": run.variant, "seed": seed, "checkpoint": checkpoint}
+    name = f"{run.variant} seed {seed} at {checkpoint}"
+    row = KeyedRun(store, candidates_experiment(experiment), model_id, name, params, {"pin": candidate["pin"]})
+    if row.status != "FINISHED":
+        row.client.log_outputs(row.id, [LoggedModelOutput(model_id, checkpoint)])
+    row.log_figures(_figures(candidate))
+    row.set_tags({"selected": str(selected).lower()})
+    row.set_status("FINISHED")
+
+
+def _figures(candidate: dict[str, Any]) -> dict[str, float]:
+    return {
+        f"validation/{name}": candidate["validation"][name] for name in MODEL_FIGURES if name in candidate["validation"]
+    }
+
+
+def candidates_experiment(experiment: str) -> str:
+    return f"{experiment} candidates"
 
 
 def registered_name(experiment: str, variant: str) -> str:

@@ -47,7 +47,7 @@ class Store:
         found = self.client.get_experiment_by_name(name)
         if found is None:
             location = (self.artifacts / slug(name)).as_uri() if self.is_local else None
-            # Without this tag the UI opens a new experiment on its pages for language models.
+            # The UI would otherwise guess the kind of experiment, and ask.
             return self.client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)

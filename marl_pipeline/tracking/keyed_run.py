@@ -1,0 +1,67 @@
+"""An MLflow run that is found again by a key. Logging the same things to it again adds nothing."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from marl_pipeline.files import digest_of
+from marl_pipeline.settings import flattened
+from marl_pipeline.tracking.store import Store
+
+
+class KeyedRun:
+    def __init__(
+        self, store: Store, experiment: str, identity: Any, name: str, params: dict[str, Any], tags: dict[str, str]
+    ) -> None:
+        """`params` and `tags` are those of a new run."""
+        from mlflow.entities import Param
+
+        self.client, self.experiment_id, self.key = store.client, store.experiment_id(experiment), digest_of(identity)
+        found = self.client.search_runs([self.experiment_id], f"tags.run_key = '{self.key}'", max_results=1)
+        run = (
+            found[0] if found else self.client.create_run(self.experiment_id, None, {"run_key": self.key, **tags}, name)
+        )
+        self.id, self.tags, self.status = run.info.run_id, dict(run.data.tags), run.info.status
+        self._metrics, self._last_steps = dict(run.data.metrics), dict[str, int]()
+        if not run.data.params:
+            self.client.log_batch(self.id, params=[Param(key, str(value)) for key, value in flattened(params).items()])
+
+    def set_status(self, status: str) -> None:
+        if status != self.status:
+            (self.client.update_run if status == "RUNNING" else self.client.set_terminated)(self.id, status)
+            self.status = status
+
+    def set_tags(self, tags: Mapping[str, Any]) -> None:
+        from mlflow.entities import RunTag
+
+        changed = {name: str(value) for name, value in tags.items() if self.tags.get(name) != str(value)}
+        self.client.log_batch(self.id, tags=[RunTag(*tag) for tag in changed.items()])
+        self.tags |= changed
+
+    def log_curves(self, prefix: str, curves: pd.DataFrame) -> None:
+        """Log the points, indexed by step, that lie past those which the run already has."""
+        points = []
+        for column, values in curves.items():
+            name = f"{prefix}/{column}"
+            new = values[values.index > self._last_step(name)]
+            points += [(name, value, step) for step, value in new.items()]
+            self._last_steps[name] = max(self._last_steps[name], *new.index, -1)
+        self._log(points)
+
+    def log_figures(self, figures: Mapping[str, float]) -> None:
+        """Single values. MLflow shows the latest, so a figure that has changed is simply logged again."""
+        self._log([(name, value, 0) for name, value in figures.items() if self._metrics.get(name) != value])
+
+    def _last_step(self, name: str) -> int:
+        if name not in self._last_steps:
+            history = self.client.get_metric_history(self.id, name) if name in self._metrics else []
+            self._last_steps[name] = max((point.step for point in history), default=-1)
+        return self._last_steps[name]
+
+    def _log(self, points: list[tuple[str, float, int]]) -> None:
+        from mlflow.entities import Metric
+
+        now = int(time.time() * 1000)
+        self.client.log_batch(self.id, [Metric(name, float(value), now, int(step)) for name, value, step in points])
