@@ -34,9 +34,15 @@ def choose(values: Any, base: type[S], built_in: Mapping[str, str]) -> S:
     return found.model_validate({**values, "name": name})
 
 
-def source_file(settings: Settings) -> Path:
-    """The file that defines this plug-in."""
-    return Path(str(sys.modules[type(settings).__module__].__file__))
+def source_files(settings: Settings) -> list[Path]:
+    """The files that define a plug-in and its base classes, with the whole package of any that lies in one."""
+    files: set[Path] = set()
+    for kind in type(settings).__mro__:
+        top = kind.__module__.partition(".")[0]
+        if issubclass(kind, Settings) and top != __package__:
+            source = Path(str(sys.modules[top].__file__ or sys.modules[kind.__module__].__file__))
+            files |= set(source.parent.rglob("*.py")) if source.name == "__init__.py" else {source}
+    return sorted(files)
 
 
 def _load(reference: str) -> Any:

@@ -14,8 +14,10 @@ class Study:
 
     @classmethod
     def here(cls) -> "Study":
-        """DVC names the real checkout in DVC_ROOT, also while it runs an experiment in a subfolder or a copy."""
-        return cls(Path.cwd(), Path(os.environ.get("DVC_ROOT") or Path.cwd()))
+        """DVC names the real checkout in DVC_ROOT, also while it runs an experiment in a temporary copy."""
+        folder = Path.cwd()
+        repository = next((above for above in (folder, *folder.parents) if (above / ".dvc").is_dir()), folder)
+        return cls(folder, Path(os.environ.get("DVC_ROOT") or repository))
 
     @property
     def results(self) -> Path:

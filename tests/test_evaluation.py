@@ -66,6 +66,7 @@ def test_safety_comes_first_then_return():
     checkpoint, reason = pick(curve, rule, "candidate")
     assert checkpoint == 100
     assert "among the 3 of 4 candidates with a collision rate of at most 1%" in reason
+    assert "2.00% returns 10.0 more" in reason
     assert pick(curve, SelectSettings(rule="return"), "candidate")[0] == 200
 
 
@@ -75,9 +76,10 @@ def test_with_none_safe_enough_the_fewest_crashes_win():
     assert "none was within the limit" in reason
 
 
-def test_the_shortlist_always_has_the_last_checkpoint():
+def test_the_shortlist_always_has_the_last_checkpoint_and_the_highest_return():
     curve = scores((50, 0.0), (90, 0.3), (70, 0.0), (10, 0.9))
-    assert shortlist(curve, SelectSettings(candidates=2)) == [0, 200, 300]
+    assert shortlist(curve, SelectSettings(candidates=2)) == [0, 100, 200, 300]
+    assert shortlist(curve, SelectSettings(candidates=1)) == [100, 200, 300]
     assert shortlist(curve, SelectSettings(rule="last")) == [300]
 
 

@@ -7,7 +7,7 @@ from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.study import PARAMS_FILE, Study
-from marl_pipeline.tracking.models import fetch_policy
+from marl_pipeline.tracking.registry import fetch_policy
 from marl_pipeline.tracking.store import Store
 
 

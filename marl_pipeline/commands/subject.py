@@ -20,7 +20,7 @@ from marl_pipeline.policies.saved import load_policy
 from marl_pipeline.settings import Overrides, merged
 from marl_pipeline.study import Study
 from marl_pipeline.tasks.settings import TASKS
-from marl_pipeline.tracking.models import fetch_policy
+from marl_pipeline.tracking.registry import fetch_policy
 from marl_pipeline.tracking.store import Store
 
 
@@ -35,12 +35,15 @@ class Subject:
 def find_subject(study: Study, name: str, params: Path | None, overrides: Overrides) -> Subject:
     """A driver runs the task of params.yaml, and a saved policy its own. `evaluation` and `--set` apply to both."""
     torch.set_num_threads(1)  # as in the pipeline, so that the scores are the same
-    condition = _condition(params, overrides, None)
+    condition = _condition(params, overrides)
     if name in condition.task.driver_names():
         labels = {"variant": name, "run_seed": None, "checkpoint": None}
         return Subject(condition.task.driver(name), f"The {name} driver", labels, condition)
     with TemporaryDirectory() as scratch:
-        folder = fetch_policy(Store(study), name, Path(scratch))[0] if name.startswith("models:/") else Path(name)
+        if name.startswith("models:/"):
+            folder, tags = fetch_policy(Store(study), name, Path(scratch))
+        else:
+            folder, tags = Path(name), {}
         if not folder.exists():
             drivers = condition.task.driver_names()
             hint = f" Did you mean {close}?" if (close := nearest(name, drivers, cutoff=0.6)) else ""
@@ -51,7 +54,7 @@ def find_subject(study: Study, name: str, params: Path | None, overrides: Overri
         raise PipelineError(
             f"{name} was trained on a plug-in task. To allow it, add --set task.name={own_task.get('name')}"
         )
-    condition = _condition(params, overrides, own_task)
+    condition = _condition(params, overrides, own_task, tags.get("variant") or _variant_of(study, folder))
     if condition.task.spaces() != card.policy.spaces:
         raise PipelineError(f"{name} needs {card.policy.spaces}, but the task has {condition.task.spaces()}.")
     seed, checkpoint = card.origin.get("run_seed"), card.origin.get("checkpoint")
@@ -59,14 +62,25 @@ def find_subject(study: Study, name: str, params: Path | None, overrides: Overri
     return Subject(policy, f"{name} (seed {seed}, checkpoint {checkpoint})", labels, condition)
 
 
-def _condition(params: Path | None, overrides: Overrides, own_task: Overrides | None) -> Condition:
-    """The headline test condition, from the sections that bear on it."""
-    given = merged({}, overrides, clear=True)
-    values = merged(yaml_file.read_values(params) if params else {}, overrides, clear=True)
+def _variant_of(study: Study, folder: Path) -> str | None:
+    for parent in (study.output("train").resolve(), (study.output("select") / "best").resolve()):
+        if parent in folder.resolve().parents:
+            return folder.resolve().relative_to(parent).parts[0]
+    return None
+
+
+def _condition(
+    params: Path | None, overrides: Overrides, own_task: Overrides | None = None, variant: str | None = None
+) -> Condition:
+    """The headline test condition: from the file, then the policy's variant in it, then the command line."""
+    given, in_file = merged({}, overrides, clear=True), yaml_file.read_values(params) if params else {}
     with explained(params, overrides):
-        recipe = Params.model_validate(values)
-        if own_task:
-            recipe = Params.model_validate({**values, "task": merged(own_task, given.get("task") or {})})
+        variants = Params.model_validate(merged(in_file, overrides, clear=True)).variants
+    values = merged(merged(in_file, variants.get(variant or "", {})), overrides, clear=True)
+    with explained(params, overrides):
+        recipe = Params.model_validate(
+            values | ({"task": merged(own_task, given.get("task") or {})} if own_task else {})
+        )
         with under("evaluation", "task"):
             task = recipe.task.changed(recipe.evaluation.task)
         with under("task"):

@@ -60,6 +60,8 @@ def _plan(values: dict[str, Any]) -> Experiment:
     for name, overrides in (params.variants or {"default": {}}).items():
         with under(*(("variants", name) if overrides else ())):
             variants[name] = plan_variant(Recipe.model_validate(merged(shared, overrides)), params.compute.device)
+    if len({variant.recipe.task.name for variant in variants.values()}) > 1:
+        raise BadSettings(Problem(("variants",), "all must have the same task.name, so that they share one report."))
     if params.plot.baseline and params.plot.baseline not in variants:
         raise BadSettings(Problem(("plot", "baseline"), one_of(params.plot.baseline, variants)))
     for variant in variants.values():

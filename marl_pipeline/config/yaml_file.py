@@ -7,6 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.representer import RoundTripRepresenter
 
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import replacing
@@ -61,9 +62,17 @@ def line_of(path: Path, key: tuple[str | int, ...]) -> int | None:
     return line
 
 
+class _SpellsOutNull(RoundTripRepresenter):
+    """ruamel would otherwise rewrite each `null` in the file as a blank."""
+
+
+_SpellsOutNull.add_representer(type(None), lambda self, _: self.represent_scalar("tag:yaml.org,2002:null", "null"))
+
+
 def write_values(path: Path, values: dict[str, Any]) -> None:
     """Make the file hold these values, keeping its comments and whatever has not changed."""
     editor = YAML()
+    editor.Representer = _SpellsOutNull
     editor.preserve_quotes, editor.width = True, 4096
     document = editor.load(_text(path)) or CommentedMap()
     _update(document, values)

@@ -7,7 +7,17 @@ import pandas as pd
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.evaluation.summary import over_seeds, summarize_by
 
-POLICY_KEYS = ["variant", "run_seed", "checkpoint", "split", "condition", "density", "backend", "supervisor_horizon"]
+POLICY_KEYS = [
+    "variant",
+    "run_seed",
+    "checkpoint",
+    "split",
+    "condition",
+    "density",
+    "backend",
+    "supervisor_horizon",
+    "supervisor",
+]
 
 
 def by_condition(episodes: pd.DataFrame) -> pd.DataFrame:

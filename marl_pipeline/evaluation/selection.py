@@ -20,19 +20,31 @@ def ranked(scores: Mapping[K, Summary], settings: SelectSettings) -> list[K]:
     return sorted(scores, key=lambda key: (-_excess_risk(scores[key], settings), scores[key]["return_mean"]))[::-1]
 
 
+def _highest_return(scores: Mapping[K, Summary]) -> K:
+    return ranked(scores, SelectSettings(rule="return"))[0]
+
+
 def shortlist(curve: Mapping[int, Summary], settings: SelectSettings) -> list[int]:
-    """The checkpoints of a run that are worth rescoring."""
-    best = [] if settings.rule == "last" else ranked(curve, settings)[: settings.candidates]
+    """The checkpoints of a run that are worth rescoring.
+
+    The highest return is always among them, since one crash more on the curve's few scenes may be bad luck.
+    """
+    best = [] if settings.rule == "last" else [*ranked(curve, settings)[: settings.candidates], _highest_return(curve)]
     return sorted({*best, max(curve)})
 
 
 def pick(scores: Mapping[K, Summary], settings: SelectSettings, noun: str) -> tuple[K, str]:
-    """The best of the rescored candidates, and the reason in a sentence."""
+    """The best of the rescored candidates, and the reason in words."""
     best = ranked(scores, settings)[0]
     field = f"{len(scores)} {noun}{'s' if len(scores) > 1 else ''}"
     if settings.rule != "safety_first" or "collision_rate" not in scores[best]:
         return best, f"Highest validation return of {field}."
     limit = f"{100 * settings.max_collision_rate:g}%"
     if safe := sum(not _excess_risk(summary, settings) for summary in scores.values()):
-        return best, f"Highest validation return among the {safe} of {field} with a collision rate of at most {limit}."
-    return best, f"Lowest validation collision rate of {field}; none was within the limit of {limit}."
+        reason = f"Highest validation return among the {safe} of {field} with a collision rate of at most {limit}."
+    else:
+        reason = f"Lowest validation collision rate of {field}; none was within the limit of {limit}."
+    boldest = scores[_highest_return(scores)]
+    if (price := boldest["return_mean"] - scores[best]["return_mean"]) >= 0.05:
+        reason += f" One with a collision rate of {boldest['collision_rate']:.2%} returns {price:.1f} more."
+    return best, reason

@@ -55,7 +55,7 @@ class SelectSettings(Settings):
     max_collision_rate: Share = 0.01
     """`safety_first` takes the best return within this limit, or else the fewest crashes."""
     candidates: Annotated[Int, Field(ge=1, le=1000)] = 5
-    """The best checkpoints of each run that are rescored. The last one always is."""
+    """The best checkpoints of each run that are rescored. So are its last one and its highest return."""
     episodes: SceneCount = 2000
     """Fresh validation scenes for rescoring."""
     pin: dict[Name, str] = Field(default_factory=dict)

@@ -27,7 +27,8 @@ _STYLE = {
         "tickCount": 6,
     },
     "legend": {"labelFontSize": 12, "title": None, "orient": "bottom", "symbolOpacity": 1, "labelLimit": 280},
-    "title": {"fontSize": 14, "anchor": "start", "frame": "group"},
+    # No bold: with two font faces, the PDF writer orders them differently from run to run.
+    "title": {"fontSize": 16, "fontWeight": "normal", "anchor": "start", "frame": "group"},
     "concat": {"spacing": 28},
 }
 

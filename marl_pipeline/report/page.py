@@ -78,17 +78,15 @@ def _tables(results: Results, settings: PlotSettings) -> dict[str, TextTable]:
 def _sentences(results: Results, headline: pd.DataFrame) -> list[str]:
     """The result on each scenario."""
     sentences = []
-    for _, rows in headline[~headline["scripted"]].groupby("scenario", sort=False):
+    for scenario, rows in headline[~headline["scripted"]].groupby("scenario", sort=False):
         best: dict[str, Any] = rows.loc[rows["return_mean"].idxmax()].to_dict()
+        how = results.headline_conditions[best["variant"]].task.describe().removeprefix(scenario).strip(", ")
         verb = f"had the highest test return of {len(rows)} variants:" if len(rows) > 1 else "reached a test return of"
-        text = f"On {results.headline_conditions[best['variant']].task.describe()}, “{best['variant']}” {verb} "
-        text += f"{best['return_mean']:.1f}"
+        text = f"On {scenario}, “{best['variant']}”{f' ({how})' if how else ''} {verb} {best['return_mean']:.1f}"
         if pd.notna(best["return_mean_low"]):
             text += f" (95% interval {best['return_mean_low']:.1f} to {best['return_mean_high']:.1f})"
         if "collision_rate" in best:
-            text += (
-                f", with a collision rate of {best['collision_rate']:.2%} (at most {best['collision_rate_upper']:.2%})"
-            )
+            text += f", with a collision rate of {best['collision_rate']:.2%} (95% upper bound {best['collision_rate_upper']:.2%})"
         sentences.append(f"{text}.")
     return sentences
 

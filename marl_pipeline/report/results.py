@@ -89,16 +89,25 @@ class Results:
     def test_text(self) -> str:
         """How a caption of the headline condition starts."""
         scenes = span(self.headline_policies["episodes"])
-        return (
-            f"Test split, selected checkpoints, {self.actions_text} actions; n = {self.seeds_text} × {scenes} scenes."
-        )
+        return f"Test split, selected checkpoints, {self.actions_text} actions; n = {self.seeds_text} × {scenes} scenes. {self.supervisor_text}".strip()
 
     @property
     def curve_text(self) -> str:
         scenes = span(self.curves["episodes"])
-        return (
-            f"Validation split, every checkpoint, {self.actions_text} actions; n = {self.seeds_text} × {scenes} scenes."
-        )
+        return f"Validation split, every checkpoint, {self.actions_text} actions; n = {self.seeds_text} × {scenes} scenes. {self.supervisor_text}".strip()
+
+    @property
+    def supervisor_text(self) -> str:
+        """Under which supervisor each variant was scored."""
+        groups: dict[str, list[str]] = {}
+        for name in self.selection:
+            if label := self.headline_conditions[name].task.labels().get("supervisor"):
+                groups.setdefault(label, []).append(name)
+        if len(groups) < 2:
+            return "".join(f"Supervisor {label}." for label in groups)
+        *fewer, (usual, _) = sorted(groups.items(), key=lambda group: len(group[1]))
+        exceptions = "; ".join(f"{label} for {', '.join(names)}" for label, names in fewer)
+        return f"Supervisor {exceptions}; otherwise {usual}."
 
     @property
     def actions_text(self) -> str:

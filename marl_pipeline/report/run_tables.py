@@ -42,6 +42,7 @@ def selection_table(results: Results) -> TextTable:
     data = pd.DataFrame(rows)
     columns = [*_RUN, count("Checkpoint", "checkpoint"), Column("Return", "return_mean", "{:.1f}"), collisions()]
     caption = f"Validation split, selected checkpoints; n = {span(data['episodes'])} fresh scenes. {BOUND}."
+    caption += f" {results.supervisor_text}"
     return tabulate(data, [*columns, text("Reason", "reason")], caption)
 
 
@@ -91,7 +92,7 @@ def bias_table(results: Results) -> TextTable:
         f"Mean return over {results.seeds_text}. The peak is each run's best checkpoint on {on_curve} validation "
         f"scenes. Validation ({scenes} other scenes) and test ({in_test} scenes) are of the selected checkpoints. "
         "The first two were used to choose, so they tend to be too high; each difference also holds the luck of "
-        "its scenes."
+        f"its scenes. {results.supervisor_text}"
     )
     return tabulate(data.groupby("variant", sort=False).mean().reset_index(), columns, caption)
 
@@ -133,11 +134,10 @@ def _episodes_table(results: Results, episodes: pd.DataFrame, caption: str) -> T
 
 
 def _replay_options(results: Results, variant: str) -> list[str]:
-    """Spell out each setting that any variant's evaluation changes, so that the command stands on its own."""
+    """Spell out how the variant was scored, so that the command does not depend on today's params.yaml."""
     condition, recipes = results.headline_conditions[variant], results.recipes.values()
     task = flattened(condition.task.plain())
-    keys = sorted({key for recipe in recipes for key in flattened(recipe["evaluation"]["task"])} & set(task))
-    values = {f"task.{key}": task[key] for key in keys}
-    if any(recipe["evaluation"]["actions"] != "greedy" for recipe in recipes):
-        values["evaluation.actions"] = condition.actions
+    changed = {key for recipe in recipes for key in flattened(recipe["evaluation"]["task"])}
+    values = {f"task.{key}": task[key] for key in sorted({"supervisor_horizon", *changed} & set(task))}
+    values["evaluation.actions"] = condition.actions
     return [word for key, value in values.items() for word in ("--set", f"{key}={json.dumps(value).strip(chr(34))}")]

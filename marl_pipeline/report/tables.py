@@ -10,11 +10,11 @@ MERGED = Column("Merged", "merged_share", "{:.1%}")
 
 
 def _supervisor(row: Row) -> str:
-    return f"{row['supervisor_horizon']:.0f} ({row['override_rate']:.2%})" if row["supervisor_horizon"] else "off"
+    return f"{row['supervisor']} ({row['override_rate']:.2%})" if row["supervisor_horizon"] else "off"
 
 
 SUPERVISOR = Column("Supervisor", "supervisor_horizon", _supervisor)
-SUPERVISOR_NOTE = "Supervisor: its horizon, and the share of actions that it overrode."
+SUPERVISOR_NOTE = "Supervisor: its design and horizon, and the share of actions that it overrode."
 
 
 def conditions_table(conditions: pd.DataFrame) -> TextTable:

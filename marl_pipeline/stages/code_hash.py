@@ -45,5 +45,5 @@ def _package_hash(stage: str) -> str:
 
 
 def code_hash(stage: str, plug_ins: Iterable[Path] = ()) -> str:
-    outside = sorted({digest_of_text_files([path]) for path in plug_ins if not path.is_relative_to(PACKAGE)})
+    outside = sorted({digest_of_text_files([path]) for path in plug_ins})
     return digest_of([_package_hash(stage), outside, versions()])

@@ -31,7 +31,7 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
             seeds=seeds, conditions=variant.test_conditions, baselines=recipe.test.baselines
         )
 
-    tasks = [plugins.source_file(variant.recipe.task) for variant in variants.values()]
+    tasks = {file for variant in variants.values() for file in plugins.source_files(variant.recipe.task)}
     return [
         inputs.Context(experiment=params.experiment, workers=params.compute.workers),
         inputs.TrainInput(code=code_hash("train"), runs=runs),
@@ -50,4 +50,5 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
 
 
 def _run_key(plan: TrainingPlan) -> str:
-    return digest_of([plan.plain(), code_hash("train", map(plugins.source_file, (plan.task, plan.learner)))])
+    plug_ins = [*plugins.source_files(plan.task), *plugins.source_files(plan.learner)]
+    return digest_of([plan.plain(), code_hash("train", plug_ins)])

@@ -11,7 +11,7 @@ from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import digest_of
 from marl_pipeline.settings import Overrides
-from marl_pipeline.stages import STAGES
+from marl_pipeline.stages import STAGES, freshness
 from marl_pipeline.study import Study
 
 
@@ -25,9 +25,11 @@ def run_stages(study: Study, stages: Iterable[str], params: Path | None, overrid
         for stage in stages:
             if stage not in STAGES:
                 raise PipelineError(f"The stage {one_of(stage, STAGES)}")
+            freshness.check_inputs(study, stage)
             # Imported only now: `resolve` must not wait for what the others need.
             module = importlib.import_module(f"marl_pipeline.stages.{stage.replace('-', '_')}")
             module.run(*((study, params, overrides) if stage == "resolve" else (study,)))
+            freshness.stamp_output(study, stage)
     except KeyboardInterrupt:
         say("Stopped. Run the same command again to go on from the last checkpoints.", style="yellow")
         raise

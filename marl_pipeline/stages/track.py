@@ -45,6 +45,7 @@ def _mirror(study: Study, store: Store) -> None:
             f"{section}.{key}": value for section in _EVALUATION_SECTIONS for key, value in recipe[section].items()
         }
         mirror.log(TrackedRun(store, described.experiment, run.variant, run.key, run.plan), settings)
+    mirror.finish()
 
 
 def _state(study: Study, store: Store) -> list[object]:

@@ -8,7 +8,7 @@ from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.files import digest_of, read_json, slug
 from marl_pipeline.study import Study
 from marl_pipeline.tables import read_table
-from marl_pipeline.tracking import models
+from marl_pipeline.tracking import candidates, models, registry
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import Store
 
@@ -19,6 +19,7 @@ class Mirror:
     def __init__(self, study: Study, store: Store, experiment: str) -> None:
         self._study, self._store, self._experiment = study, store, experiment
         self._selection, self._metrics = read_json(study.selection), read_json(study.metrics)
+        self._listed: set[str] = set()
         self._curves = read_table(study.output("interval-eval") / "curves.csv").groupby(["variant", "run_seed"])
         self._tests = read_table(study.output("test") / "policies.csv").groupby(["variant", "run_seed"])
 
@@ -29,23 +30,27 @@ class Mirror:
             run.set_tags({"failure": read_json(folder.failure)["reason"]})
             run.set_status("FAILED")
             return
+        if "failure" in run.tags:
+            run.client.delete_tag(run.id, "failure")
         run.log_training(folder, run.plan.episodes)
         self._log_interval_curves(run, self._curves.get_group(identity))
 
         record = self._selection[run.variant]
         chosen = next(chosen for chosen in record["runs"] if chosen["run_seed"] == run.plan.seed)
-        candidates = {folder.policy(candidate["checkpoint"]): candidate for candidate in chosen["candidates"]}
-        model_ids = models.log_candidates(run, candidates, chosen["checkpoint"])
+        rescored = {folder.policy(candidate["checkpoint"]): candidate for candidate in chosen["candidates"]}
+        model_ids = models.log_candidates(run, rescored, chosen["checkpoint"])
         for candidate in chosen["candidates"]:
             model_id, selected = model_ids[candidate["checkpoint"]], candidate["checkpoint"] == chosen["checkpoint"]
-            models.list_candidate(self._store, self._experiment, run, candidate, model_id, selected)
+            self._listed.add(
+                candidates.list_candidate(self._store, self._experiment, run, candidate, model_id, selected)
+            )
         if record["best"]["run_seed"] == run.plan.seed:
             headline = self._metrics[run.variant]
             run.parent.log_figures(
                 {f"test/{key}": headline[key] for key in (*_TEST_FIGURES, "seeds") if key in headline}
             )
-            name = models.registered_name(self._experiment, run.variant)
-            models.register(run, name, model_ids[chosen["checkpoint"]], record["best"]["pinned"])
+            name = registry.registered_name(self._experiment, run.variant)
+            registry.register(run, name, model_ids[chosen["checkpoint"]], record["best"]["pinned"])
 
         # A run's headline value in MLflow is its last, so the selected checkpoint's figures get names of their own.
         figures = {f"selected/validation_{name}": chosen["validation"].get(name) for name in models.MODEL_FIGURES}
@@ -55,8 +60,14 @@ class Mirror:
             figures |= {f"{prefix}/{name}": row.get(name) for name in _TEST_FIGURES}
         run.log_figures({name: value for name, value in figures.items() if pd.notna(value)})
         # Tags, since these settings can change without retraining and MLflow's parameters cannot change.
-        run.set_tags({"selection_reason": chosen["reason"], **evaluation_settings})
+        conditions = ", ".join(self._tests.get_group(identity)["condition"])
+        run.set_tags(
+            {"selection_reason": chosen["reason"], "current_test_conditions": conditions, **evaluation_settings}
+        )
         run.set_status("FINISHED")
+
+    def finish(self) -> None:
+        candidates.unlist_others(self._store, self._experiment, self._listed)
 
     @staticmethod
     def _log_interval_curves(run: TrackedRun, curves: pd.DataFrame) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
+from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import slug
 from marl_pipeline.study import Study
 from marl_pipeline.usage_reporting import SWITCHED_OFF
@@ -45,10 +46,15 @@ class Store:
     def experiment_id(self, name: str) -> str:
         """Find or create the experiment. One that was deleted in the UI is brought back, as its name stays taken."""
         found = self.client.get_experiment_by_name(name)
+        location = (self.artifacts / slug(name)).as_uri() if self.is_local else None
         if found is None:
-            location = (self.artifacts / slug(name)).as_uri() if self.is_local else None
             # The UI would otherwise guess the kind of experiment, and ask.
             return self.client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
+        if location and found.artifact_location != location:
+            raise PipelineError(
+                f"{self.database} keeps the models of {name} in {found.artifact_location}, outside this study, as it "
+                "does after a move. Rename that file and run again: a new store is built without retraining."
+            )
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
         return str(found.experiment_id)

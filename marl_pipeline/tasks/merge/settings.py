@@ -139,7 +139,12 @@ class MergeTask(TaskSettings):
         return DRIVERS[name]
 
     def labels(self) -> dict[str, Any]:
-        return {"density": self.density, "backend": self.backend, "supervisor_horizon": self.supervisor_horizon}
+        supervisor = {"supervisor_horizon": self.supervisor_horizon, "supervisor": self._supervisor_text()}
+        return {"density": self.density, "backend": self.backend, **supervisor}
+
+    def _supervisor_text(self) -> str:
+        extension = f"+{self.supervisor_extension}" if self.supervisor == "joint" and self.supervisor_extension else ""
+        return f"{self.supervisor} {self.supervisor_horizon}{extension}" if self.supervisor_horizon else "off"
 
     def scenario(self) -> str:
         timing = self.duration, self.simulation_frequency, self.policy_frequency
@@ -155,12 +160,9 @@ class MergeTask(TaskSettings):
         return ", ".join(filter(None, parts))
 
     def describe(self) -> str:
-        supervisor = f"{self.supervisor} supervisor at horizon {self.supervisor_horizon}"
-        if self.supervisor == "joint" and self.supervisor_extension:
-            supervisor += f" (+{self.supervisor_extension} behind a stall)"
         parts = [
             self.scenario(),
-            supervisor if self.supervisor_horizon else "no supervisor",
+            f"supervisor {self._supervisor_text()}" if self.supervisor_horizon else "no supervisor",
             f"{self.observed_vehicles} vehicles observed" if self.observed_vehicles != 5 else "",
             "on highway-env" if self.backend == "highway_env" else "",
         ]
