@@ -55,7 +55,7 @@ test:                        # the headline figures
   seeds: null                # or a list of test scenes, such as the published [0, 20, 40]
   conditions:                # also ready: easy, medium, hard, two_lanes, varied_hdvs, published_curve
     highway_env:
-      episodes: 30           # the first of the test scenes, on highway-env itself
+      episodes: null         # test scenes on highway-env itself; null is the first 30
     supervisor_switched: {}
 
 plot:

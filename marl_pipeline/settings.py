@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import PydanticCustomError
 
 MAX_EVALUATION_EPISODES = 1_000_000
+_NAMED_ENTRIES = ("variants", "conditions", "pin")  # their keys are names, such as lr0.001, not dotted paths
 
 
 class Settings(BaseModel):
@@ -34,18 +35,19 @@ class Settings(BaseModel):
         return self.model_dump(mode="json", serialize_as_any=True)
 
 
-def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False) -> dict[str, Any]:
+def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False, split: bool = True) -> dict[str, Any]:
     """`base` with `overrides` laid over it, section by section. Keys of `overrides` may be dotted.
 
     An empty section in `overrides` leaves the base's as it is, unless `clear` is set.
     """
     result = dict(base)
     for key, value in overrides.items():
-        head, dot, rest = str(key).partition(".")
+        head, dot, rest = str(key).partition(".") if split else (str(key), "", "")
         nested = {rest: value} if dot else value
         below = result.get(head)
         if isinstance(nested, dict) and nested:
-            result[head] = merged(below if isinstance(below, dict) else {}, nested, clear)
+            has_names = not dot and head in _NAMED_ENTRIES
+            result[head] = merged(below if isinstance(below, dict) else {}, nested, clear, split=not has_names)
         elif clear or nested not in (None, {}) or not isinstance(below, dict):
             result[head] = nested
     return result

@@ -104,7 +104,9 @@ def test_the_store_is_rebuilt_from_the_files_and_repeating_adds_nothing(study, s
 
     for _ in range(2):
         assert "6 runs to MLflow" in cli(study_copy, "stage", "track")
-        shutil.rmtree(study_copy / "mlruns/.receipts")
+        open_store(study_copy)
+        assert_same_policy("models:/merge-007@candidate", study_copy / "results/select/best/007")
+        shutil.rmtree(study_copy / "mlruns")
     assert summary(study_copy) == summary(study)
 
 

@@ -14,6 +14,7 @@ import pytest
 from PIL import Image, ImageSequence
 from support import AWKWARD_NAME, SMALL, TOY, cli, contents, environment, new_study, still_running, wait_until
 
+from marl_pipeline.config.experiment import write_overrides
 from marl_pipeline.tables import read_table
 from marl_pipeline.tasks.merge.render import ORANGE
 
@@ -99,12 +100,23 @@ def test_a_gif_marks_the_supervisors_overrides(tmp_path):
 
 
 def test_verify_confirms_true_scores_and_catches_an_edited_one(study_copy):
-    assert "Every logged test score is confirmed" in cli(study_copy, "verify")
+    assert "of the selected policies is confirmed" in cli(study_copy, "verify")
     log = study_copy / "results/test/episodes.csv"
     rows = pd.read_csv(log, dtype={"variant": str})
     rows.loc[5, "return"] += 0.01
     rows.to_csv(log, index=False)
     assert "1 of 20 episodes differ, from scene 5" in cli(study_copy, "verify", succeeds=False)
+
+
+def test_old_results_are_never_reported_under_new_settings(study_copy):
+    write_overrides(study_copy / "params.yaml", {"task.density": "hard"})
+    cli(study_copy, "stage", "resolve")
+    for stage in ("plot", "track"):
+        assert "was made with other settings" in cli(study_copy, "stage", stage, succeeds=False)
+
+
+def test_evaluate_scores_a_policy_as_its_variant_was_scored(study):
+    assert "supervisor joint 4" in cli(study, "evaluate", f"results/select/best/{AWKWARD_NAME}", "--seeds", "0")
 
 
 def test_a_missing_checkpoint_is_never_scored(study_copy):

@@ -63,6 +63,8 @@ def load(tmp_path, monkeypatch):
         ("task: {name: nowhere.py:Task}", "cannot load nowhere.py:Task"),
         ("task: {}\ntask: {}", 'params.yaml:2: not valid YAML: found duplicate key "task"'),
         ("task:\n\tdensity: easy", "params.yaml:2: not valid YAML: a tab"),
+        ("learner: {warmup_episodes: 20000}", "must be below train.episodes"),
+        (f"variants: {{a: , b: {{task.name: '{TOY}'}}}}", "the same task.name"),
         ("- a list", "should hold sections of keys"),
     ],
 )
@@ -203,3 +205,25 @@ def keys_of(model, prefix=""):
 def test_the_parameters_page_lists_every_key_and_no_other():
     keys = {key for name in LEARNERS for key in keys_of(Params(learner={"name": name}))}
     assert set(re.findall(r"^\| `([\w.]+)` \|", (REPOSITORY / "docs/parameters.md").read_text(), re.MULTILINE)) == keys
+
+
+def test_a_condition_may_be_larger_than_the_headline_but_never_the_same():
+    overrides = {
+        "task.backend": "highway_env",
+        "test.conditions": {"highway_env": {}, "varied_hdvs": {"episodes": 9000}},
+    }
+    conditions = load_experiment(None, overrides).variants["default"].test_conditions
+    assert [(c.name, len(c.scenes)) for c in conditions] == [("main", 3000), ("varied_hdvs", 9000)]
+
+
+def test_an_override_never_reaches_another_variant_through_an_anchor(tmp_path):
+    path = shutil.copy(REPOSITORY / "experiments/paper/params.yaml", tmp_path / "params.yaml")
+    with pytest.raises(PipelineError, match="anchor"):
+        write_overrides(path, {"variants.method-hard.learner.width": 32})
+    assert path.read_bytes() == (REPOSITORY / "experiments/paper/params.yaml").read_bytes()
+
+
+def test_a_name_with_a_dot_can_be_pinned(tmp_path):
+    (path := tmp_path / "params.yaml").write_text("variants: {lr0.001: {learner.learning_rate: 0.001}}")
+    write_overrides(path, {"select.pin": {"lr0.001": "seed-0/500@0123456789ab"}})
+    assert list(load_experiment(path).params.select.pin) == ["lr0.001"]

@@ -1,4 +1,6 @@
-"""`verify`: scores the selected policies again in new processes, and compares every logged test figure."""
+"""`verify`: scores the selected policies again in new processes, and compares their logged test figures."""
+
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from marl_pipeline.files import read_json
 from marl_pipeline.stages.inputs import TestInput
 from marl_pipeline.stages.scoring import policy_entry, score
 from marl_pipeline.study import Study
-from marl_pipeline.tables import read_table
+from marl_pipeline.tables import csv_text, read_table
 
 TOLERANCE = 2e-6  # the files keep six decimals
 _KEYS = ["variant", "run_seed", "checkpoint", "condition"]
@@ -36,12 +38,21 @@ def verify_study(study: Study) -> None:
             problems.append(f"{label}: {problem}")
         else:
             say(f"  {label}: {plural(len(rows), 'episode')} confirmed, return {rows['return'].mean():.2f}")
-    if not problems and headline.metrics(headline.by_condition(pd.concat(tables))) != read_json(study.metrics):
-        problems.append("results/metrics.json does not follow from those episodes.")
+    if not problems:
+        problems = [
+            f"{file} does not follow from those episodes." for file in _wrong_summaries(study, pd.concat(tables))
+        ]
     if problems:
         hint = "Another CPU or other library versions round differently, and can change a few episodes."
         raise PipelineError("\n  ".join(["The logged scores were not confirmed:", *problems, hint]))
-    say("Every logged test score is confirmed.", style="bold green")
+    say("Every logged test score of the selected policies is confirmed.", style="bold green")
+
+
+def _wrong_summaries(study: Study, episodes: pd.DataFrame) -> list[Path]:
+    tables = headline.summaries(episodes)
+    files = {study.output("test") / f"{name}.csv": csv_text(table) for name, table in tables.items()}
+    wrong = [file for file, text in files.items() if file.read_text(encoding="utf-8") != text]
+    return wrong + ([] if headline.metrics(tables["conditions"]) == read_json(study.metrics) else [study.metrics])
 
 
 def _difference(found: pd.DataFrame, logged: pd.DataFrame) -> str | None:

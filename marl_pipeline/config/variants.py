@@ -62,6 +62,10 @@ def _training_plans(recipe: Recipe, device: str) -> list[TrainingPlan]:
             phases.append(Phase(task=_changed(recipe.task, train.curriculum[index].task), until=until))
     if recipe.learner.encoder != "flat" and recipe.task.spaces().vehicle_rows is None:
         raise BadSettings(Problem(("learner", "encoder"), "must be flat: this task has no row for each vehicle."))
+    if recipe.learner.warmup_episodes >= train.episodes:
+        raise BadSettings(
+            Problem(("learner", "warmup_episodes"), "must be below train.episodes, or nothing is learnt.")
+        )
     with under("train", "start_from"):
         start_weights = _start_weights(recipe, Path(train.start_from)) if train.start_from else None
     return [
@@ -108,12 +112,18 @@ def _test_conditions(headline: Condition, asked: dict[str, ConditionSettings] | 
             settings = ConditionSettings(**merged(ready.get(name, {}), given.model_dump(exclude_unset=True)))
             with under("task"):
                 task = _changed(headline.task, settings.task).for_scoring()
-        available = len(settings.seeds) if settings.seeds else headline.episodes
+        if name in ready and task == headline.task and not (settings.seeds or settings.actions):
+            continue  # it would compare the headline with itself
+        seeds = settings.seeds or headline.seeds
+        usual = (
+            len(settings.seeds) if settings.seeds else min(headline.episodes, settings.episodes or headline.episodes)
+        )
+        episodes = given.episodes or usual
         changes = {
             "name": name,
             "task": task,
-            "seeds": settings.seeds or headline.seeds,
-            "episodes": min(available, (given if given.seeds else settings).episodes or available),
+            "seeds": seeds,
+            "episodes": min(episodes, len(seeds)) if seeds else episodes,
             "actions": settings.actions or headline.actions,
         }
         conditions.append(headline.model_copy(update=changes))

@@ -78,6 +78,8 @@ def write_values(path: Path, values: dict[str, Any]) -> None:
     _update(document, values)
     buffer = io.StringIO()
     editor.dump(document, buffer)
+    if _parse(buffer.getvalue(), str(path)) != values:
+        raise PipelineError(f"{path} shares that section through a YAML anchor, so others would change too. Edit it.")
     with replacing(path) as draft:
         draft.write_text(buffer.getvalue(), encoding="utf-8")
 

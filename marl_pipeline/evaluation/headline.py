@@ -20,6 +20,10 @@ POLICY_KEYS = [
 ]
 
 
+def summaries(episodes: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return {"policies": summarize_by(episodes, POLICY_KEYS), "conditions": by_condition(episodes)}
+
+
 def by_condition(episodes: pd.DataFrame) -> pd.DataFrame:
     """A row for each variant and condition, over the seeds' policies."""
     labels = [key for key in POLICY_KEYS if key in episodes and key not in ("run_seed", "checkpoint")]

@@ -71,7 +71,7 @@ class ConditionSettings(Settings):
     task: Overrides = Field(default_factory=dict)
     """How its task differs from the headline's."""
     episodes: SceneCount | None = None
-    """Use only this many of the headline's scenes."""
+    """How many test scenes; empty means as many as the headline."""
     seeds: Seeds | None = None
     """Use these test scenes instead."""
     actions: Actions | None = None

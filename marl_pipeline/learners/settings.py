@@ -50,7 +50,7 @@ class LearnerSettings(Settings):
     warmup_episodes: Annotated[Int, Field(ge=0)] = 1
     """Episodes before the first update. The normaliser already learns from them."""
     normalizer_share: Annotated[Share, Field(gt=0)] = 0.1
-    """The share of training after which the observation normaliser is frozen."""
+    """The share of the budget for which the observation normaliser learns, at the start of each phase."""
 
     @abstractmethod
     def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner: ...

@@ -86,7 +86,8 @@ def _sentences(results: Results, headline: pd.DataFrame) -> list[str]:
         if pd.notna(best["return_mean_low"]):
             text += f" (95% interval {best['return_mean_low']:.1f} to {best['return_mean_high']:.1f})"
         if "collision_rate" in best:
-            text += f", with a collision rate of {best['collision_rate']:.2%} (95% upper bound {best['collision_rate_upper']:.2%})"
+            text += f", with a collision rate of {best['collision_rate']:.2%}"
+            text += f" (95% upper bound {best['collision_rate_upper']:.2%})"
         sentences.append(f"{text}.")
     return sentences
 

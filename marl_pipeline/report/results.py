@@ -88,13 +88,15 @@ class Results:
     @property
     def test_text(self) -> str:
         """How a caption of the headline condition starts."""
-        scenes = span(self.headline_policies["episodes"])
-        return f"Test split, selected checkpoints, {self.actions_text} actions; n = {self.seeds_text} × {scenes} scenes. {self.supervisor_text}".strip()
+        return self._caption("Test split, selected checkpoints", self.headline_policies)
 
     @property
     def curve_text(self) -> str:
-        scenes = span(self.curves["episodes"])
-        return f"Validation split, every checkpoint, {self.actions_text} actions; n = {self.seeds_text} × {scenes} scenes. {self.supervisor_text}".strip()
+        return self._caption("Validation split, every checkpoint", self.curves)
+
+    def _caption(self, what: str, summaries: pd.DataFrame) -> str:
+        sample = f"n = {self.seeds_text} × {span(summaries['episodes'])} scenes"
+        return f"{what}, {self.actions_text} actions; {sample}. {self.supervisor_text}".strip()
 
     @property
     def supervisor_text(self) -> str:

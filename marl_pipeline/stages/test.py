@@ -4,7 +4,6 @@ import pandas as pd
 
 from marl_pipeline.console import plural, say, show_table
 from marl_pipeline.evaluation import headline
-from marl_pipeline.evaluation.summary import summarize_by
 from marl_pipeline.files import read_json, replacing_folder, write_json
 from marl_pipeline.report.tables import conditions_table
 from marl_pipeline.stages.inputs import TestInput
@@ -31,10 +30,9 @@ def run(study: Study) -> None:
     tables = {
         file: pd.concat([next(scored) for _ in group], ignore_index=True) for file, group in entries.items() if group
     }
-    by_condition = headline.by_condition(tables["episodes"])
-    tables |= {"policies": summarize_by(tables["episodes"], headline.POLICY_KEYS), "conditions": by_condition}
+    tables |= headline.summaries(tables["episodes"])
     with replacing_folder(study.output("test")) as draft:
         for file, table in tables.items():
             write_table(draft / f"{file}.csv", table)
-    write_json(study.metrics, headline.metrics(by_condition))
-    show_table(conditions_table(by_condition))
+    write_json(study.metrics, headline.metrics(tables["conditions"]))
+    show_table(conditions_table(tables["conditions"]))

@@ -41,6 +41,8 @@ def run(study: Study) -> None:
         raise PipelineError("\n  ".join([f"{plural(len(failed), 'run')} failed. Finished runs are kept.", *lines]))
     for line in lines:
         say(f"Going on without {line}", style="yellow")
+    if lines:
+        say("To try those runs again: `dvc repro --force`, or `marl-pipeline run`.", style="yellow")
 
     with replacing_folder(study.output("train")) as draft:
         for run in runs:

@@ -40,7 +40,8 @@ class Trainer:
                 raise PipelineError(f"Training diverged after {self.episodes} episodes: {name} is {value}.")
         # After the update, so that the learner saw the rollout as the policy that collected it did.
         features, _, alive = rollout.observation
-        if learner.progress < settings.normalizer_share:
+        phase_start = self.plan.phases[self.phase - 1].until if self.phase else 0
+        if learner.progress - phase_start / self.plan.episodes < settings.normalizer_share:
             learner.policy.normalizer.update(features.flatten(0, 2).index_select(0, alive.flatten().nonzero()[:, 0]))
 
         self.steps += int(alive.any(-1).sum())

@@ -183,7 +183,7 @@ class MergeTask(TaskSettings):
         }
 
     def default_conditions(self) -> list[str]:
-        return ["highway_env", "supervisor_switched"] if self.backend == "compiled" else ["supervisor_switched"]
+        return ["highway_env", "supervisor_switched"]
 
     def for_scoring(self) -> Self:
         return self.model_copy(update={"reward": RewardSettings()})
