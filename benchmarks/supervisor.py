@@ -25,12 +25,13 @@ def main(
     densities: str = "easy,medium,hard",
     designs: str = "none,priority,joint",
     scenes: int = 2000,
+    varied_hdvs: bool = False,
 ) -> None:
     torch.set_num_threads(1)
     print(f"{'density':8} {'design':9} {'return':>6} {'crashes':>7} {'rate':>7} {'overrides':>9} {'steps/s':>8}")
     for density in densities.split(","):
         for design in designs.split(","):
-            task = MergeTask().changed({"density": density, **DESIGNS[design]})
+            task = MergeTask().changed({"density": density, "varied_hdvs": varied_hdvs, **DESIGNS[design]})
             actor = task.driver(policy) if policy in task.driver_names() else load_policy(policy)
             evaluate(actor, Condition(name=MAIN, task=task, split="validation", episodes=1))  # loads the compiled code
             start = time.process_time()

@@ -110,6 +110,18 @@ def test_the_store_is_rebuilt_from_the_files_and_repeating_adds_nothing(study, s
     assert summary(study_copy) == summary(study)
 
 
+def test_any_tracking_uri_takes_the_results(study_copy, tmp_path):
+    (elsewhere := tmp_path / "server").mkdir()
+    open_store(elsewhere)
+    port = free_port()
+    with server(elsewhere, "ui", port):
+        remote = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}"}
+        cli(study_copy, "stage", "track", **remote)
+        assert "Return" in cli(study_copy, "evaluate", "models:/merge-007@candidate", "--seeds", "0", **remote)
+    assert len(runs_by_name(open_store(elsewhere))) == 6
+    assert not (study_copy / "mlflow.db").exists()
+
+
 def test_training_shows_in_mlflow_while_it_runs(tmp_path):
     new_study(tmp_path, {"train.seeds": [0], "train.episodes": 500_000, "train.checkpoint_every": 100})
     client = open_store(tmp_path)
@@ -136,22 +148,17 @@ def test_picking_a_champion_in_the_ui_and_pinning_it(study_copy, browser):
     champion = "models:/merge-007@champion"
 
     with server(study_copy, "ui", port):
-        names = f"007 seed {seed} at {wanted['checkpoint']}", f"007-seed{seed}-{wanted['checkpoint']}"
-        order = pick_in_the_ui(browser.new_page(), port, *names)
         returns = {
             f"{name} seed {chosen['run_seed']} at {candidate['checkpoint']}": candidate["validation"]["return_mean"]
             for name, of_variant in selection(study_copy).items()
             for chosen in of_variant["runs"]
             for candidate in chosen["candidates"]
         }
-        assert [returns[name] for name in order] == sorted(returns.values(), reverse=True)
-        through_server = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}"}
-        assert f"(seed {seed}, checkpoint {wanted['checkpoint']})" in cli(
-            study_copy, "evaluate", champion, **through_server
-        )
+        pick_in_the_ui(browser.new_page(), port, f"007 seed {seed} at {wanted['checkpoint']}", returns)
     open_store(study_copy)
     assert_same_policy(champion, folder)
-    assert f"(seed {seed}, checkpoint {wanted['checkpoint']})" in cli(study_copy, "replay", champion)
+    for command in ("evaluate", "replay"):
+        assert f"(seed {seed}, checkpoint {wanted['checkpoint']})" in cli(study_copy, command, champion)
 
     assert wanted["pin"] in cli(study_copy, "pin", champion)
     rebuilt = shutil.copytree(
@@ -169,22 +176,26 @@ def test_picking_a_champion_in_the_ui_and_pinning_it(study_copy, browser):
     assert "Pick again" in cli(rebuilt, "stage", "select", succeeds=False)
 
 
-def pick_in_the_ui(page, port, candidate, model):
-    """The steps of docs/mlflow.md. Returns the candidates' names as sorted by validation return."""
-    page.set_default_timeout(90_000)
+def pick_in_the_ui(page, port, candidate, returns):
+    """The steps of docs/mlflow.md. `returns` has each candidate's validation return, by the name of its row."""
+    best_first = sorted(returns.values(), reverse=True)
+    page.context.set_default_timeout(90_000)
     page.set_viewport_size({"width": 2400, "height": 1400})
-    page.goto(f"http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning")
+    page.goto(f"http://127.0.0.1:{port}/#/experiments")
+    page.get_by_role("button", name="Model training").click()
     page.get_by_role("link", name="merge candidates").click()
     page.get_by_role("button", name="Sort: Created").click()
-    page.get_by_role("menuitemcheckbox", name="validation/return_mean").click()
+    with page.expect_response(lambda reply: "runs/search" in reply.url and "return_mean" in reply.request.post_data):
+        page.get_by_role("menuitemcheckbox", name="validation/return_mean").click()
     page.keyboard.press("Escape")
-    page.get_by_role("columnheader", name="validation/return_mean").wait_for()
-    page.wait_for_load_state("networkidle")
-    names = page.get_by_role("link", name=re.compile(r" seed \d+ at "))
-    page.get_by_role("link", name=candidate, exact=True).wait_for()
-    order = [link.inner_text() for link in sorted(names.all(), key=lambda link: link.bounding_box()["y"])]
+    links = page.get_by_role("link", name=re.compile(r" seed \d+ at "))
+    top_down = "links => links.map(link => [link.getBoundingClientRect().y, link.textContent])"
+    wait_until(lambda: [returns[name] for _, name in sorted(links.evaluate_all(top_down))] == best_first, 60)
 
-    page.get_by_role("link", name=model, exact=True).click()
+    page.get_by_role("link", name=candidate, exact=True).click()
+    with page.expect_popup() as new_tab:
+        page.get_by_role("link", name="Open the model").click()
+    page = new_tab.value
     page.get_by_role("button", name="Register model").click()
     page.get_by_role("dialog").get_by_role("combobox").click()
     page.get_by_title("merge-007").last.click()
@@ -196,6 +207,7 @@ def pick_in_the_ui(page, port, candidate, model):
     page.get_by_role("dialog").get_by_role("combobox").fill("champion")
     page.keyboard.press("Enter")
     page.get_by_role("heading", name="Add/Edit alias").click()
-    page.get_by_role("button", name="Save aliases").click()
+    with page.expect_response("**/registered-models/alias"):
+        page.get_by_role("button", name="Save aliases").click()
+    page.reload()
     page.get_by_role("row", name="Version 2").get_by_text("champion").wait_for()
-    return order

@@ -59,9 +59,8 @@ def ui(study: Study, port: int) -> None:
     with suppress(KeyboardInterrupt), ExitStack() as running:
         server = _start(running, study, "mlflow", [*command, "--host", HOST, "--port", str(port)], environment)
         _wait_for(f"http://{HOST}:{port}/health", server)
-        # Without the query, the UI opens on its pages for language models.
-        address = f"http://{HOST}:{port}/#/experiments?workflowType=machine_learning"
-        say(f"MLflow is ready at {address} (Ctrl-C stops it)", style="bold")
+        say(f"MLflow is ready at http://{HOST}:{port}. Ctrl-C stops it.", style="bold")
+        say('Choose "Model training" at the top left: the UI opens on its pages for language models.')
         _watch(server)
     say("MLflow has stopped.")
 

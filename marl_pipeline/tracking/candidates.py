@@ -16,16 +16,13 @@ def list_candidate(
     store: Store, experiment: str, run: TrackedRun, candidate: dict[str, Any], model_id: str, selected: bool
 ) -> str:
     """Give the model a row in a table of runs, since the UI's table of models cannot be sorted by a metric."""
-    from mlflow.entities import LoggedModelOutput
-
     seed, checkpoint = run.plan.seed, candidate["checkpoint"]
     params = {"variant": run.variant, "seed": seed, "checkpoint": checkpoint, "trained_on": run.plan.task.describe()}
     name = f"{run.variant} seed {seed} at {checkpoint}"
     row = KeyedRun(store, candidates_experiment(experiment), model_id, name, params, {"pin": candidate["pin"]})
-    if row.status != "FINISHED":
-        row.client.log_outputs(row.id, [LoggedModelOutput(model_id, checkpoint)])
     row.log_figures(validation_figures(candidate))
-    row.set_tags({"selected": str(selected).lower()})
+    link = f"[Open the model](#/experiments/{run.experiment_id}/models/{model_id}) to register it."
+    row.set_tags({"selected": str(selected).lower(), "mlflow.note.content": link})
     row.set_status("FINISHED")
     return str(row.id)
 

@@ -1,23 +1,21 @@
 """The code that MLflow stores with each model, in place of a pickle."""
 
-import warnings
-
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
 from marl_pipeline import load_policy
 
-# MLflow wants `predict` annotated as taking a list of records, and warns of anything else. This one takes arrays.
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", message=".*type hints")
 
-    class SavedPolicy(PythonModel):
-        def load_context(self, context: PythonModelContext) -> None:
-            self.policy = load_policy(context.artifacts["policy"])
+class SavedPolicy(PythonModel):
+    # MLflow wants `predict` annotated as taking a list of records, and warns of anything else. This one takes arrays.
+    _skip_type_hint_validation = True
 
-        def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-            """Greedy actions for {"observations": ..., "legal": ...}, with one row for each agent."""
-            return self.policy.act(model_input["observations"], model_input["legal"])
+    def load_context(self, context: PythonModelContext) -> None:
+        self.policy = load_policy(context.artifacts["policy"])
+
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        """Greedy actions for {"observations": ..., "legal": ...}, with one row for each agent."""
+        return self.policy.act(model_input["observations"], model_input["legal"])
 
 
 set_model(SavedPolicy())

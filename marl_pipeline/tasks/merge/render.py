@@ -81,7 +81,7 @@ class _Canvas:
         return pygame.surfarray.array3d(surface).swapaxes(0, 1)
 
     def _write(self, text: str, colour: tuple[int, int, int], **place: tuple[float, float]) -> pygame.Rect:
-        picture = self._font.render(text, True, colour)
+        picture = self._font.render(text, True, colour, WorldSurface.GREY)
         return pygame.Rect(self._surface.blit(picture, picture.get_rect(**place)))
 
 

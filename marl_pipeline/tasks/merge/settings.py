@@ -30,6 +30,10 @@ def _ordered(counts: tuple[int, int]) -> tuple[int, int]:
     return counts
 
 
+def _count_text(counts: tuple[int, int]) -> str:
+    return "-".join(map(str, dict.fromkeys(counts)))
+
+
 CountRange = Annotated[tuple[Int, Int], BeforeValidator(_as_range), AfterValidator(_ordered)]
 
 
@@ -150,8 +154,8 @@ class MergeTask(TaskSettings):
         timing = self.duration, self.simulation_frequency, self.policy_frequency
         parts = [
             self.density,
-            "{}-{} CAVs".format(*self.cavs) if self.cavs else "",
-            "{}-{} HDVs".format(*self.hdvs) if self.hdvs else "",
+            f"{_count_text(self.cavs)} CAVs" if self.cavs else "",
+            f"{_count_text(self.hdvs)} HDVs" if self.hdvs else "",
             "two through lanes" if self.through_lanes == 2 else "",
             "varied HDVs" if self.varied_hdvs else "",
             "forced CAV counts" if self.published_curve_counts else "",
