@@ -40,7 +40,10 @@ def pick(scores: Mapping[K, Summary], settings: SelectSettings, noun: str) -> tu
     if settings.rule != "safety_first" or "collision_rate" not in scores[best]:
         return best, f"Highest validation return of {field}."
     limit = f"{100 * settings.max_collision_rate:g}%"
-    if safe := sum(not _excess_risk(summary, settings) for summary in scores.values()):
+    safe = sum(not _excess_risk(summary, settings) for summary in scores.values())
+    if safe == len(scores):
+        reason = f"Highest validation return of {field}, none with a collision rate over {limit}."
+    elif safe:
         reason = f"Highest validation return among the {safe} of {field} with a collision rate of at most {limit}."
     else:
         reason = f"Lowest validation collision rate of {field}; none was within the limit of {limit}."

@@ -86,7 +86,7 @@ def comparisons_table(results: Results, baseline: str | None) -> TextTable:
 
 def policies_table(results: Results) -> TextTable:
     def spread(name: str, digits: int) -> Column:
-        form = "{mean:.1f} ± {std:.1f} ({min:.{digits}f} to {max:.{digits}f})"
+        form = "{mean:.1f}±{std:.1f} ({min:.{digits}f}..{max:.{digits}f})"
         figures = "mean", "std", "min", "max"
         return Column(
             name.capitalize(),
@@ -106,7 +106,7 @@ def policies_table(results: Results) -> TextTable:
         SPEED,
         MERGED,
     ]
-    caption = f"{results.test_text} Mean ± standard deviation (least to greatest) over each policy's scenes. {BOUND}."
+    caption = f"{results.test_text} Mean ± standard deviation (least..greatest) over each policy's scenes. {BOUND}."
     return tabulate(results.headline_policies, columns, caption)
 
 

@@ -30,7 +30,7 @@ def conditions_table(conditions: pd.DataFrame) -> TextTable:
         SUPERVISOR,
     ]
     caption = (
-        "Test split, selected checkpoints, mean of the seeds. Gap: return minus that of `main` on the same scene "
+        "Test split, selected checkpoints, mean of the seeds. Gap: return minus that of main on the same scene "
         f"numbers. {BOUND}, for the worst seed. {SUPERVISOR_NOTE}"
     )
     return tabulate(conditions, columns, caption)
