@@ -1,6 +1,7 @@
 """What all figures share: their size, colours and style, and how they are saved."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,11 +51,17 @@ class Figure:
         makers: dict[str, Callable[[], bytes]] = {
             "svg": svg.encode,
             "png": lambda: vl_convert.svg_to_png(svg, ppi=dpi),
-            "pdf": lambda: vl_convert.svg_to_pdf(svg),
+            "pdf": lambda: _in_fixed_order(vl_convert.svg_to_pdf(svg)),
         }
         folder.mkdir(exist_ok=True)
         for suffix in formats:
             (folder / f"{self.name}.{suffix}").write_bytes(makers[suffix]())
+
+
+def _in_fixed_order(pdf: bytes) -> bytes:
+    """The PDF writer lists resources in a random order. Sorting those lines moves no object, so offsets hold."""
+    entries = re.compile(rb"(?:^ +/[a-z]+\d+ \d+ 0 R\n)+", re.MULTILINE)
+    return entries.sub(lambda found: b"".join(sorted(found[0].splitlines(keepends=True))), pdf)
 
 
 def colour(field: str, names: Sequence[str], columns: int = 2) -> alt.Color:
