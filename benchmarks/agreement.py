@@ -60,7 +60,7 @@ def compare_backends(task: MergeTask, driver_name: str, scenes: np.ndarray) -> A
     is_vehicle = np.arange(twin.cars.shape[1]) < twin.scenes["vehicles"][:, None]
     for decision in range(task.decisions):
         result.decisions += int(twin.scenes["running"].sum())
-        noise = torch.from_numpy(action_noise(stream.keys(scenes), decision, twin.agents))
+        noise = torch.from_numpy(action_noise(stream.keys(scenes), decision, twin.agents, task.spaces().action_shape))
         actions = driver.decide(observation, noise, False)
         observation, _, _, terminated, _ = twin.step(actions)
         reference.step(actions)
@@ -70,7 +70,7 @@ def compare_backends(task: MergeTask, driver_name: str, scenes: np.ndarray) -> A
         crawled |= ((theirs["speed"] < crawl) & is_vehicle).any(axis=1)
         touched |= crawled
         differs |= ~crawled & ((ours["crashed"] != theirs["crashed"]) & is_vehicle).any(axis=1)
-        differs |= ~touched & (twin.executed != reference.executed).any(axis=1)
+        differs |= ~touched & (twin.executed != reference.executed).reshape(len(scenes), -1).any(axis=1)
         touched |= (theirs["crashed"] & is_vehicle).any(axis=1)
         compared = is_vehicle & ~touched[:, None]
         for name in MEASURED:
@@ -82,14 +82,20 @@ def compare_backends(task: MergeTask, driver_name: str, scenes: np.ndarray) -> A
 
 
 def main(episodes: int = 1000) -> None:
-    """Spread the episodes over the densities, the drivers, and the plain road and its two variants."""
-    roads = {"plain": {}, "two lanes": {"through_lanes": 2}, "varied HDVs": {"varied_hdvs": True}}
+    """Spread the episodes over the densities, the drivers, and the plain road and its variants."""
+    roads = {
+        "plain": {},
+        "two lanes": {"through_lanes": 2},
+        "varied HDVs": {"varied_hdvs": True},
+        "continuous": {"control": "continuous"},
+    }
     cases = list(product(roads, DENSITIES, ("random", "random", "idle", "merge_now", "brake")))
     results: dict[str, list[tuple[int, Agreement]]] = {road: [] for road in roads}
     for (road, density, driver), scenes in zip(cases, np.array_split(np.arange(episodes), len(cases)), strict=True):
         if len(scenes):
             task = MergeTask().changed({"density": density, **roads[road]})  # type: ignore[dict-item]
-            results[road].append((len(scenes), compare_backends(task, driver, scenes)))
+            name = driver if driver in task.driver_names() else "random"
+            results[road].append((len(scenes), compare_backends(task, name, scenes)))
     if not numpy_rounds_like_the_twin():
         print(f"NumPy rounds differently here, so episodes were compared until a vehicle fell below {CRAWL} m/s.")
     print(f"{'road':12} {'episodes':>8} {'decisions':>9} {'crashes':>7} {'largest gap':>11} {'disagreements':>13}")

@@ -7,23 +7,48 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from marl_pipeline.policies.policy import Policy
-    from marl_pipeline.tasks.merge.env import MergeParallelEnv
+    import pandas as pd
 
-__all__ = ["load_policy", "parallel_env"]
+    from marl_pipeline.policies.policy import Policy
+    from marl_pipeline.tasks.merge.pettingzoo_env import MergeParallelEnv
+
+__all__ = ["evaluate", "load_policy", "parallel_env", "run"]
 
 # The imports sit inside the functions so that the command line starts without torch or Numba.
 
 
-def load_policy(path: str | Path) -> Policy:
-    """Open a saved policy's folder. Call `.act(observations, legal)` on the result."""
+def run(overrides: dict[str, Any] | None = None, params: str | Path | None = None) -> pd.DataFrame:
+    """Run every stage in the current folder, as `marl-pipeline run` does. Returns a row for each variant and condition.
+
+    `overrides` has dotted keys, such as {"task.density": "easy"}.
+    """
+    from marl_pipeline.commands import from_python
+
+    return from_python.run(overrides or {}, params)
+
+
+def evaluate(policy: Any, overrides: dict[str, Any] | None = None, params: str | Path | None = None) -> pd.DataFrame:
+    """Score a policy on test scenes, as `marl-pipeline evaluate` does. Returns a row for each episode.
+
+    `policy` is whatever that command takes, or any object with `act(observations, legal)`.
+    """
+    from marl_pipeline.commands import from_python
+
+    return from_python.evaluate(policy, overrides or {}, params)
+
+
+def load_policy(path: str | Path, encoder: str | None = None) -> Policy:
+    """Open a saved policy's folder. Call `.act(observations, legal)` on the result.
+
+    A policy with a plug-in encoder opens only if `encoder` names that plug-in.
+    """
     from marl_pipeline.policies import saved
 
-    return saved.load_policy(path)
+    return saved.load_policy(path, encoder)
 
 
 def parallel_env(split: str = "train", **task: Any) -> MergeParallelEnv:
     """The merge task as a PettingZoo parallel environment. Keywords are the `task` keys of params.yaml."""
-    from marl_pipeline.tasks.merge.env import MergeParallelEnv
+    from marl_pipeline.tasks.merge.pettingzoo_env import MergeParallelEnv
 
     return MergeParallelEnv(split, **task)

@@ -1,5 +1,15 @@
-"""The error whose message is all that a user needs to see."""
+"""The error whose message is all that a user needs to see, and the commonest check that raises it."""
 
 
 class PipelineError(Exception):
     """Bad input or a failed run. The command line prints the message, without a traceback."""
+
+
+def check_format(source: object, stored: object, known: int) -> None:
+    """Refuse stored data whose `format_version` this release does not read."""
+    found = stored.get("format_version") if isinstance(stored, dict) else None
+    if found != known:
+        raise PipelineError(
+            f"{source} has format version {found}, and this marl-pipeline reads version {known}. "
+            "If it is newer, upgrade marl-pipeline."
+        )

@@ -55,14 +55,18 @@ def read_json(path: Path) -> Any:
         raise PipelineError(f"{path} is damaged: {error}") from None
 
 
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
 def digest_of(value: Any) -> str:
     """A short hash of JSON data."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    return checksum(json.dumps(value, sort_keys=True).encode())[:16]
 
 
 def digest_of_text_files(paths: Iterable[Path]) -> str:
     """A short hash of the files' contents, whatever their line endings or location."""
-    return digest_of([hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest() for path in paths])
+    return digest_of([checksum(path.read_bytes().replace(b"\r\n", b"\n")) for path in paths])
 
 
 def slug(name: str) -> str:

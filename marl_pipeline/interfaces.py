@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 if TYPE_CHECKING:
     import numpy as np
     from torch import Tensor
+
+ActionKind = Literal["discrete", "continuous"]
+ROW_WIDTH = 5  # present, x, y, vx, vy
 
 
 @dataclass(frozen=True)
@@ -16,14 +19,25 @@ class Spaces:
     """What one agent sees and can do. A policy fits every task that has the same spaces."""
 
     observation_size: int
-    actions: int
-    # Set when the observation is a table of (present, x, y, vx, vy) rows, with the agent's own row first.
+    actions: int  # choices, or dimensions of a continuous action
+    # Set when the observation starts with a table of (present, x, y, vx, vy) rows, the agent's own first.
     vehicle_rows: int | None = None
+    # Set when actions are continuous: each dimension's range. Inside the pipeline every dimension runs from -1 to 1.
+    bounds: tuple[tuple[float, float], ...] | None = None
+
+    @property
+    def action_kind(self) -> ActionKind:
+        return "continuous" if self.bounds else "discrete"
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        """Of one agent's action."""
+        return (self.actions,) if self.bounds else ()
 
 
 class Observation(NamedTuple):
     features: Tensor  # [scenes, agents, observation_size], float32
-    legal: Tensor  # [scenes, agents, actions], bool
+    legal: Tensor  # [scenes, agents, actions], bool; ignored when actions are continuous
     alive: Tensor  # [scenes, agents], bool; what the other slots hold means nothing
 
 
@@ -48,22 +62,37 @@ class BatchedEnv(ABC):
 
     @abstractmethod
     def step(self, actions: Tensor) -> Step:
-        """Take one decision [scenes, agents] in every running scene. Empty slots score 0 and have nobody alive."""
+        """Take one decision [scenes, agents, *action_shape] in every running scene.
 
-    @abstractmethod
+        Continuous actions may lie outside -1 to 1, and are clipped. Empty slots score 0 and have nobody alive.
+        """
+
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         """The task's own columns of the episode rows, for slots whose scene has just ended."""
+        return {}
 
-    @abstractmethod
-    def state_dict(self) -> dict[str, Any]:
-        """All that is needed to go on exactly, as tensors and plain values."""
+    def state_dict(self) -> dict[str, Any] | None:
+        """All that is needed to go on exactly, as tensors and plain values. With None, open episodes restart."""
+        return None
 
-    @abstractmethod
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError(f"{type(self).__name__} has state_dict, so it needs load_state_dict too.")
+
+    def close(self) -> None:  # noqa: B027
+        """Free what the environment holds, such as processes."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 class Actor(Protocol):
-    """Whatever the evaluator can score: a trained policy or a scripted driver."""
+    """Whatever the evaluator can score: a trained policy, a scripted driver or someone else's agent."""
 
     def decide(self, observation: Observation, noise: Tensor, sampled: bool) -> Tensor:
-        """Actions [scenes, agents]. `noise` is uniform in [0, 1), one per agent, and the only randomness allowed."""
+        """Actions [scenes, agents, *action_shape]. `noise` has that shape too, and is the only randomness allowed.
+
+        It is uniform in [0, 1).
+        """

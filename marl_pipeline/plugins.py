@@ -1,10 +1,9 @@
-"""Finds a task's or learner's settings class from its name: a short name, `module:Class` or `file.py:Class`."""
+"""Finds a settings class from its name: a short name, `module:Class` or `file.py:Class`."""
 
 import hashlib
 import importlib
-import importlib.util
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -14,52 +13,94 @@ from pydantic_core import PydanticCustomError
 
 from marl_pipeline.settings import Settings
 
-S = TypeVar("S", bound=Settings)
+
+class PlugIn(Settings):
+    """A section of params.yaml whose `name` says which class reads it. A subclass's fields are further keys."""
+
+    name: str
+
+    def files(self) -> Iterable[Path]:
+        """Further files whose contents the results depend on. Fields of type Path count without being listed."""
+        return ()
 
 
-def choose(values: Any, base: type[S], built_in: Mapping[str, str]) -> S:
+P = TypeVar("P", bound=PlugIn)
+
+
+def is_reference(name: str) -> bool:
+    return ":" in name
+
+
+def as_section(values: Any) -> dict[str, Any]:
+    """A bare name stands for a section with no other key."""
+    if not isinstance(values, str | dict):
+        raise ValueError("should be a name, or a section of keys such as `name`")
+    return {"name": values} if isinstance(values, str) else values
+
+
+def choose(values: Any, base: type[P], built_in: Mapping[str, str]) -> P:
     """Validate a section with the class that its `name` refers to. The first built-in is the default."""
     if isinstance(values, base):
         return values
-    if not isinstance(values, dict):
-        raise ValueError("should be a section of keys, such as `name`")
-    name = str(values.get("name") or next(iter(built_in)))
-    if ":" not in name:
+    values = as_section(values)
+    name = str(values.get("name") or next(iter(built_in), ""))
+    if not is_reference(name):
+        if not built_in:
+            raise ValueError(f"should name a class as file.py:Class or module:Class, not {name!r}")
         if name.lower() not in built_in:
             raise PydanticCustomError("unknown_name", "unknown name", {"name": name, "valid": list(built_in)})
         name = name.lower()
-    found = _load(built_in.get(name, name))
+    found = load(built_in.get(name, name))
     if not (isinstance(found, type) and issubclass(found, base)):
         raise ValueError(f"{name} is not a subclass of {base.__name__}")
+    if missing := sorted(getattr(found, "__abstractmethods__", ())):
+        raise ValueError(f"{name} must define {' and '.join(missing)}")
     return found.model_validate({**values, "name": name})
 
 
-def source_files(settings: Settings) -> list[Path]:
-    """The files that define a plug-in and its base classes, with the whole package of any that lies in one."""
-    files: set[Path] = set()
-    for kind in type(settings).__mro__:
-        top = kind.__module__.partition(".")[0]
-        if issubclass(kind, Settings) and top != __package__:
-            source = Path(str(sys.modules[top].__file__ or sys.modules[kind.__module__].__file__))
-            files |= set(source.parent.rglob("*.py")) if source.name == "__init__.py" else {source}
-    return sorted(files)
+def source_files(value: Any) -> set[Path]:
+    """The files outside this package that the plug-ins anywhere in these settings consist of."""
+    if isinstance(value, Path):
+        return {path for path in (value, *value.rglob("*")) if path.is_file()}
+    if isinstance(value, dict | list | tuple):
+        return set().union(*map(source_files, value.values() if isinstance(value, dict) else value))
+    if not isinstance(value, Settings):
+        return set()
+    own = set(value.files()) if isinstance(value, PlugIn) else set()
+    classes = (defining_files(kind) for kind in type(value).__mro__ if issubclass(kind, Settings))
+    return own.union(*classes, source_files(dict(value)))
 
 
-def _load(reference: str) -> Any:
+def defining_files(thing: Any) -> set[Path]:
+    """The file of a class or function, or its whole package if it lies in one. Ours are hashed by stage instead."""
+    top = thing.__module__.partition(".")[0]
+    source = getattr(sys.modules[top], "__file__", None) or getattr(sys.modules[thing.__module__], "__file__", None)
+    if top == __package__ or source is None:
+        return set()
+    return set(Path(source).parent.rglob("*.py")) if source.endswith("__init__.py") else {Path(source)}
+
+
+def load(reference: str) -> Any:
     source, _, attribute = reference.rpartition(":")
     try:
-        module = _import_file(Path(source).resolve()) if source.endswith(".py") else importlib.import_module(source)
-        return getattr(module, attribute)
+        return getattr(_import(source), attribute)
     except Exception as error:  # importing runs the user's code, which may raise anything
         raise ValueError(f"cannot load {reference}: {type(error).__name__}: {error}") from error
 
 
+def _import(source: str) -> ModuleType:
+    if source.endswith(".py"):
+        return _run_file(path := Path(source).resolve(), path.read_bytes())
+    if (here := str(Path.cwd())) not in sys.path:  # `python -m`, which DVC runs, has it; the installed command not
+        sys.path.append(here)
+    return importlib.import_module(source)
+
+
 @cache
-def _import_file(path: Path) -> ModuleType:
+def _run_file(path: Path, text: bytes) -> ModuleType:
+    """Cached by the text, so that a notebook sees an edit."""
     name = f"marl_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise ImportError(f"{path} is not a Python file")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    exec(compile(text, path, "exec", dont_inherit=True), module.__dict__)
     return module

@@ -1,7 +1,10 @@
 """Child processes that never outlive the block which started them."""
 
+import multiprocessing
+import os
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -31,11 +34,11 @@ def _stop_tree(root: psutil.Process) -> None:
             with suppress(psutil.NoSuchProcess):
                 stop(process)
         deadline = time.monotonic() + GRACE_SECONDS
-        while (tree := [process for process in tree if _is_alive(process)]) and time.monotonic() < deadline:
+        while (tree := [process for process in tree if is_alive(process)]) and time.monotonic() < deadline:
             time.sleep(0.05)
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     try:
         return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:
@@ -47,3 +50,14 @@ def treat_termination_as_interrupt() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
             signal.signal(getattr(signal, name), signal.default_int_handler)
+
+
+def exit_with_parent() -> None:
+    """For worker processes, which would otherwise run on after their parent is killed."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -42,9 +42,10 @@ class SceneStream:
         return _keys(self.split, self.run_seed if self.split == "train" else 0, scenes)
 
 
-def action_noise(scene_keys: np.ndarray, step: int, agents: int) -> np.ndarray:
-    """Uniform draws [scenes, agents] that depend only on the scene, the step and the agent."""
-    return unit(_keys("actions", step, scene_keys[:, None], np.arange(agents)))
+def action_noise(scene_keys: np.ndarray, step: int, agents: int, action_shape: tuple[int, ...] = ()) -> np.ndarray:
+    """Uniform draws [scenes, agents, *action_shape] that depend only on the scene, the step and the agent."""
+    keys = _keys("actions", step, scene_keys[:, None], np.arange(agents))
+    return unit(mix(keys[..., None], np.arange(action_shape[0], dtype=np.uint64)) if action_shape else keys)
 
 
 def learner_seed(run_seed: int) -> int:

@@ -52,13 +52,17 @@ class RunFolder:
     path: Path
 
     @property
-    def record(self) -> Path:
+    def summary(self) -> Path:
         """Written last, so it marks a finished run."""
         return self.path / "run.json"
 
     @property
     def failure(self) -> Path:
         return self.path / "failure.json"
+
+    @property
+    def records(self) -> Path:
+        return self.path / "records"
 
     def log(self, name: str) -> Path:
         return self.path / f"{name}.csv"

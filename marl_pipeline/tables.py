@@ -7,7 +7,7 @@ import pandas as pd
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import replacing
 
-NAME_COLUMNS = ("variant", "condition", "other", "driver")  # these hold what users typed
+NAME_COLUMNS = ("variant", "condition", "other", "driver", "instance")  # these hold what users typed
 _FORMULA_START = r"^([=+\-@'])"
 
 

@@ -14,11 +14,14 @@ import psutil
 
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.evaluation.settings import Condition
+from marl_pipeline.processes import is_alive
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.usage_reporting import SWITCHED_OFF
 
 REPOSITORY = Path(__file__).parents[1]
 TOY = f"{Path(__file__).with_name('toy_task.py')}:ToyTask"
+DISCRETE_LEARNERS = ("mappo", "maa2c", "maacktr", "madqn")
+EXAMPLES = REPOSITORY / "examples"
 AWKWARD_NAME = "=1+1 <img src=x onerror=alert(1)> 50%_é"
 SMALL = {
     "task.density": "easy",
@@ -45,6 +48,10 @@ def plan(**overrides):
 
 def condition(task=None, episodes=32, split="validation", **others):
     return Condition(name="main", task=task or MergeTask(), split=split, episodes=episodes, **others)
+
+
+def driver(name):
+    return MergeTask().driver(name)
 
 
 def environment(**extra):
@@ -108,13 +115,7 @@ def wait_until(check, seconds=240):
 
 
 def still_running(processes):
-    def runs(process):
-        try:
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return [process for process in processes if runs(process)]
+    return list(filter(is_alive, processes))
 
 
 @contextmanager

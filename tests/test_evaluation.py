@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 from scipy import stats
-from support import condition
+from support import condition, driver
 
 from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.evaluation import headline
@@ -11,7 +11,6 @@ from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.selection import pick, shortlist
 from marl_pipeline.evaluation.settings import SelectSettings
 from marl_pipeline.evaluation.summary import collision_upper_bound, summarize
-from marl_pipeline.tasks.merge.drivers import DRIVERS
 
 
 @pytest.mark.parametrize(("crashes", "episodes"), [(0, 30), (0, 10_000), (33, 3000), (5, 5)])
@@ -39,7 +38,7 @@ def test_a_summary_by_hand():
 
 
 def test_the_discounted_return():
-    plain, first_step = (evaluate(DRIVERS["idle"], condition(episodes=4, discount=discount)) for discount in (1, 0))
+    plain, first_step = (evaluate(driver("idle"), condition(episodes=4, discount=discount)) for discount in (1, 0))
     assert list(plain["discounted_return"]) == list(plain["return"])
     assert first_step["discounted_return"].between(0.1, 1).all()
 

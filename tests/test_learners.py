@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import TOY, condition, plan
+from support import DISCRETE_LEARNERS, TOY, condition, plan
 
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.interfaces import Observation, Spaces
@@ -10,7 +10,7 @@ from marl_pipeline.learners.base import Rollout
 from marl_pipeline.learners.critics import CentralCritic, LocalCritic
 from marl_pipeline.learners.replay import Replay, Transitions
 from marl_pipeline.learners.returns import advantages
-from marl_pipeline.learners.settings import LEARNERS, learner_from
+from marl_pipeline.learners.settings import learner_from
 from marl_pipeline.training.trainer import Trainer
 
 SPACES = Spaces(observation_size=10, actions=4, vehicle_rows=2)
@@ -18,7 +18,7 @@ TOY_SETTINGS = {"parallel_scenes": 16, "rollout_steps": 3, "reward_scale": 1, "w
 SWITCHES = [
     *(
         {"name": name, "encoder": encoder}
-        for name in LEARNERS
+        for name in DISCRETE_LEARNERS
         for encoder in ("flat", "state_split", "per_vehicle", "pointnet")
     ),
     {"name": "mappo", "critic": "local", "shared_network": False},
@@ -41,7 +41,7 @@ def test_it_finds_the_best_legal_return(settings):
     assert toy_return(settings) == 1
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", DISCRETE_LEARNERS)
 def test_without_masking_it_finds_the_illegal_action(name):
     assert toy_return({"name": name, "masking": False}) == 5
 
@@ -54,7 +54,7 @@ def test_gae_equals_a_worked_example_with_both_endings():
     def both(*column):
         return torch.tensor(column).view(3, 1, 1).repeat(1, 2, 1)
 
-    terminated, truncated = torch.zeros(2, 3, 2, dtype=torch.bool)
+    terminated, truncated = torch.zeros(2, 3, 2, 1, dtype=torch.bool)
     terminated[1, 0] = truncated[1, 1] = True
     found = advantages(both(1.0, 2, 3), both(1.0, 2, 4), both(2.0, 10, 8), terminated, truncated, 0.5, 0.5)
     assert found.squeeze(-1).T.tolist() == [[1, 0, 3], [2.25, 5, 3]]
@@ -77,7 +77,7 @@ def random_rollout(steps=4, scenes=6, junk=0.0):
     return Rollout(observation(), actions, rewards, observation(), *torch.zeros(2, steps, scenes, dtype=torch.bool))
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", DISCRETE_LEARNERS)
 def test_junk_in_padded_slots_changes_nothing(name):
     clean, dirty, untouched = (new_learner(name) for _ in range(3))
     assert clean.update(random_rollout()) == dirty.update(random_rollout(junk=float("nan")))
@@ -121,7 +121,7 @@ def test_the_central_critic_sees_the_others_but_not_their_order_or_padding():
     assert local(moved, alive)[0, 0] == local(encoded, alive)[0, 0]
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", DISCRETE_LEARNERS)
 def test_each_agent_explores_only_its_own_legal_actions(name):
     legal = torch.tensor([[True, False, True, False], [False, True, False, True]]).expand(500, 2, 4)
     actions = new_learner(name).explore(

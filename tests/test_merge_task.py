@@ -6,14 +6,13 @@ import pytest
 import torch
 from pettingzoo.test import parallel_api_test
 from scipy import stats
-from support import condition
+from support import condition, driver
 
 import marl_pipeline
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.summary import summarize
 from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.merge import state
-from marl_pipeline.tasks.merge.drivers import DRIVERS
 from marl_pipeline.tasks.merge.settings import MergeTask
 
 
@@ -58,8 +57,8 @@ def test_varied_hdvs_change_habits_but_not_the_start():
 
 def test_a_scene_scores_the_same_in_any_company():
     task = MergeTask(supervisor_horizon=3)
-    together = evaluate(DRIVERS["random"], condition(task, 150))
-    apart = evaluate(DRIVERS["random"], condition(task, 3, seeds=[140, 7, 31]))
+    together = evaluate(driver("random"), condition(task, 150))
+    apart = evaluate(driver("random"), condition(task, 3, seeds=[140, 7, 31]))
     pd.testing.assert_frame_equal(apart, together.loc[[140, 7, 31]].reset_index(drop=True))
 
 
@@ -102,16 +101,16 @@ def test_the_time_limit_truncates_and_gives_the_true_successor():
 
 def test_braking_on_the_ramp_survives_but_does_not_count_as_merging():
     scenes = condition(MergeTask(density="easy"), 200)
-    braking, merging = (summarize(evaluate(DRIVERS[name], scenes)) for name in ("brake", "merge_now"))
+    braking, merging = (summarize(evaluate(driver(name), scenes)) for name in ("brake", "merge_now"))
     assert braking["collision_rate"] < 0.4
     assert braking["merged_share"] == 0
     assert merging["merged_share"] > 0.7
 
 
 def test_a_crash_says_who_hit_what():
-    rows = evaluate(DRIVERS["idle"], condition(MergeTask(cavs=1, hdvs=0), 5))
+    rows = evaluate(driver("idle"), condition(MergeTask(cavs=1, hdvs=0), 5))
     assert set(zip(rows["crash"], rows["crash_lane"], strict=True)) == {("CAV hit obstacle", "ramp_merge")}
-    rows = evaluate(DRIVERS["random"], condition(episodes=200))
+    rows = evaluate(driver("random"), condition(episodes=200))
     assert list(rows["crash"] != "") == list(rows["crashed"] == 1)
     assert {"CAV hit CAV", "CAV hit HDV", "HDV hit CAV"} <= set(rows["crash"])
 
@@ -132,6 +131,6 @@ def test_parallel_env_gives_test_scenes_only_when_asked():
     score = 0.0
     while env.agents:
         score += env.step(dict.fromkeys(env.agents, state.IDLE))[4]["cav_0"]["score"]
-    expected = evaluate(DRIVERS["idle"], condition(MergeTask(density="easy"), 1, "test", seeds=[20]))
+    expected = evaluate(driver("idle"), condition(MergeTask(density="easy"), 1, "test", seeds=[20]))
     assert score == pytest.approx(expected["return"][0], abs=1e-5)
     assert not np.array_equal(marl_pipeline.parallel_env(density="easy").reset(seed=20)[0]["cav_0"], first["cav_0"])

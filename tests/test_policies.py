@@ -9,8 +9,9 @@ from marl_pipeline import load_policy
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.interfaces import Spaces
+from marl_pipeline.policies.heads import Categorical
 from marl_pipeline.policies.normalizer import Normalizer
-from marl_pipeline.policies.policy import ILLEGAL, sample
+from marl_pipeline.policies.policy import ILLEGAL
 from marl_pipeline.policies.saved import save_policy
 from marl_pipeline.training.trainer import Trainer
 
@@ -93,7 +94,7 @@ def test_sampling_follows_the_probabilities_and_never_takes_an_illegal_action():
         [torch.linspace(0, 1, 1001, dtype=torch.float64)[:-1], torch.tensor([1 - 2**-53], dtype=torch.float64)]
     )
     logits = torch.tensor([ILLEGAL, 0.0, ILLEGAL, np.log(3), ILLEGAL], dtype=torch.float32).expand(len(noise), 5)
-    counts = sample(logits, noise).bincount(minlength=5)
+    counts = Categorical(logits).sample(noise).bincount(minlength=5)
     assert counts[[0, 2, 4]].sum() == 0
     assert counts[[1, 3]].tolist() == pytest.approx([250, 751], abs=1)
 

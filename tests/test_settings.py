@@ -32,7 +32,10 @@ def load(tmp_path, monkeypatch):
         ("trian: {}", "Did you mean train?"),
         ("train:\n  learning_rate: 1", "Did you mean learner.learning_rate?"),
         ("task: {density: hrad}", "task.density: 'hrad' is not one of easy, medium, hard. Did you mean hard?"),
-        ("learner: {name: ppo}", "learner.name: 'ppo' is not one of mappo, maa2c, maacktr, madqn. Did you mean mappo?"),
+        (
+            "learner: {name: ppo}",
+            "learner.name: 'ppo' is not one of mappo, maa2c, maacktr, madqn, masac. Did you mean mappo?",
+        ),
         ("learner: {name: madqn, clip: 0.1}", "learner.clip: unknown key"),
         ("train: {episodes: many}", "train.episodes: should be a valid integer, not 'many'"),
         ("train: {episodes: true}", "train.episodes: should be a number"),
@@ -91,9 +94,10 @@ def test_the_shipped_file_holds_the_defaults():
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_each_learner_is_one_line_of_the_shipped_file(name):
-    assert load_experiment(REPOSITORY / "params.yaml", {"learner.name": name}).params.learner == learner_from(
-        {"name": name}
-    )
+    control = "continuous" if name == "masac" else "discrete"
+    assert load_experiment(
+        REPOSITORY / "params.yaml", {"learner.name": name, "task.control": control}
+    ).params.learner == learner_from({"name": name})
 
 
 @pytest.mark.parametrize(("name", "runs"), [("paper", 36), ("madqn", 9), ("ablations", 30), ("best", 9)])

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from support import condition
+from support import condition, driver
 
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.merge import state
-from marl_pipeline.tasks.merge.drivers import DRIVERS
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.supervisor import Supervisor
 
@@ -16,7 +15,7 @@ both_designs = pytest.mark.parametrize("design", ["joint", "priority"])
 @both_designs
 def test_it_saves_most_of_a_random_drivers_crashes(design):
     tasks = (MergeTask(density="medium", supervisor=design, supervisor_horizon=horizon) for horizon in (0, 8))
-    without, supervised = (evaluate(DRIVERS["random"], condition(task, 200)) for task in tasks)
+    without, supervised = (evaluate(driver("random"), condition(task, 200)) for task in tasks)
     assert without["crashed"].mean() > 0.5
     assert supervised["crashed"].mean() < 0.04
     assert without["overrides"].sum() == 0
@@ -26,7 +25,7 @@ def test_it_saves_most_of_a_random_drivers_crashes(design):
 @both_designs
 def test_it_merges_a_driver_who_would_hit_the_ramps_end(design):
     task = MergeTask(cavs=1, hdvs=0, supervisor=design, supervisor_horizon=8)
-    rows = evaluate(DRIVERS["idle"], condition(task, 20))
+    rows = evaluate(driver("idle"), condition(task, 20))
     assert rows["crashed"].sum() == 0
     assert rows["merged_cavs"].sum() == 20
 
@@ -34,7 +33,7 @@ def test_it_merges_a_driver_who_would_hit_the_ramps_end(design):
 @both_designs
 def test_it_leaves_a_safe_driver_alone(design):
     task = MergeTask(cavs=1, hdvs=0, supervisor=design, supervisor_horizon=8)
-    assert evaluate(DRIVERS["merge_now"], condition(task, 20))["overrides"].sum() == 0
+    assert evaluate(driver("merge_now"), condition(task, 20))["overrides"].sum() == 0
 
 
 @both_designs
@@ -43,7 +42,7 @@ def test_overrides_are_legal_and_counted(design):
     observation, changed = env.reset(np.arange(16), np.arange(16)), 0
     generator = torch.Generator().manual_seed(0)
     for _ in range(100):
-        proposed = DRIVERS["random"].decide(observation, torch.rand(16, 6, generator=generator), False)
+        proposed = driver("random").decide(observation, torch.rand(16, 6, generator=generator), False)
         before, step = proposed.clone(), env.step(proposed)
         executed = torch.from_numpy(env.executed)
         assert torch.equal(proposed, before)  # learners go on to learn from these

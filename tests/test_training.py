@@ -3,11 +3,10 @@ import random
 import numpy as np
 import pytest
 import torch
-from support import contents, plan
+from support import DISCRETE_LEARNERS, contents, plan
 
 from marl_pipeline import load_policy
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.learners.settings import LEARNERS
 from marl_pipeline.stages.train_job import WorkFolder, train_job
 from marl_pipeline.tables import read_table
 from marl_pipeline.training.loop import train
@@ -15,6 +14,18 @@ from marl_pipeline.training.resume import Snapshots
 from marl_pipeline.training.trainer import Trainer
 
 QUICK = {"task__density": "easy", "learner__parallel_scenes": 8, "train__episodes": 50, "train__checkpoint_every": 20}
+
+
+class Listener:
+    def __init__(self, stop_at=None):
+        self.stop_at, self.notes = stop_at, []
+
+    def progress(self, episodes, steps, checkpoint, book):
+        if checkpoint == self.stop_at:
+            raise KeyboardInterrupt
+
+    def note(self, text):
+        self.notes.append(text)
 
 
 def trained(folder, **overrides):
@@ -56,25 +67,25 @@ def test_neither_the_monitor_nor_checkpoints_nor_global_generators_touch_the_wei
 @pytest.mark.parametrize(
     "overrides",
     [
-        *({"learner__name": name} for name in LEARNERS),
+        *({"learner__name": name} for name in DISCRETE_LEARNERS),
+        *({"learner__name": name, "task__control": "continuous"} for name in ("mappo", "masac")),
+        {"train__pool": {"instances": 4, "quota": 20}, "learner__imitation_weight": 0.1},
+        {"task__backend": "highway_env", "task__duration": 3, "task__control": "continuous"},
         {"task__supervisor_horizon": 3, "train__curriculum": [{"episodes": 30, "task": {"density": "medium"}}]},
         {"task__backend": "highway_env", "task__duration": 3},
     ],
     ids=str,
 )
 def test_a_stopped_run_ends_with_the_same_bytes(tmp_path, overrides):
-    def stop(episodes, steps, checkpoint):
-        if checkpoint == 40:
-            raise KeyboardInterrupt
-
     settings = overrides | {"train__monitor_episodes": 0, "train__episodes": 80}
     stopped, the_plan = WorkFolder(tmp_path / "stopped"), plan(**QUICK | settings)
-    snapshots, seen = Snapshots(stopped.path / "snapshots"), []
+    snapshots, resumed = Snapshots(stopped.path / "snapshots"), Listener()
     with pytest.raises(KeyboardInterrupt):
-        train(the_plan, stopped.output, snapshots, None, stop)
+        train(the_plan, stopped.output, snapshots, None, Listener(stop_at=40))
     (stopped.path / "snapshots" / "000000040.state").write_bytes(b"cut short")
-    train(the_plan, stopped.output, snapshots, None, lambda episodes, steps, checkpoint: seen.append(checkpoint))
-    assert seen[0] == 20
+    train(the_plan, stopped.output, snapshots, None, resumed)
+    assert resumed.notes[1] == "going on from checkpoint 20"
+    assert "000000040.state is damaged" in resumed.notes[0]
     assert contents(stopped.output.path) == contents(trained(tmp_path / "unbroken", **settings).path)
 
 

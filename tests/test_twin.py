@@ -17,6 +17,8 @@ CASES = [
     ("brake", {"density": "medium"}),
     ("random", {"density": "medium", "through_lanes": 2}),
     ("merge_now", {"density": "easy", "through_lanes": 2}),
+    ("random", {"density": "hard", "control": "continuous", "max_steering": 0.005}),
+    ("brake", {"density": "medium", "control": "continuous", "through_lanes": 2, "duration": 8}),
     ("random", {"density": "medium", "varied_hdvs": True}),
     ("random", {"cavs": 2, "hdvs": [4, 8], "duration": 15, "simulation_frequency": 20, "policy_frequency": 2}),
     ("random", {"density": "medium", "supervisor_horizon": 8, "supervisor": "joint", "supervisor_extension": 10}),

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from marl_pipeline.commands.subject import Subject
 from marl_pipeline.console import plural, say, show_table
 from marl_pipeline.evaluation.rollout import evaluate
@@ -10,12 +12,17 @@ from marl_pipeline.report.tables import summary_table
 from marl_pipeline.tables import write_table
 
 
+def episode_rows(subject: Subject) -> pd.DataFrame:
+    rows = evaluate(subject.actor, subject.condition)
+    return rows.assign(**subject.labels)[[*subject.labels, *rows]]
+
+
 def evaluate_subject(subject: Subject, csv: Path | None) -> None:
     condition = subject.condition
     say(f"{subject.description} on {plural(condition.episodes, 'test scene')}", style="bold")
     say(f"{condition.task.describe()}; {condition.actions} actions")
-    rows = evaluate(subject.actor, condition)
+    rows = episode_rows(subject)
     show_table(summary_table(summarize(rows)))
     if csv:
-        write_table(csv, rows.assign(**subject.labels)[[*subject.labels, *rows]])
+        write_table(csv, rows)
         say(f"Wrote {csv}")

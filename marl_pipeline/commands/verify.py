@@ -25,7 +25,7 @@ def verify_study(study: Study) -> None:
             raise PipelineError(f"results/ is out of date: its settings have no variant {name}. Run the pipeline.")
         for run in record["runs"]:
             for condition in variants[name].conditions:
-                entry = policy_entry(study, name, run["run_seed"], run["checkpoint"], condition)
+                entry = policy_entry(study, name, run["run_seed"], run["checkpoint"], condition, variants[name].encoder)
                 is_best = run["run_seed"] == record["best"]["run_seed"]  # then check the copy that people use
                 entries.append(entry._replace(actor=study.output("select") / "best" / name) if is_best else entry)
 

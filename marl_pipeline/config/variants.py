@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
+from marl_pipeline.config.pairings import check_pairings, pool_instances
 from marl_pipeline.config.params import Recipe
 from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
 from marl_pipeline.errors import PipelineError
@@ -11,7 +12,7 @@ from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, MAIN, Condi
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.settings import Overrides, flattened, merged
 from marl_pipeline.tasks.settings import TaskSettings
-from marl_pipeline.training.settings import Phase, TrainingPlan
+from marl_pipeline.training.settings import Instance, Phase, TrainingPlan, TrainSettings
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,18 @@ class Variant:
 
 
 def plan_variant(recipe: Recipe, device: str) -> Variant:
+    check_pairings(recipe)
+    with under("train", "pool"):
+        pool = pool_instances(recipe.task, recipe.train.pool) if recipe.train.pool else []
+        if pool:
+            budget = {"episodes": sum(instance.quota for instance in pool)}
+            recipe = recipe.model_copy(update={"train": TrainSettings(**recipe.train.plain() | budget)})
     with under("evaluation", "task"):
         headline = headline_condition(recipe, _changed(recipe.task, recipe.evaluation.task))
     validation = headline.model_copy(update={"split": "validation", "seeds": None})
     return Variant(
         recipe,
-        _training_plans(recipe, device),
+        _training_plans(recipe, pool, device),
         validation.model_copy(update={"episodes": recipe.interval_eval.episodes}),
         validation.model_copy(update={"episodes": recipe.select.episodes, "first_scene": FIRST_SELECTION_SCENE}),
         _test_conditions(headline, recipe.test.conditions),
@@ -55,13 +62,11 @@ def _changed(task: TaskSettings, overrides: Overrides) -> TaskSettings:
     return changed
 
 
-def _training_plans(recipe: Recipe, device: str) -> list[TrainingPlan]:
+def _training_plans(recipe: Recipe, pool: list[Instance], device: str) -> list[TrainingPlan]:
     train, phases = recipe.train, []
     for index, until in enumerate(accumulate(phase.episodes for phase in train.curriculum)):
         with under("train", "curriculum", index, "task"):
             phases.append(Phase(task=_changed(recipe.task, train.curriculum[index].task), until=until))
-    if recipe.learner.encoder != "flat" and recipe.task.spaces().vehicle_rows is None:
-        raise BadSettings(Problem(("learner", "encoder"), "must be flat: this task has no row for each vehicle."))
     if recipe.learner.warmup_episodes >= train.episodes:
         raise BadSettings(
             Problem(("learner", "warmup_episodes"), "must be below train.episodes, or nothing is learnt.")
@@ -75,6 +80,7 @@ def _training_plans(recipe: Recipe, device: str) -> list[TrainingPlan]:
             phases=[*phases, Phase(task=recipe.task, until=train.episodes)],
             checkpoint_every=train.checkpoint_every,
             monitor_episodes=train.monitor_episodes,
+            pool=pool,
             start_from=train.start_from,
             start_weights=start_weights,
             device=device,
@@ -91,7 +97,9 @@ def _start_weights(recipe: Recipe, folder: Path) -> str:
     except PipelineError as error:
         raise BadSettings(Problem((), str(error))) from None
     saved, wanted = flattened(card.policy.plain()), flattened(recipe.learner.policy(recipe.task.spaces()).plain())
-    differences = [f"{key} is {saved[key]}, not {wanted[key]}" for key in wanted if saved[key] != wanted[key]]
+    differences = [
+        f"{key} is {saved.get(key)}, not {value}" for key, value in wanted.items() if saved.get(key) != value
+    ]
     if differences:
         raise BadSettings(Problem((), f"that policy does not fit this learner and task: its {'; '.join(differences)}."))
     return card.weights_sha256

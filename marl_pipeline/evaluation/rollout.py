@@ -18,9 +18,10 @@ Watcher = Callable[[BatchedEnv, torch.Tensor | None], None]
 
 
 def evaluate(actor: Actor, condition: Condition, watcher: Watcher | None = None) -> pd.DataFrame:
-    env, scenes = condition.task.build(BATCH_SIZE, SceneStream(condition.split)), np.array(condition.scenes)
+    scenes = np.array(condition.scenes)
     batches = np.split(scenes, range(BATCH_SIZE, len(scenes), BATCH_SIZE))
-    results = [_run_batch(actor, env, condition, batch, watcher) for batch in batches]
+    with condition.task.build(BATCH_SIZE, SceneStream(condition.split)) as env:
+        results = [_run_batch(actor, env, condition, batch, watcher) for batch in batches]
     columns = {name: np.concatenate([result[name] for result in results]) for name in results[0]}
     labels = {"split": condition.split, "condition": condition.name, "scene": scenes, "actions": condition.actions}
     # Rounded as they are stored, so that every summary is of the same numbers.
@@ -34,11 +35,12 @@ def _run_batch(
     keys, sampled = SceneStream(condition.split).keys(np.resize(scenes, env.slots)), condition.actions == "sampled"
     returns, discounted, lengths = np.zeros(env.slots), np.zeros(env.slots), np.zeros(env.slots, np.int64)
     running = np.arange(env.slots) < len(scenes)
-    observation = env.reset(slots, scenes)
+    observation, action_shape = env.reset(slots, scenes), condition.task.spaces().action_shape
     if watcher:
         watcher(env, None)
     for decision in range(env.max_steps):
-        actions = actor.decide(observation, torch.from_numpy(action_noise(keys, decision, env.agents)), sampled)
+        noise = torch.from_numpy(action_noise(keys, decision, env.agents, action_shape))
+        actions = actor.decide(observation, noise, sampled)
         observation, _, score, terminated, truncated = env.step(actions)
         if watcher:
             watcher(env, actions)

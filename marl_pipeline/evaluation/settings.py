@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator
 
+from marl_pipeline.evaluation.drivers import Driver
 from marl_pipeline.seeding import Split
 from marl_pipeline.settings import MAX_EVALUATION_EPISODES, Int, Name, Overrides, SceneCount, Seeds, Settings, Share
 from marl_pipeline.tasks.settings import Task
@@ -52,10 +53,14 @@ class Pin(NamedTuple):
 class SelectSettings(Settings):
     rule: Rule = "safety_first"
     """How a checkpoint is picked."""
+    metric: str = "return"
+    """What the rules rank by: `return`, `length` or one of the task's own metrics."""
+    goal: Literal["highest", "lowest"] = "highest"
+    """Which end of that metric is best."""
     max_collision_rate: Share = 0.01
     """`safety_first` takes the best return within this limit, or else the fewest crashes."""
     candidates: Annotated[Int, Field(ge=1, le=1000)] = 5
-    """The best checkpoints of each run that are rescored. So are its last one and its highest return."""
+    """The best checkpoints of each run that are rescored. So are its last one and its best by the metric."""
     episodes: SceneCount = 2000
     """Fresh validation scenes for rescoring."""
     pin: dict[Name, str] = Field(default_factory=dict)
@@ -87,6 +92,8 @@ class TestSettings(Settings):
     """Further conditions by name. Empty means `highway_env` and `supervisor_switched`; `[]` means none."""
     baselines: bool = True
     """Also score the scripted drivers."""
+    drivers: dict[Name, Driver] = Field(default_factory=dict)
+    """Name to a driver plug-in: other people's policies, scored beside ours."""
 
     @field_validator("conditions", mode="before")
     @classmethod
@@ -113,3 +120,6 @@ class Condition(Settings):
     @property
     def scenes(self) -> Sequence[int]:
         return self.seeds[: self.episodes] if self.seeds else range(self.first_scene, self.first_scene + self.episodes)
+
+    def of_scene(self, scene: int) -> Self:
+        return self.model_copy(update={"seeds": [scene], "episodes": 1})

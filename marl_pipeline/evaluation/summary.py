@@ -1,9 +1,24 @@
 """One policy's episode rows, as a handful of figures."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 from scipy.special import betaincinv
 
 Summary = dict[str, float]
+COUNTS = ("cavs", "ramp_cavs", "merged_cavs", "overrides")  # columns of driving tasks that are summed up as shares
+_FIGURE_NAMES = {"crashed": "collision_rate", "mean_speed": "mean_speed"}
+
+
+def figure_of(metric: str) -> str:
+    """The name in a summary of a column's mean."""
+    return _FIGURE_NAMES.get(metric, f"{metric}_mean")
+
+
+def own_figures(names: Iterable[str]) -> list[str]:
+    """Those of a summary's names that are means of a task's own metrics."""
+    usual = "return_mean", "length_mean", "discounted_return_mean"
+    return [name for name in names if name.endswith("_mean") and name not in usual]
 
 
 def collision_upper_bound(crashes: int, episodes: int) -> float:
@@ -12,7 +27,7 @@ def collision_upper_bound(crashes: int, episodes: int) -> float:
 
 
 def summarize(rows: pd.DataFrame) -> Summary:
-    """The figures of driving appear when the task reports what they need."""
+    """The figures of driving appear when the task reports what they need. Its other numeric columns are averaged."""
     summary: Summary = {"episodes": len(rows)}
     for name in ("return", "length"):
         values = rows[name].to_numpy()
@@ -23,11 +38,13 @@ def summarize(rows: pd.DataFrame) -> Summary:
         summary["crashes"] = crashes = int(rows["crashed"].sum())
         summary["collision_rate"] = crashes / len(rows)
         summary["collision_rate_upper"] = collision_upper_bound(crashes, len(rows))
-    if "mean_speed" in rows:
-        summary["mean_speed"] = float(rows["mean_speed"].mean())
-    if "merged_cavs" in rows:
+    counts = COUNTS if set(COUNTS) <= set(rows) else ()
+    for name in (
+        rows.loc[:, "length":].dropna(axis=1).select_dtypes(["number", "bool"]).columns.drop(["length", *counts])
+    ):
+        summary[figure_of(name)] = float(rows[name].mean())
+    if counts:
         summary["merged_share"] = float(rows["merged_cavs"].sum() / rows["ramp_cavs"].sum())
-    if "overrides" in rows:
         summary["override_rate"] = float(rows["overrides"].sum() / (rows["cavs"] * rows["length"]).sum())
     return {name: round(value, 6) for name, value in summary.items()}
 

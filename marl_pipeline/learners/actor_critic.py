@@ -11,8 +11,7 @@ from marl_pipeline.learners.base import Learner, Rollout, without_junk
 from marl_pipeline.learners.critics import CentralCritic, LocalCritic
 from marl_pipeline.learners.returns import advantages
 from marl_pipeline.learners.settings import ActorCriticSettings
-from marl_pipeline.policies.encoders import ENCODERS
-from marl_pipeline.policies.policy import sample
+from marl_pipeline.policies.heads import Distribution
 
 S = TypeVar("S", bound=ActorCriticSettings)
 ROWS_AT_ONCE = 512  # scene-steps in a forward pass without gradients: more would fall out of the CPU's cache
@@ -37,12 +36,9 @@ class Batch(NamedTuple):
         return (per_agent * self.alive).sum() / self.alive.sum().clamp(min=1)
 
 
-def of_actions(log_probs: Tensor, actions: Tensor) -> Tensor:
-    """From [n, actions, agents], the entry of each agent's action."""
-    return log_probs.gather(1, actions.unsqueeze(1)).squeeze(1)
-
-
 class ActorCritic(Learner[S]):
+    critic: nn.ModuleDict
+
     def __init__(self, settings: S, spaces: Spaces, seed: int, device: str) -> None:
         super().__init__(settings, spaces, seed, device)
         self.critic = self.new_network(self._build_critic)
@@ -51,7 +47,7 @@ class ActorCritic(Learner[S]):
         width = self.settings.critic_width or self.settings.width
         critic = nn.ModuleDict({"head": (CentralCritic if self.settings.critic == "central" else LocalCritic)(width)})
         if not self.settings.shared_network:
-            critic["encoder"] = ENCODERS[self.settings.encoder](self.spaces, width)
+            critic["encoder"] = self.settings.encoder.build(self.spaces, width)
         return critic
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -60,18 +56,17 @@ class ActorCritic(Learner[S]):
             return [{"params": actor + critic, "lr": rate}]
         return [{"params": actor, "lr": rate}, {"params": critic, "lr": self.settings.critic_learning_rate or rate}]
 
-    @torch.no_grad()
-    def explore(self, observation: Observation) -> Tensor:
-        return sample(self.policy(observation.features, observation.legal), self.uniform(*observation.alive.shape))
-
     def assess(self, inputs: Tensor, legal: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
-        """Log-probabilities [n, actions, agents] and values [n, agents]."""
+        """The policy's outputs [n, agents, ...] and the critic's values [n, agents]."""
         encoded = self.policy.encoder(inputs)
-        logits = self.policy.masked(self.policy.head(encoded), legal)
+        outputs = self.policy.masked(self.policy.head(encoded), legal)
         if not self.settings.shared_network:
             encoded = self.critic["encoder"](inputs)
-        # On a CPU, softmax over a short last dimension is several times slower than over the first.
-        return logits.permute(2, 0, 1).contiguous().log_softmax(0).transpose(0, 1), self.critic["head"](encoded, alive)
+        return outputs, self.critic["head"](encoded, alive)
+
+    def judge(self, batch: Batch) -> tuple[Distribution, Tensor]:
+        outputs, values = self.assess(batch.inputs, batch.legal, batch.alive)
+        return self.policy.distribution(outputs), values
 
     @torch.no_grad()
     def prepare(self, rollout: Rollout) -> tuple[Batch, dict[str, float]]:
@@ -80,17 +75,19 @@ class ActorCritic(Learner[S]):
         features, legal, alive = (tensor.flatten(0, 1) for tensor in without_junk(rollout.observation))
         inputs = self.policy.normalizer(features)
         pieces = zip(*(tensor.split(ROWS_AT_ONCE) for tensor in (inputs, legal, alive)), strict=True)
-        log_probs, values = map(torch.cat, zip(*(self.assess(*piece) for piece in pieces), strict=True))
+        outputs, values = map(torch.cat, zip(*(self.assess(*piece) for piece in pieces), strict=True))
 
         values = (values * alive).view(shape)
         rewards = torch.where(alive.view(shape), rollout.rewards, 0.0) / settings.reward_scale
-        endings = rollout.terminated, rollout.truncated
+        endings = rollout.terminated.unsqueeze(-1) | ~rollout.successor.alive, rollout.truncated.unsqueeze(-1)
         successors = self._successor_values(rollout, values)
         gains = advantages(rewards, values, successors, *endings, settings.discount, settings.gae_lambda)
         gains, returns = gains.flatten(0, 1), (gains + values).flatten(0, 1)
 
-        actions = torch.where(alive, rollout.actions.flatten(0, 1), 0)
-        batch = Batch(inputs, legal, alive, actions, of_actions(log_probs, actions), gains, returns)
+        actions = torch.where(alive.unsqueeze(-1) if self.spaces.bounds else alive, rollout.actions.flatten(0, 1), 0)
+        batch = Batch(
+            inputs, legal, alive, actions, self.policy.distribution(outputs).log_prob(actions), gains, returns
+        )
         centred = gains - batch.mean(gains)
         variance = batch.mean(centred.square())
         explained = 1 - variance / batch.mean((returns - batch.mean(returns)).square()).clamp(min=1e-12)
@@ -105,16 +102,17 @@ class ActorCritic(Learner[S]):
         features, legal, alive = without_junk(Observation(*(tensor[unseen] for tensor in rollout.successor)))
         successors = values.roll(-1, 0)
         successors[unseen] = self.assess(self.policy.normalizer(features), legal, alive)[1]
-        return successors * rollout.successor.alive
+        return successors
 
     def total_loss(
-        self, batch: Batch, policy_loss: Tensor, log_probs: Tensor, values: Tensor
+        self, batch: Batch, policy_loss: Tensor, distribution: Distribution, values: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """Add the critic's loss and the entropy bonus to the policy's loss. Also returns the three parts."""
+        """Add the critic's loss and the entropy bonus to the policy's loss. Also returns the parts."""
         distance = functional.huber_loss if self.settings.value_loss == "huber" else functional.mse_loss
         value_loss = batch.mean(distance(values, batch.returns, reduction="none"))
-        # exp is slow where it underflows, as it does for illegal actions.
-        entropy = batch.mean(-(log_probs.clamp(min=-50).exp() * log_probs).sum(1))
+        entropy = batch.mean(distribution.entropy())
         bonus = self.settings.entropy_weight * self.decay * entropy
-        loss = policy_loss + self.settings.value_weight * value_loss - bonus
-        return loss, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        loss, imitation = self.with_imitation(
+            policy_loss + self.settings.value_weight * value_loss - bonus, self.settings.imitation_weight
+        )
+        return loss, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy, **imitation}

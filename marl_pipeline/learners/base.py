@@ -13,17 +13,28 @@ from marl_pipeline.policies.policy import Policy
 
 S = TypeVar("S", bound=LearnerSettings)
 M = TypeVar("M", bound=nn.Module)
+IMITATED_AT_ONCE = 256
 
 
 class Rollout(NamedTuple):
     """Consecutive steps of a batch of scenes. Every tensor starts with [steps, scenes]."""
 
     observation: Observation
-    actions: Tensor  # [steps, scenes, agents]; as proposed, since a supervisor is part of the environment
+    actions: (
+        Tensor  # [steps, scenes, agents, *action_shape]; as proposed, since a supervisor is part of the environment
+    )
     rewards: Tensor  # [steps, scenes, agents]
     successor: Observation
     terminated: Tensor
     truncated: Tensor
+
+
+class Demonstrations(NamedTuple):
+    """The decisions that set the records, one row for each agent and step."""
+
+    features: Tensor
+    legal: Tensor
+    actions: Tensor
 
 
 def without_junk(observation: Observation) -> Observation:
@@ -33,17 +44,25 @@ def without_junk(observation: Observation) -> Observation:
 
 
 class Learner(ABC, Generic[S]):
+    critic: nn.Module | None = None  # checkpoints keep it
+
     def __init__(self, settings: S, spaces: Spaces, seed: int, device: str) -> None:
         self.settings, self.spaces, self.device = settings, spaces, torch.device(device)
         self.generator = torch.Generator().manual_seed(seed)
         self.progress = 0.0  # the share of the training budget that is spent; the training loop sets it
+        self.demonstrations: Demonstrations | None = None  # it sets these too, when training on a pool
         self.policy = self.new_network(lambda: Policy(settings.policy(spaces)))
         with torch.no_grad():
             self.policy.head.weight *= 0.01  # start with no favourite action
 
-    @abstractmethod
+    @torch.no_grad()
     def explore(self, observation: Observation) -> Tensor:
-        """Actions [scenes, agents] for training."""
+        """Actions [scenes, agents, *action_shape] for training."""
+        noise = self.uniform(*observation.alive.shape, *self.spaces.action_shape)
+        return self.policy.decide(observation, noise, sampled=True)
+
+    def warm_up(self, rollout: Rollout) -> None:
+        """Takes the place of `update` for the first `warmup_episodes`."""
 
     @abstractmethod
     def update(self, rollout: Rollout) -> dict[str, float]:
@@ -53,9 +72,11 @@ class Learner(ABC, Generic[S]):
     def parts(self) -> dict[str, Any]:
         """Everything that has a `state_dict`, apart from the policy."""
 
-    def start_from(self, policy: Policy) -> None:
-        """Take over a saved policy's weights and normaliser."""
+    def start_from(self, policy: Policy, critic: dict[str, Tensor] | None = None) -> None:
+        """Take over a saved policy's weights and normaliser, and its critic if that has the shape of ours."""
         self.policy.load_state_dict(policy.state_dict())
+        if self.critic and critic and _shapes(critic) == _shapes(self.critic.state_dict()):
+            self.critic.load_state_dict(critic)
 
     def state_dict(self) -> dict[str, Any]:
         parts = {"policy": self.policy, **self.parts()}
@@ -69,11 +90,13 @@ class Learner(ABC, Generic[S]):
     def new_network(self, build: Callable[[], M]) -> M:
         """Build a network with orthogonal weights from this learner's generator, leaving the global one as it was."""
         with torch.random.fork_rng(devices=[]):
+            torch.default_generator.set_state(self.generator.get_state())  # for a plug-in's other kinds of layer
             network = build()
         for module in network.modules():
             if isinstance(module, nn.Linear):
                 nn.init.orthogonal_(module.weight, gain=2**0.5, generator=self.generator)
-                nn.init.zeros_(module.bias)
+                if module.bias is not None:
+                    nn.init.zeros_(module.bias)
         return network.to(self.device)
 
     def uniform(self, *shape: int) -> Tensor:
@@ -83,6 +106,17 @@ class Learner(ABC, Generic[S]):
     def decay(self) -> float:
         """The factor on the learning rate and the entropy weight now."""
         return 1 - self.progress * (1 - self.settings.final_rate_share)
+
+    def with_imitation(self, loss: Tensor, weight: float) -> tuple[Tensor, dict[str, Tensor]]:
+        """Add a pull toward the actions that set the records. Also returns its diagnostic."""
+        if not weight:
+            return loss, {}
+        distance = torch.zeros((), device=self.device)
+        if self.demonstrations:
+            picks = torch.randint(len(self.demonstrations.actions), (IMITATED_AT_ONCE,), generator=self.generator)
+            features, legal, actions = (column[picks].to(self.device) for column in self.demonstrations)
+            distance = self.policy.distribution(self.policy(features, legal)).distance_to(actions).mean()
+        return loss + weight * distance, {"imitation_loss": distance}
 
     def descend(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
         """One step at the scheduled rate, each network's gradient clipped. Returns the norm before clipping."""
@@ -94,6 +128,10 @@ class Learner(ABC, Generic[S]):
             norms.append(nn.utils.clip_grad_norm_(group["params"], self.settings.gradient_clip, foreach=True))
         optimizer.step()
         return torch.stack(norms).norm()
+
+
+def _shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: value.shape for name, value in weights.items()}
 
 
 def averaged(steps: list[dict[str, Tensor]]) -> dict[str, float]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from marl_pipeline.interfaces import Spaces
-from marl_pipeline.learners.actor_critic import ActorCritic, Batch, of_actions
+from marl_pipeline.learners.actor_critic import ActorCritic, Batch
 from marl_pipeline.learners.base import Rollout, averaged
 from marl_pipeline.learners.settings import Maa2cSettings
 
@@ -30,6 +30,6 @@ class Maa2c(ActorCritic[Maa2cSettings]):
         return averaged([{**parts, "gradient_norm": self.descend(self.optimizer, loss)}]) | diagnostics
 
     def loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        log_probs, values = self.assess(batch.inputs, batch.legal, batch.alive)
-        policy_loss = -batch.mean(of_actions(log_probs, batch.actions) * batch.advantages)
-        return self.total_loss(batch, policy_loss, log_probs, values)
+        distribution, values = self.judge(batch)
+        policy_loss = -batch.mean(distribution.log_prob(batch.actions) * batch.advantages)
+        return self.total_loss(batch, policy_loss, distribution, values)

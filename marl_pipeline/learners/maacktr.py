@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from marl_pipeline.interfaces import Spaces
-from marl_pipeline.learners.actor_critic import ActorCritic, of_actions
+from marl_pipeline.learners.actor_critic import ActorCritic
 from marl_pipeline.learners.base import Rollout, averaged
 from marl_pipeline.learners.kfac import Kfac
 from marl_pipeline.learners.settings import MaacktrSettings
-from marl_pipeline.policies.policy import sample
+from marl_pipeline.policies.heads import Distribution
 
 
 class Maacktr(ActorCritic[MaacktrSettings]):
@@ -28,20 +28,20 @@ class Maacktr(ActorCritic[MaacktrSettings]):
     def update(self, rollout: Rollout) -> dict[str, float]:
         batch, diagnostics = self.prepare(rollout)
         with self.kfac.tracing() as trace:
-            log_probs, values = self.assess(batch.inputs, batch.legal, batch.alive)
-        self.kfac.update_factors(trace, self._sampled_log_likelihood(log_probs, values), batch.alive)
+            distribution, values = self.judge(batch)
+        self.kfac.update_factors(trace, self._sampled_log_likelihood(distribution, values), batch.alive)
 
-        policy_loss = -batch.mean(of_actions(log_probs, batch.actions) * batch.advantages)
-        loss, parts = self.total_loss(batch, policy_loss, log_probs, values)
+        policy_loss = -batch.mean(distribution.log_prob(batch.actions) * batch.advantages)
+        loss, parts = self.total_loss(batch, policy_loss, distribution, values)
         self.optimizer.zero_grad()
         loss.backward()
         return averaged([parts]) | self._natural_step() | diagnostics
 
-    def _sampled_log_likelihood(self, log_probs: Tensor, values: Tensor) -> Tensor:
+    def _sampled_log_likelihood(self, distribution: Distribution, values: Tensor) -> Tensor:
         """The Fisher matrix is an expectation under the model: the policy, and a unit Gaussian around each value."""
-        actions = sample(log_probs.detach().transpose(1, 2), self.uniform(*values.shape))
+        actions = distribution.sample(self.uniform(*values.shape))
         targets = values.detach() + torch.randn(values.shape, generator=self.generator).to(self.device)
-        return of_actions(log_probs, actions) - (values - targets).square() / 2
+        return distribution.log_prob(actions) - (values - targets).square() / 2
 
     def _natural_step(self) -> dict[str, float]:
         parameters = [*self.policy.parameters(), *self.critic.parameters()]

@@ -8,23 +8,23 @@ from torch import Tensor
 from torch.nn import functional
 
 from marl_pipeline.interfaces import Observation, Spaces
-from marl_pipeline.learners.base import Learner, Rollout, averaged
-from marl_pipeline.learners.replay import Replay, Transitions
+from marl_pipeline.learners.base import Rollout
+from marl_pipeline.learners.off_policy import OffPolicy, q_diagnostics
+from marl_pipeline.learners.replay import Transitions
 from marl_pipeline.learners.settings import MadqnSettings
 from marl_pipeline.policies.policy import Policy
 
 
-class Madqn(Learner[MadqnSettings]):
+class Madqn(OffPolicy[MadqnSettings]):
     def __init__(self, settings: MadqnSettings, spaces: Spaces, seed: int, device: str) -> None:
         super().__init__(settings, spaces, seed, device)
         self.target = copy.deepcopy(self.policy).requires_grad_(False)
-        self.replay = Replay(settings.replay_capacity)
         self.optimizer = torch.optim.Adam(self.policy.parameters(), settings.learning_rate, fused=True)
 
     def parts(self) -> dict[str, Any]:
         return {"target": self.target, "replay": self.replay, "optimizer": self.optimizer}
 
-    def start_from(self, policy: Policy) -> None:
+    def start_from(self, policy: Policy, critic: dict[str, Tensor] | None = None) -> None:
         super().start_from(policy)
         self.target.load_state_dict(policy.state_dict())
 
@@ -40,24 +40,8 @@ class Madqn(Learner[MadqnSettings]):
         return torch.where(self.uniform(*greedy.shape) < self.epsilon, random, greedy)
 
     def update(self, rollout: Rollout) -> dict[str, float]:
-        self._remember(rollout)
         self.target.normalizer.load_state_dict(self.policy.normalizer.state_dict())
-        steps = []
-        for _ in range(self.settings.gradient_steps):
-            batch = self.replay.sample(self.settings.batch_size, self.generator)
-            loss, parts = self.loss(Transitions(*(column.to(self.device) for column in batch)))
-            steps.append({**parts, "gradient_norm": self.descend(self.optimizer, loss)})
-            for trailing, leading in zip(self.target.parameters(), self.policy.parameters(), strict=True):
-                trailing.lerp_(leading.detach(), self.settings.target_rate)
-        return averaged(steps) | {"epsilon": self.epsilon}
-
-    def _remember(self, rollout: Rollout) -> None:
-        seen, after = rollout.observation, rollout.successor
-        no_future = rollout.terminated.unsqueeze(-1) | ~after.alive  # a time limit is no ending
-        rewards = rollout.rewards / self.settings.reward_scale
-        columns = seen.features, rollout.actions, rewards, after.features, after.legal, no_future
-        there = seen.alive.flatten().nonzero().squeeze(1)
-        self.replay.add(Transitions(*(column.flatten(0, 2).index_select(0, there).cpu() for column in columns)))
+        return super().update(rollout) | {"epsilon": self.epsilon}
 
     @torch.no_grad()
     def targets(self, batch: Transitions) -> Tensor:
@@ -66,11 +50,12 @@ class Madqn(Learner[MadqnSettings]):
         future = self.target(batch.next_features, batch.next_legal).gather(-1, best).squeeze(-1)
         return batch.rewards + self.settings.discount * torch.where(batch.terminated, 0.0, future)
 
-    def loss(self, batch: Transitions) -> tuple[Tensor, dict[str, Tensor]]:
+    def learn(self, batch: Transitions) -> dict[str, Tensor]:
         every_action = torch.ones_like(batch.next_legal)
         values = self.policy(batch.features, every_action).gather(-1, batch.actions.unsqueeze(-1)).squeeze(-1)
         targets = self.targets(batch)
         # A squared loss, since Huber's would play down the rare, large penalty of a crash.
-        loss = functional.mse_loss(values, targets)
-        error = (values - targets).abs().mean()
-        return loss, {"q_mean": values.mean(), "q_std": values.std(correction=0), "bellman_error": error}
+        loss, parts = self.with_imitation(functional.mse_loss(values, targets), self.settings.imitation_weight)
+        gradient_norm = self.descend(self.optimizer, loss)
+        self.trail(self.target, self.policy)
+        return q_diagnostics(values, targets) | parts | {"gradient_norm": gradient_norm}

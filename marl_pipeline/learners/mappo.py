@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from marl_pipeline.interfaces import Spaces
-from marl_pipeline.learners.actor_critic import ActorCritic, Batch, of_actions
+from marl_pipeline.learners.actor_critic import ActorCritic, Batch
 from marl_pipeline.learners.base import Rollout, averaged
 from marl_pipeline.learners.settings import MappoSettings
 
@@ -30,12 +30,12 @@ class Mappo(ActorCritic[MappoSettings]):
         return averaged(steps) | diagnostics
 
     def loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        log_probs, values = self.assess(batch.inputs, batch.legal, batch.alive)
-        log_ratio = of_actions(log_probs, batch.actions) - batch.log_probs
+        distribution, values = self.judge(batch)
+        log_ratio = distribution.log_prob(batch.actions) - batch.log_probs
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - self.settings.clip, 1 + self.settings.clip)
         policy_loss = -batch.mean(torch.minimum(ratio * batch.advantages, clipped * batch.advantages))
-        loss, parts = self.total_loss(batch, policy_loss, log_probs, values)
+        loss, parts = self.total_loss(batch, policy_loss, distribution, values)
         with torch.no_grad():
             parts |= {"approx_kl": batch.mean(ratio - 1 - log_ratio), "clip_share": batch.mean(ratio != clipped)}
         return loss, parts

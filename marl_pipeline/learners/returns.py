@@ -13,13 +13,13 @@ def advantages(
     discount: float,
     gae_lambda: float,
 ) -> Tensor:
-    """Rewards and values are [steps, scenes, agents]; the two flags are [steps, scenes].
+    """All are [steps, scenes, agents], or broadcast to that.
 
-    A terminated episode has no future. A truncated one has: the value of its true successor. Neither ending lets the
-    next episode's advantages through.
+    A terminated episode, or an agent that leaves, has no future. A truncated one has: the value of its true
+    successor. Neither ending lets the next episode's advantages through.
     """
-    errors = rewards + discount * torch.where(terminated.unsqueeze(-1), 0.0, successor_values) - values
-    carried = discount * gae_lambda * ~(terminated | truncated).unsqueeze(-1)
+    errors = rewards + discount * torch.where(terminated, 0.0, successor_values) - values
+    carried = discount * gae_lambda * ~(terminated | truncated)
     for step in reversed(range(len(errors) - 1)):
         errors[step].addcmul_(carried[step], errors[step + 1])
     return errors

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from marl_pipeline import plugins
-from marl_pipeline.interfaces import Spaces
-from marl_pipeline.policies.settings import EncoderName, PolicySettings, Width
-from marl_pipeline.settings import Int, NonNegative, Positive, Settings, Share
+from marl_pipeline.interfaces import ActionKind, Spaces
+from marl_pipeline.policies.settings import FLAT, STATE_SPLIT, Encoder, Output, PolicySettings, Width, as_written
+from marl_pipeline.settings import Float, Int, NonNegative, Positive, Share
 
 if TYPE_CHECKING:
     from marl_pipeline.learners.base import Learner
@@ -20,15 +20,19 @@ LEARNERS = {
     "maa2c": f"{__name__}:Maa2cSettings",
     "maacktr": f"{__name__}:MaacktrSettings",
     "madqn": f"{__name__}:MadqnSettings",
+    "masac": f"{__name__}:MasacSettings",
 }
 Count = Annotated[Int, Field(ge=1, le=100_000)]
 
 
-class LearnerSettings(Settings):
+class LearnerSettings(plugins.PlugIn):
+    # The kinds of action that the learner handles, and what its policy's outputs then mean.
+    outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "logits", "continuous": "gaussian"}
+
     name: str
     """Which learner."""
-    encoder: EncoderName = "flat"
-    """How nearby vehicles are read."""
+    encoder: Encoder = FLAT
+    """How the observation is read."""
     width: Width = 64
     """Units in the policy's hidden layers."""
     masking: bool = True
@@ -56,12 +60,16 @@ class LearnerSettings(Settings):
     def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner: ...
 
     def policy(self, spaces: Spaces) -> PolicySettings:
-        return PolicySettings(
-            spaces=spaces, encoder=self.encoder, width=self.width, masking=self.masking, output="logits"
-        )
+        encoder, output = as_written(self.encoder), self.outputs[spaces.action_kind]
+        return PolicySettings(spaces=spaces, encoder=encoder, width=self.width, masking=self.masking, output=output)
 
 
-class ActorCriticSettings(LearnerSettings):
+class ImitatingSettings(LearnerSettings):
+    imitation_weight: NonNegative = 0
+    """Weight of a loss toward the actions that set the records. Needs `train.pool`."""
+
+
+class ActorCriticSettings(ImitatingSettings):
     critic: Literal["central", "local"] = "central"
     """Whether the critic sees all agents or only its own."""
     shared_network: bool = True
@@ -107,7 +115,7 @@ class Maa2cSettings(ActorCriticSettings):
     """The defaults are the paper's where it gives them, except the entropy weight: see docs/learners.md."""
 
     name: str = "maa2c"
-    encoder: EncoderName = "state_split"
+    encoder: Encoder = STATE_SPLIT
     width: Width = 128
     critic: Literal["central", "local"] = "local"
     learning_rate: Positive = 5e-4
@@ -133,6 +141,8 @@ class Maa2cSettings(ActorCriticSettings):
 
 
 class MaacktrSettings(ActorCriticSettings):
+    outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "logits"}
+
     name: str = "maacktr"
     critic: Literal["central", "local"] = "local"
     learning_rate: Positive = 0.25
@@ -156,8 +166,7 @@ class MaacktrSettings(ActorCriticSettings):
         return Maacktr(self, spaces, seed, device)
 
 
-class MadqnSettings(LearnerSettings):
-    name: str = "madqn"
+class ReplaySettings(ImitatingSettings):
     learning_rate: Positive = 1e-3
     reward_scale: Positive = 20
     gradient_clip: Positive = 5
@@ -170,7 +179,13 @@ class MadqnSettings(LearnerSettings):
     gradient_steps: Count = 2
     """After each rollout."""
     target_rate: Annotated[Share, Field(gt=0)] = 0.01
-    """How far the target network moves toward the policy at each gradient step."""
+    """How far the target network moves toward the learning one at each gradient step."""
+
+
+class MadqnSettings(ReplaySettings):
+    outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "values"}
+
+    name: str = "madqn"
     epsilon_start: Share = 1.0
     """The first chance of a random action."""
     epsilon_end: Share = 0.01
@@ -178,13 +193,32 @@ class MadqnSettings(LearnerSettings):
     epsilon_decay_share: Annotated[Share, Field(gt=0)] = 0.3
     """The share of training over which epsilon falls."""
 
-    def policy(self, spaces: Spaces) -> PolicySettings:
-        return super().policy(spaces).model_copy(update={"output": "values"})
-
     def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
         from marl_pipeline.learners.madqn import Madqn
 
         return Madqn(self, spaces, seed, device)
+
+
+class MasacSettings(ReplaySettings):
+    outputs: ClassVar[dict[ActionKind, Output]] = {"continuous": "squashed_gaussian"}
+
+    name: str = "masac"
+    learning_rate: Positive = 2e-3
+    discount: Share = 0.97
+    batch_size: Count = 256
+    critic_width: Width | None = None
+    """Of a separate critic; empty means `width`."""
+    critic_learning_rate: Positive | None = None
+    """Of a separate critic; empty means `learning_rate`."""
+    temperature: Positive = 0.02
+    """The entropy's first weight. It is then learnt."""
+    target_entropy: Annotated[Float, Field(lt=0.69)] = -1
+    """Per action dimension; the temperature steers the policy toward it. A uniform policy has 0.69."""
+
+    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
+        from marl_pipeline.learners.masac import Masac
+
+        return Masac(self, spaces, seed, device)
 
 
 def learner_from(values: Any) -> LearnerSettings:

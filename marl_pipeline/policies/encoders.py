@@ -5,8 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline.interfaces import Spaces
-from marl_pipeline.policies.settings import EncoderName
+from marl_pipeline.interfaces import ROW_WIDTH, Spaces
 
 
 def layer(inputs: int, outputs: int) -> nn.Module:
@@ -19,16 +18,17 @@ def flat(spaces: Spaces, width: int) -> nn.Module:
 
 
 class TableEncoder(nn.Module):
-    """The base of encoders that read the observation as rows of (present, x, y, vx, vy)."""
+    """The base of encoders that read the observation as rows of (present, x, y, vx, vy), and what follows."""
 
     def __init__(self, spaces: Spaces) -> None:
         super().__init__()
         if spaces.vehicle_rows is None:
             raise ValueError("This encoder needs an observation with a row per vehicle.")
-        self.rows, self.columns = spaces.vehicle_rows, spaces.observation_size // spaces.vehicle_rows
+        self.rows, self.extras = spaces.vehicle_rows, spaces.observation_size - spaces.vehicle_rows * ROW_WIDTH
 
-    def table(self, observations: Tensor) -> Tensor:
-        return observations.unflatten(-1, (self.rows, self.columns))
+    def split(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        table, extras = observations.split([self.rows * ROW_WIDTH, self.extras], -1)
+        return table.unflatten(-1, (self.rows, ROW_WIDTH)), extras
 
 
 class StateSplit(TableEncoder):
@@ -39,13 +39,13 @@ class StateSplit(TableEncoder):
         self.presence = layer(self.rows, width // 4)
         self.positions = layer(2 * self.rows, width // 2)
         self.velocities = layer(2 * self.rows, width // 2)
-        self.join = layer(width // 4 + 2 * (width // 2), width)
+        self.join = layer(width // 4 + 2 * (width // 2) + self.extras, width)
 
     def forward(self, observations: Tensor) -> Tensor:
-        table = self.table(observations)
+        table, extras = self.split(observations)
         presence = self.presence(table[..., 0].contiguous())
         positions, velocities = self.positions(table[..., 1:3].flatten(-2)), self.velocities(table[..., 3:].flatten(-2))
-        return self.join(torch.cat([presence, positions, velocities], -1))
+        return self.join(torch.cat([presence, positions, velocities, extras], -1))
 
 
 class PerVehicle(TableEncoder):
@@ -53,8 +53,8 @@ class PerVehicle(TableEncoder):
 
     def __init__(self, spaces: Spaces, width: int) -> None:
         super().__init__(spaces)
-        self.own = layer(self.columns, width // 2)
-        self.pair = nn.Sequential(layer(2 * self.columns, width // 2), layer(width // 2, width // 2))
+        self.own = layer(ROW_WIDTH + self.extras, width // 2)
+        self.pair = nn.Sequential(layer(2 * ROW_WIDTH, width // 2), layer(width // 2, width // 2))
         self.join = layer((1 + self.outputs_kept()) * (width // 2), width)
 
     def outputs_kept(self) -> int:
@@ -64,10 +64,10 @@ class PerVehicle(TableEncoder):
         return others.flatten(-2)
 
     def forward(self, observations: Tensor) -> Tensor:
-        table = self.table(observations)
+        table, extras = self.split(observations)
         own, others = table[..., :1, :], table[..., 1:, :]
         encoded = self.pair(torch.cat([own.expand_as(others), others], -1)) * (others[..., :1] > 0)
-        return self.join(torch.cat([self.own(own.squeeze(-2)), self.combine(encoded)], -1))
+        return self.join(torch.cat([self.own(torch.cat([own.squeeze(-2), extras], -1)), self.combine(encoded)], -1))
 
 
 class PointNet(PerVehicle):
@@ -80,7 +80,7 @@ class PointNet(PerVehicle):
         return others.amax(-2)
 
 
-ENCODERS: dict[EncoderName, Callable[[Spaces, int], nn.Module]] = {
+NETWORKS: dict[str, Callable[[Spaces, int], nn.Module]] = {
     "flat": flat,
     "state_split": StateSplit,
     "per_vehicle": PerVehicle,

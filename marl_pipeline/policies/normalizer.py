@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline.interfaces import Spaces
+from marl_pipeline.interfaces import ROW_WIDTH, Spaces
 
 LEAST_SPREAD = 0.01  # so that a feature which has hardly varied yet is not blown up
 LIMIT = 10.0
@@ -38,14 +38,18 @@ class Normalizer(nn.Module):
         """Take in observations [n, observation_size]."""
         if not len(features):
             return
+        features = features.double()  # in float32, a large mean would swamp a small spread
         self.count += len(features)
         self.sums += features.sum(0)
         self.squares += features.square().sum(0)
         mean = self.sums / self.count
         variance = self.squares / self.count - mean.square()
         if self._rows:
-            others = self.squares.view(self._rows, -1)[1:].sum(0)
-            mean.view(self._rows, -1)[1:] = 0
-            variance.view(self._rows, -1)[1:] = others / others[0] if others[0] else 1  # column 0 counts those present
+            rows = slice(ROW_WIDTH, self._rows * ROW_WIDTH)
+            others = self.squares[rows].view(-1, ROW_WIDTH).sum(0)
+            mean[rows] = 0
+            variance[rows].view(-1, ROW_WIDTH)[:] = (
+                others / others[0] if others[0] else 1
+            )  # column 0 counts those present
         self.shift.copy_(mean)
         self.scale.copy_(variance.clamp(min=LEAST_SPREAD**2).rsqrt())

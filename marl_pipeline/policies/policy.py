@@ -6,42 +6,55 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from marl_pipeline.interfaces import Observation
-from marl_pipeline.policies.encoders import ENCODERS
+from marl_pipeline.policies.heads import ActionValues, Categorical, Distribution, Gaussian, SquashedGaussian
 from marl_pipeline.policies.normalizer import Normalizer
-from marl_pipeline.policies.settings import PolicySettings
+from marl_pipeline.policies.settings import PolicySettings, encoder_from
+from marl_pipeline.units import to_task_units
 
 ILLEGAL = -1e9  # finite, so that a zero probability times its logarithm is zero
-
-
-def sample(logits: Tensor, noise: Tensor) -> Tensor:
-    """Draw from softmax(logits) [..., actions] with uniform noise [...]. An action of no weight is never drawn."""
-    cumulative = logits.softmax(-1).cumsum(-1).double()
-    return (cumulative[..., :-1] <= noise.unsqueeze(-1) * cumulative[..., -1:]).sum(-1)
+FIRST_LOG_STD = -0.7
 
 
 class Policy(nn.Module):
     def __init__(self, settings: PolicySettings) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, actions = settings, settings.spaces.actions
         self.normalizer = Normalizer(settings.spaces)
-        self.encoder = ENCODERS[settings.encoder](settings.spaces, settings.width)
-        self.head = nn.Linear(settings.width, settings.spaces.actions)
+        self.encoder = encoder_from(settings.encoder).build(settings.spaces, settings.width)
+        self.head = nn.Linear(settings.width, 2 * actions if settings.output == "squashed_gaussian" else actions)
+        if settings.output == "gaussian":
+            self.log_std = nn.Parameter(torch.full((actions,), FIRST_LOG_STD))
 
     def forward(self, features: Tensor, legal: Tensor) -> Tensor:
-        """Logits or action values [..., actions] for raw observations [..., observation_size]."""
+        """The head's outputs, such as logits or action values, for raw observations [..., observation_size]."""
         return self.masked(self.head(self.encoder(self.normalizer(features))), legal)
 
     def masked(self, scores: Tensor, legal: Tensor) -> Tensor:
-        return torch.where(legal, scores, ILLEGAL) if self.settings.masking else scores
+        applies = self.settings.masking and not self.settings.spaces.bounds
+        return torch.where(legal, scores, ILLEGAL) if applies else scores
+
+    def distribution(self, outputs: Tensor) -> Distribution:
+        """What the outputs of `forward` stand for."""
+        match self.settings.output:
+            case "gaussian":
+                return Gaussian(outputs, self.log_std)
+            case "squashed_gaussian":
+                return SquashedGaussian(outputs)
+            case "values":
+                return ActionValues(outputs)
+        return Categorical(outputs)
 
     @torch.no_grad()
     def decide(self, observation: Observation, noise: Tensor, sampled: bool) -> Tensor:
-        scores = self(observation.features, observation.legal)
-        return sample(scores, noise) if sampled and self.settings.output == "logits" else scores.argmax(-1)
+        distribution = self.distribution(self(observation.features, observation.legal))
+        return distribution.sample(noise) if sampled else distribution.mode()
 
     @torch.no_grad()
     def act(self, observations: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
-        """The greedy action of each agent, from a row of `observations` and a row of `legal` flags for each."""
+        """The greedy action of each agent, from a row of `observations` and a row of `legal` flags for each.
+
+        Continuous actions come in the task's own units.
+        """
         spaces = self.settings.spaces
         features = np.array(observations, dtype=np.float32)
         if features.ndim < 2 or np.prod(features.shape[1:]) != spaces.observation_size:
@@ -55,4 +68,5 @@ class Policy(nn.Module):
         if not allowed.any(axis=1).all():
             raise ValueError("Every agent needs at least one legal action.")
         rows = torch.from_numpy(features.reshape(len(features), spaces.observation_size))
-        return self(rows, torch.from_numpy(allowed)).argmax(-1).numpy()
+        actions = self.distribution(self(rows, torch.from_numpy(allowed))).mode().numpy()
+        return to_task_units(actions, spaces.bounds) if spaces.bounds else actions

@@ -1,43 +1,68 @@
 """A saved policy: a folder with safetensors weights and a JSON card. Loading it runs no code of the sender's."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
+from torch import Tensor, nn
 
+from marl_pipeline import plugins
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import replacing_folder, write_json
-from marl_pipeline.policies.card import CARD, FORMAT_VERSION, WEIGHTS, read_card
+from marl_pipeline.files import checksum, digest_of, replacing_folder, write_json
+from marl_pipeline.policies.card import CARD, CRITIC, FORMAT_VERSION, WEIGHTS, checked_bytes, read_card
 from marl_pipeline.policies.policy import Policy
+from marl_pipeline.policies.settings import PolicySettings
 
 
-def save_policy(policy: Policy, folder: Path, origin: dict[str, Any]) -> None:
+def save_policy(policy: Policy, folder: Path, origin: dict[str, Any], critic: nn.Module | None = None) -> None:
     """`origin` says how the policy was trained."""
-    weights = safetensors.torch.save({name: value.cpu() for name, value in policy.state_dict().items()})
+    files = {WEIGHTS: _as_bytes(policy), **({CRITIC: _as_bytes(critic)} if critic else {})}
     card = {
         "format_version": FORMAT_VERSION,
         "policy": policy.settings.plain(),
-        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+        "policy_digest": digest_of(policy.settings.plain()),
+        "weights_sha256": checksum(files[WEIGHTS]),
+        "critic_sha256": checksum(files[CRITIC]) if critic else None,
         "origin": origin,
     }
     with replacing_folder(folder) as draft:
-        (draft / WEIGHTS).write_bytes(weights)
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
         write_json(draft / CARD, card)
 
 
-def load_policy(folder: str | Path) -> Policy:
-    card, weights_file = read_card(Path(folder)), Path(folder) / WEIGHTS
-    if not weights_file.is_file():
-        raise PipelineError(f"The saved policy {folder} has no {WEIGHTS}.")
-    weights = weights_file.read_bytes()
-    if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
-        raise PipelineError(f"{weights_file} is damaged: it does not match the checksum in {CARD}.")
-    with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's global generator
-        policy = Policy(card.policy)
+def _as_bytes(network: nn.Module) -> bytes:
+    return safetensors.torch.save({name: value.cpu().clone() for name, value in network.state_dict().items()})
+
+
+def load_policy(folder: str | Path, encoder: str | None = None) -> Policy:
+    """`encoder` names the plug-in of a policy that has one. The name in its card is never loaded."""
+    card = read_card(folder := Path(folder))
+    weights = checked_bytes(folder / WEIGHTS, card.weights_sha256)
     try:
+        with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's global generator
+            policy = Policy(_with_named_encoder(card.policy, encoder, folder))
         policy.load_state_dict(safetensors.torch.load(weights))
-    except RuntimeError:
-        raise PipelineError(f"{weights_file} does not fit the network that {CARD} describes.") from None
+    except (RuntimeError, safetensors.SafetensorError):
+        raise PipelineError(f"{folder / WEIGHTS} does not fit the network that {CARD} describes.") from None
+    except ValueError as error:
+        raise PipelineError(f"The network of {folder} cannot be built: {error}") from None
     return policy.eval().requires_grad_(False)
+
+
+def _with_named_encoder(settings: PolicySettings, named: str | None, folder: Path) -> PolicySettings:
+    section = plugins.as_section(settings.encoder)
+    if not plugins.is_reference(wanted := str(section.get("name"))):
+        return settings
+    if not (named and plugins.is_reference(named)):
+        raise PipelineError(
+            f"{folder} needs the plug-in encoder {wanted}, whose code is run only if you name it: "
+            f"--set learner.encoder={wanted} or, in Python, load_policy(path, encoder={wanted!r})."
+        )
+    return settings.model_copy(update={"encoder": section | {"name": named}})
+
+
+def load_critic_weights(folder: Path) -> dict[str, Tensor] | None:
+    expected = read_card(folder).critic_sha256
+    return safetensors.torch.load(checked_bytes(folder / CRITIC, expected)) if expected else None

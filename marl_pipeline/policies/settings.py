@@ -1,20 +1,69 @@
 """Settings that shape a policy. They are saved with it."""
 
-from typing import Annotated, Literal
+from __future__ import annotations
 
-from pydantic import Field
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 
+from pydantic import BeforeValidator, Field, PlainSerializer
+
+from marl_pipeline import plugins
 from marl_pipeline.interfaces import Spaces
 from marl_pipeline.settings import Int, Settings
 
-EncoderName = Literal["flat", "state_split", "per_vehicle", "pointnet"]
+if TYPE_CHECKING:
+    from torch import nn
+
+BuiltInName = Literal["flat", "state_split", "per_vehicle", "pointnet"]
+ENCODERS = dict.fromkeys(get_args(BuiltInName), f"{__name__}:BuiltInEncoder")
 Width = Annotated[Int, Field(ge=4, le=4096)]
+Output = Literal["logits", "values", "gaussian", "squashed_gaussian"]
+
+
+class EncoderSettings(plugins.PlugIn):
+    needs_vehicle_rows: ClassVar[bool] = False
+
+    @abstractmethod
+    def build(self, spaces: Spaces, width: int) -> nn.Module:
+        """A network from normalised observations [..., observation_size] to features [..., width]."""
+
+    def fits(self, spaces: Spaces) -> bool:
+        return bool(spaces.vehicle_rows) or not self.needs_vehicle_rows
+
+
+class BuiltInEncoder(EncoderSettings):
+    def build(self, spaces: Spaces, width: int) -> nn.Module:
+        from marl_pipeline.policies.encoders import NETWORKS
+
+        return NETWORKS[self.name](spaces, width)
+
+    def fits(self, spaces: Spaces) -> bool:
+        return bool(spaces.vehicle_rows) or self.name == "flat"
+
+
+def encoder_from(values: Any) -> EncoderSettings:
+    return plugins.choose(values, EncoderSettings, ENCODERS)  # type: ignore[type-abstract]
+
+
+def as_written(encoder: EncoderSettings) -> str | dict[str, Any]:
+    """Just the name, if that says it all."""
+    values = encoder.plain()
+    return values if len(values) > 1 else encoder.name
+
+
+Encoder = Annotated[
+    EncoderSettings,
+    BeforeValidator(encoder_from, json_schema_input_type=BuiltInName | EncoderSettings),
+    PlainSerializer(as_written),
+]
+FLAT, STATE_SPLIT = BuiltInEncoder(name="flat"), BuiltInEncoder(name="state_split")
 
 
 class PolicySettings(Settings):
     spaces: Spaces
-    encoder: EncoderName
+    encoder: str | dict[str, Any]
+    """As written, since reading someone's saved policy must not load a plug-in."""
     width: Width
     masking: bool
-    output: Literal["logits", "values"]
-    """A policy of action values is always greedy."""
+    output: Output
+    """What the head's numbers mean. A policy of action values is always greedy."""

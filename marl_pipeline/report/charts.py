@@ -15,6 +15,7 @@ PAGE_WIDTH = 1050  # px for a row of panels
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 GREY = "#7a7a7a"
+EPISODES = alt.X("checkpoint:Q", title="Training episodes", axis=alt.Axis(format=",d", tickCount=5))
 VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
 
 _STYLE = {
@@ -77,13 +78,12 @@ def explorable(chart: Any, name: str) -> Any:
     return chart.add_params(alt.selection_interval(name=name, bind="scales", zoom="wheel![event.shiftKey]"))
 
 
-def panels(charts: Mapping[str, Any], share_y: bool = False, height: int = 260) -> Any:
+def panels(charts: Mapping[str, Any], height: int = 260) -> Any:
     """Titled charts, up to three to a row, each with its own legend."""
     columns = min(len(charts), 3)
     width = min(PAGE_WIDTH // columns - 70, 640)
     titled = [chart.properties(title=title, width=width, height=height) for title, chart in charts.items()]
-    scales = {"color": "independent", "y": "shared" if share_y else "independent"}
-    return alt.concat(*titled, columns=columns).resolve_scale(**scales)  # type: ignore[arg-type]
+    return alt.concat(*titled, columns=columns).resolve_scale(color="independent", y="independent")
 
 
 def by_scenario(

@@ -6,12 +6,11 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from marl_pipeline.evaluation.stretches import STRETCHES, episode_means, update_means
+from marl_pipeline.evaluation.summary import own_figures
 from marl_pipeline.files import slug
-from marl_pipeline.report.charts import Figure, by_scenario, colour, panels
+from marl_pipeline.report.charts import EPISODES, Figure, by_scenario, colour, panels
 from marl_pipeline.report.results import Results
-
-STRETCHES = 100  # training logs are averaged over this many
-EPISODES = alt.X("checkpoint:Q", title="Training episodes", axis=alt.Axis(format=",d", tickCount=5))
 
 
 def _banded(results: Results, data: pd.DataFrame, title: str, form: str = ".1f") -> Any:
@@ -55,6 +54,9 @@ def learning_curves(results: Results) -> list[Figure]:
     if "collision_rate" in curves:
         crashes = _banded(results, _across_seeds(curves, "collision_rate"), "Validation collision rate", ".1%")
         figures.append(Figure.of("collision_curves", crashes, f"{results.curve_text} {of_seeds}"))
+    for name in own_figures(curves):
+        chart = _banded(results, _across_seeds(curves, name), f"Validation {name.removesuffix('_mean')}", ".4~g")
+        figures.append(Figure.of(f"curves_{slug(name)}", chart, f"{results.curve_text} {of_seeds}"))
     return figures
 
 
@@ -75,21 +77,17 @@ def episode_spread(results: Results) -> Figure:
     return Figure.of("episode_spread", _banded(results, data, "Validation return of an episode"), caption)
 
 
-def _stretch_means(results: Results, variant: str, log: str, count: str) -> pd.DataFrame:
-    """The means of a log's numeric columns over equal stretches of each run."""
-    budget, tables = results.recipes[variant]["train"]["episodes"], []
-    width = max(budget // STRETCHES, 1)
+def _stretch_means(results: Results, variant: str, log: str) -> pd.DataFrame:
+    budget, task, tables = results.budget(variant), results.headline_conditions[variant].task, []
     for seed in (seed for name, seed in results.runs if name == variant):
         if len(rows := results.log(variant, seed, log)):
-            ends = (np.ceil(rows.pop(count) / width) * width).clip(upper=budget).rename("checkpoint")
-            tables.append(
-                rows.groupby(ends).mean(numeric_only=True).reset_index().assign(variant=variant, run_seed=seed)
-            )
+            means = episode_means(rows, task, budget) if log == "episodes" else update_means(rows, budget)
+            tables.append(means.reset_index().assign(variant=variant, run_seed=seed))
     return pd.concat(tables) if tables else pd.DataFrame()
 
 
 def training_curves(results: Results) -> list[Figure]:
-    means = pd.concat(_stretch_means(results, name, "episodes", "episode") for name in results.selection)
+    means = pd.concat(_stretch_means(results, name, "episodes") for name in results.selection)
     caption = (
         f"Training split, the exploring policy as it learns, so no checkpoint; n = {results.seeds_text}, each averaged "
         f"over {STRETCHES} stretches of its episodes. The band is one standard deviation between the seeds, the dashes "
@@ -108,12 +106,12 @@ def training_curves(results: Results) -> list[Figure]:
 
 
 def diagnostics(results: Results, variant: str) -> Figure | None:
-    means = _stretch_means(results, variant, "updates", "episodes")
+    means = _stretch_means(results, variant, "updates")
     if means.empty:
         return None
     means["seed"] = "seed " + means.pop("run_seed").astype(str)
     seeds, charts = list(means["seed"].unique()), {}
-    for name in means.columns.drop(["checkpoint", "steps", "variant", "seed"]):
+    for name in means.columns.drop(["checkpoint", "variant", "seed"]):
         data = means[["checkpoint", "seed"]].assign(value=means[name]).round(6)
         color = colour("seed", seeds, columns=3)
         charts[name] = (

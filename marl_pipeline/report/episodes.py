@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from marl_pipeline.files import slug
-from marl_pipeline.policies.saved import load_policy
 from marl_pipeline.report import replays
 from marl_pipeline.report.charts import Figure
 from marl_pipeline.report.path_figures import paths
@@ -20,8 +19,7 @@ class Video(NamedTuple):
 
 
 def replay(results: Results, variant: str, seed: int, checkpoint: int, scene: int) -> Recording:
-    policy = load_policy(results.study.run(variant, seed).policy(checkpoint))
-    return replays.record(policy, results.headline_conditions[variant], scene)[0]
+    return replays.record(results.policy(variant, seed, checkpoint), results.headline_conditions[variant], scene)[0]
 
 
 def drawable(results: Results) -> list[str]:
@@ -35,10 +33,8 @@ def _caption(results: Results, variant: str, checkpoint: int, scene: int) -> str
 
 def path_figures(results: Results, settings: PlotSettings, variant: str) -> list[Figure]:
     best, figures = results.selection[variant]["best"], []
-    named = {"first": 0, "selected": best["checkpoint"], "last": results.recipes[variant]["train"]["episodes"]}
-    checkpoints = dict.fromkeys(named[wanted] if isinstance(wanted, str) else wanted for wanted in settings.checkpoints)
     for scene in settings.scenes:
-        for checkpoint in checkpoints:
+        for checkpoint in results.chosen_checkpoints(variant, settings.checkpoints):
             recording = replay(results, variant, best["run_seed"], checkpoint, scene)
             caption = f"{_caption(results, variant, checkpoint, scene)}; test split, n = 1 episode, no band."
             figures.append(paths(f"paths_{slug(variant)}_scene{scene}_checkpoint{checkpoint}", recording, caption))

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from marl_pipeline.evaluation.stretches import episode_figures
 from marl_pipeline.report import episodes
 from marl_pipeline.report.formats import as_latex, as_markdown
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.text_table import TextTable
 from marl_pipeline.tables import read_table, write_table
-
-_EPISODE_METRICS = ["return", "length", "crashed", "mean_speed"]
 
 
 def write_tables(tables: Mapping[str, TextTable], folder: Path) -> None:
@@ -34,10 +33,10 @@ def write_marl_eval(results: Results, path: Path) -> None:
         task, steps = results.headline_conditions[variant].task, results.log(variant, seed, "monitor")["steps"]
         checkpoints = validation.get_group((variant, seed)).groupby("checkpoint")
         run = {
-            f"step_{index}": {"step_count": int(step_count), **rows.filter(_EPISODE_METRICS).to_dict("list")}
+            f"step_{index}": {"step_count": int(step_count), **rows.filter(episode_figures(task)).to_dict("list")}
             for index, (step_count, (_, rows)) in enumerate(zip(steps, checkpoints, strict=True))
         }
-        run["absolute_metrics"] = test.get_group((variant, seed)).filter(_EPISODE_METRICS).to_dict("list")
+        run["absolute_metrics"] = test.get_group((variant, seed)).filter(episode_figures(task)).to_dict("list")
         # marl-eval pairs algorithms across tasks by name, so mappo-easy and mappo-hard are both given as mappo.
         algorithms = tree.setdefault(task.name, {}).setdefault(task.scenario(), {})
         algorithms.setdefault(_algorithm_name(results, variant), {})[f"seed_{seed}"] = run
@@ -100,7 +99,9 @@ def write_tensorboard(results: Results, folder: Path) -> None:
     for variant, seed in results.runs:
         tables: dict[str, pd.DataFrame] = {
             "interval_eval": curves.get_group((variant, seed)).set_index("checkpoint").loc[:, "return_mean":],
-            "train": results.log(variant, seed, "episodes").set_index("episode").filter(_EPISODE_METRICS),
+            "train": results.log(variant, seed, "episodes")
+            .set_index("episode")
+            .filter(episode_figures(results.headline_conditions[variant].task)),
         }
         if len(updates := results.log(variant, seed, "updates")):
             tables["learner"] = updates.drop(columns="steps").groupby("episodes").mean()

@@ -1,6 +1,7 @@
 """Puts the report together: one HTML file that needs no network, and each of its figures and tables as files."""
 
 import base64
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ import vl_convert
 from markupsafe import Markup
 
 from marl_pipeline.evaluation.comparison import FEWEST_SEEDS
-from marl_pipeline.report import curve_figures, episodes, exports, run_tables, score_figures, score_tables
+from marl_pipeline.report import curve_figures, episodes, exports, record_views, run_tables, score_figures, score_tables
 from marl_pipeline.report.charts import VEGA_LITE, Figure
+from marl_pipeline.report.q_figures import q_figures
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.settings import PlotSettings
 from marl_pipeline.report.tables import conditions_table
@@ -33,8 +35,10 @@ def write_report(results: Results, settings: PlotSettings, versions: dict[str, s
     }
     paths = {name: episodes.path_figures(results, settings, name) for name in episodes.drawable(results)}
     diagnostics = {name: list(filter(None, [curve_figures.diagnostics(results, name)])) for name in results.selection}
-    for group in (*figures.values(), *paths.values(), *diagnostics.values()):
-        for figure in group:
+    values = {name: q_figures(results, settings, name) for name in results.selection}
+    records = {name: record_views.record_curves(results, name) for name in results.selection}
+    for groups in (figures, paths, diagnostics, values, records):
+        for figure in chain(*groups.values()):
             figure.save(folder / "figures", settings.formats, settings.dpi)
     exports.write_tables(tables, folder / "tables")
     videos = episodes.videos(results, settings, folder / "videos")
@@ -47,6 +51,8 @@ def write_report(results: Results, settings: PlotSettings, versions: dict[str, s
         figures=figures,
         paths=paths,
         diagnostics=diagnostics,
+        values=values,
+        records=records,
         videos=videos,
         formats=settings.formats,
         recipes={name: flattened(recipe) for name, recipe in results.recipes.items()},
@@ -72,6 +78,7 @@ def _tables(results: Results, settings: PlotSettings) -> dict[str, TextTable]:
         "worst_episodes": run_tables.worst_table(results, settings.worst_episodes),
         "crash_kinds": run_tables.crash_kinds_table(results),
         "crashes": run_tables.crashes_table(results),
+        "records": record_views.records_table(results),
     }
 
 

@@ -27,7 +27,7 @@ def record(actor: Actor, condition: Condition, scene: int) -> tuple[Recording, d
     if not isinstance(condition.task, MergeTask):
         raise PipelineError(f"Only the merge task can be drawn, not {condition.task.name}.")
     recording = Recording(condition.task)
-    rows = evaluate(actor, condition.model_copy(update={"seeds": [scene], "episodes": 1}), recording)
+    rows = evaluate(actor, condition.of_scene(scene), recording)
     return recording, rows.to_dict("records")[0]
 
 

@@ -7,8 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from marl_pipeline import plugins
 from marl_pipeline.evaluation.settings import MAIN, Condition
 from marl_pipeline.files import read_json
+from marl_pipeline.policies.policy import Policy
+from marl_pipeline.policies.saved import load_policy
 from marl_pipeline.study import Study
 from marl_pipeline.tables import read_table
 
@@ -70,9 +73,26 @@ class Results:
         if not (self.study.output("test") / "baselines.csv").is_file():
             return pd.DataFrame(columns=["variant", "driver"])
         rows = self.test("baselines")
-        conditions = {name: self.headline_conditions[name] for name in rows["variant"].unique()}
-        last_with = {(c.task.describe(), c.episodes, str(c.seeds)): name for name, c in conditions.items()}
-        return rows[rows["variant"].isin(last_with.values())]
+        conditions = self.headline_conditions.items()
+        scenes = rows["variant"].map({name: f"{c.task.describe()} {c.episodes} {c.seeds}" for name, c in conditions})
+        plug_ins = [
+            str(self.recipes[name]["test"]["drivers"].get(driver))
+            for name, driver in rows[["variant", "driver"]].to_numpy()
+        ]
+        return rows[
+            rows["variant"] == rows.groupby([scenes, rows["driver"], pd.Series(plug_ins)])["variant"].transform("last")
+        ]
+
+    def budget(self, variant: str) -> int:
+        return int(self.recipes[variant]["train"]["episodes"])
+
+    def policy(self, variant: str, seed: int, checkpoint: int) -> Policy:
+        encoder = plugins.as_section(self.recipes[variant]["learner"]["encoder"])["name"]
+        return load_policy(self.study.run(variant, seed).policy(checkpoint), encoder)
+
+    def chosen_checkpoints(self, variant: str, wanted: Iterable[str | int]) -> list[int]:
+        named = {"first": 0, "selected": self.selection[variant]["best"]["checkpoint"], "last": self.budget(variant)}
+        return list(dict.fromkeys(named[one] if isinstance(one, str) else one for one in wanted))
 
     def test(self, file: str) -> pd.DataFrame:
         return read_table(self.study.output("test") / f"{file}.csv")

@@ -6,8 +6,9 @@ import shlex
 import pandas as pd
 
 from marl_pipeline.evaluation import convergence
+from marl_pipeline.report.replays import can_record
 from marl_pipeline.report.results import Results, span
-from marl_pipeline.report.tables import BOUND
+from marl_pipeline.report.tables import notes, own_columns
 from marl_pipeline.report.text_table import Column, TextTable, collisions, count, tabulate, text
 from marl_pipeline.settings import flattened
 
@@ -40,8 +41,14 @@ def selection_table(results: Results) -> TextTable:
             {"variant": name, "run_seed": seed, "checkpoint": run["checkpoint"], **run["validation"], "reason": reason}
         )
     data = pd.DataFrame(rows)
-    columns = [*_RUN, count("Checkpoint", "checkpoint"), Column("Return", "return_mean", "{:.1f}"), collisions()]
-    caption = f"Validation split, selected checkpoints; n = {span(data['episodes'])} fresh scenes. {BOUND}."
+    columns = [
+        *_RUN,
+        count("Checkpoint", "checkpoint"),
+        Column("Return", "return_mean", "{:.1f}"),
+        collisions(),
+        *own_columns(data),
+    ]
+    caption = f"Validation split, selected checkpoints; n = {span(data['episodes'])} fresh scenes.{notes(data)}"
     caption += f" {results.supervisor_text}"
     return tabulate(data, [*columns, text("Reason", "reason")], caption)
 
@@ -60,9 +67,16 @@ def candidates_table(results: Results) -> TextTable:
         for candidate in run["candidates"]
     )
     returns = [Column("Return on the curve", "curve_return", "{:.1f}"), Column("Rescored", "return_mean", "{:.1f}")]
-    columns = [*_RUN, count("Checkpoint", "checkpoint"), *returns, collisions(), text("Choice", "selected")]
+    columns = [
+        *_RUN,
+        count("Checkpoint", "checkpoint"),
+        *returns,
+        collisions(),
+        *own_columns(data),
+        text("Choice", "selected"),
+    ]
     caption = (
-        f"Validation split, candidate checkpoints; rescored on n = {span(data['episodes'])} fresh scenes. {BOUND}."
+        f"Validation split, candidate checkpoints; rescored on n = {span(data['episodes'])} fresh scenes.{notes(data)}"
     )
     return tabulate(data, columns, caption)
 
@@ -127,10 +141,11 @@ def _episodes_table(results: Results, episodes: pd.DataFrame, caption: str) -> T
     for row in episodes.itertuples():
         folder = results.study.run(row.variant, row.run_seed).policy(row.checkpoint).relative_to(results.study.folder)
         command = ["marl-pipeline", "replay", folder.as_posix(), "--seed", str(row.scene), *options[row.variant]]
-        commands.append(shlex.join(command))
+        commands.append(shlex.join(command) if can_record(results.headline_conditions[row.variant]) else None)
     columns = [*_RUN, Column("Scene", "scene"), Column("Return", "return", "{:.1f}"), Column("Length", "length")]
     columns += [text("Crash", "crash"), text("Lane", "crash_lane"), text("Replay", "command")]
-    return tabulate(episodes.assign(command=commands), columns, f"{caption} Run the commands in the study's folder.")
+    hint = " Run the commands in the study's folder." if any(commands) else ""
+    return tabulate(episodes.assign(command=commands), columns, caption + hint)
 
 
 def _replay_options(results: Results, variant: str) -> list[str]:

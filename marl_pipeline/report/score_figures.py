@@ -20,7 +20,7 @@ def return_against_collisions(results: Results) -> Figure | None:
     policies = results.headline_policies.assign(scripted=False, label="")
     if len(results.baselines):
         drivers = summarize_by(results.baselines, ["variant", "driver", "supervisor_horizon"])
-        supervised = np.where(drivers["supervisor_horizon"] > 0, "*", "")
+        supervised = np.where(drivers.get("supervisor_horizon", 0) > 0, "*", "")
         policies = pd.concat([policies, drivers.assign(scripted=True, label=drivers["driver"] + supervised)])
     data = policies[
         ["variant", "run_seed", "label", "scripted", "return_mean", "collision_rate", "collision_rate_upper"]
@@ -47,7 +47,7 @@ def return_against_collisions(results: Results) -> Figure | None:
 
     caption = (
         f"{results.test_text} A dot is one seed's policy, and its line reaches the exact one-sided 95% upper bound on "
-        "its collision rate. Squares are scripted drivers (* under the supervisor). Up and to the left is better."
+        "its collision rate. Squares are other drivers (* under the supervisor). Up and to the left is better."
     )
     return Figure.of("return_against_collisions", by_scenario(results.scenarios, data, draw), caption)
 

@@ -9,7 +9,7 @@ from marl_pipeline.evaluation import intervals
 from marl_pipeline.evaluation.comparison import FEWEST_SEEDS, compare, score_table
 from marl_pipeline.evaluation.summary import over_seeds, summarize, summarize_by
 from marl_pipeline.report.results import Results
-from marl_pipeline.report.tables import BOUND, MERGED, SPEED, SUPERVISOR, SUPERVISOR_NOTE
+from marl_pipeline.report.tables import MERGED, SPEED, SUPERVISOR, notes, own_columns
 from marl_pipeline.report.text_table import Column, Row, TextTable, collisions, count, tabulate, text, with_interval
 
 # Final returns of Chen et al. (2023), read by eye from the figure in the README of DongChen06/MARL_CAVs.
@@ -38,7 +38,9 @@ def headline_table(results: Results) -> TextTable:
         drivers = results.baselines[results.baselines["variant"].isin(names)]
         for (name, driver), episodes in drivers.groupby(["variant", "driver"], sort=False):
             figures = summarize(episodes) | _intervals(episodes["return"].to_numpy()[None])
-            rows.append({"variant": f"{driver} (scripted)", "scripted": True, **labels[name], **figures})
+            kind = "outside" if driver in results.recipes[name]["test"]["drivers"] else "scripted"
+            rows.append({"variant": f"{driver} ({kind})", "scripted": True, **labels[name], **figures})
+    data = pd.DataFrame(rows)
     columns = [
         text("Variant", "variant"),
         text("Scenario", "scenario"),
@@ -48,13 +50,14 @@ def headline_table(results: Results) -> TextTable:
         collisions(),
         SPEED,
         MERGED,
+        *own_columns(data),
         SUPERVISOR,
     ]
     caption = (
         f"{results.test_text} Brackets are 95% intervals over seeds and scenes. IQM is the mean of the middle half of "
-        f"the episodes, so it hides rare crashes. {BOUND}, for the worst seed. {SUPERVISOR_NOTE}"
+        f"the episodes, so it hides rare failures.{notes(data, worst_seed=True)}"
     )
-    return tabulate(pd.DataFrame(rows), columns, caption)
+    return tabulate(data, columns, caption)
 
 
 def comparisons_table(results: Results, baseline: str | None) -> TextTable:
@@ -105,8 +108,10 @@ def policies_table(results: Results) -> TextTable:
         collisions(),
         SPEED,
         MERGED,
+        *own_columns(results.headline_policies),
     ]
-    caption = f"{results.test_text} Mean ± standard deviation (least..greatest) over each policy's scenes. {BOUND}."
+    caption = f"{results.test_text} Mean ± standard deviation (least..greatest) over each policy's scenes."
+    caption += notes(results.headline_policies)
     return tabulate(results.headline_policies, columns, caption)
 
 

@@ -7,6 +7,8 @@ from pydantic import Field, field_validator
 
 from marl_pipeline.settings import Int, Name, Seeds, Settings
 
+Dimension = Annotated[Int, Field(ge=0)]
+
 
 class PlotSettings(Settings):
     dpi: Annotated[Int, Field(ge=36, le=1200)] = 200
@@ -18,7 +20,11 @@ class PlotSettings(Settings):
     scenes: Seeds = Field(default_factory=lambda: [0])
     """Test scenes whose paths are drawn."""
     checkpoints: list[Literal["first", "selected", "last"] | Int] = Field(default_factory=lambda: ["first", "selected"])  # type: ignore[arg-type]
-    """Checkpoints of each variant's best run that drive those scenes."""
+    """Checkpoints of each variant's best run that drive those scenes, and whose Q is drawn."""
+    q_observations: Annotated[Int, Field(ge=0, le=30)] = 3
+    """Moments of the first of those scenes at which Q is drawn, for learners that have one."""
+    q_dimensions: tuple[Dimension, Dimension] = (0, 1)
+    """The two dimensions of a continuous action over which it is drawn."""
     worst_episodes: Annotated[Int, Field(ge=0, le=1000)] = 5
     """Listed for each variant."""
     videos: Annotated[Int, Field(ge=0, le=100)] = 1
@@ -27,6 +33,13 @@ class PlotSettings(Settings):
     """Of those videos."""
     tensorboard: bool = False
     """Also write the curves as TensorBoard scalars. Needs the `tensorboard` extra."""
+
+    @field_validator("q_dimensions")
+    @classmethod
+    def _check_different(cls, pair: tuple[int, int]) -> tuple[int, int]:
+        if pair[0] == pair[1]:
+            raise ValueError("should be two different dimensions")
+        return pair
 
     @field_validator("tensorboard")
     @classmethod

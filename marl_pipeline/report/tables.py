@@ -2,11 +2,22 @@
 
 import pandas as pd
 
+from marl_pipeline.evaluation.summary import own_figures
 from marl_pipeline.report.text_table import Column, Row, TextTable, collisions, count, tabulate, text
 
 BOUND = "The bound is the exact one-sided 95% upper bound on the collision rate"
 SPEED = Column("Speed, m/s", "mean_speed", "{:.1f}")
 MERGED = Column("Merged", "merged_share", "{:.1%}")
+
+
+def own_columns(data: pd.DataFrame) -> list[Column]:
+    return [Column(name.removesuffix("_mean"), name, "{:.4g}") for name in own_figures(data)]
+
+
+def notes(data: pd.DataFrame, worst_seed: bool = False) -> str:
+    """Explains those of the columns of driving that the data have."""
+    bound = f" {BOUND}{', for the worst seed' if worst_seed else ''}." if "collision_rate" in data else ""
+    return bound + (f" {SUPERVISOR_NOTE}" if "supervisor_horizon" in data and worst_seed else "")
 
 
 def _supervisor(row: Row) -> str:
@@ -27,12 +38,11 @@ def conditions_table(conditions: pd.DataFrame) -> TextTable:
         collisions(),
         SPEED,
         MERGED,
+        *own_columns(conditions),
         SUPERVISOR,
     ]
-    caption = (
-        "Test split, selected checkpoints, mean of the seeds. Gap: return minus that of main on the same scene "
-        f"numbers. {BOUND}, for the worst seed. {SUPERVISOR_NOTE}"
-    )
+    gap = " Gap: return minus that of main on the same scene numbers." if "return_gap" in conditions else ""
+    caption = f"Test split, selected checkpoints, mean of the seeds.{gap}{notes(conditions, worst_seed=True)}"
     return tabulate(conditions, columns, caption)
 
 
@@ -53,6 +63,7 @@ def summary_table(summary: dict[str, float]) -> TextTable:
     }
     rows = [("Return", spread("return")), ("Length", spread("length"))]
     rows += [(name, form.format(**summary)) for key, (name, form) in forms.items() if key in summary]
+    rows += [(name.removesuffix("_mean"), f"mean {summary[name]:.4g}") for name in own_figures(summary)]
     data = pd.DataFrame(rows, columns=["figure", "value"])
     caption = '"At most" is the exact one-sided 95% upper bound.' if "crashes" in summary else ""
     return tabulate(data, [text("Figure", "figure"), text("Value", "value")], caption)

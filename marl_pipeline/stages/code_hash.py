@@ -8,12 +8,13 @@ from pathlib import Path
 from marl_pipeline.files import digest_of, digest_of_text_files
 
 PACKAGE = Path(__file__).parents[1]
-NUMERICAL_LIBRARIES = ("torch", "numpy", "numba", "highway-env")
+NUMERICAL_LIBRARIES = ("torch", "numpy", "numba", "highway-env", "gymnasium", "pettingzoo")
 
 _ACTING = [
     "interfaces.py",
     "seeding.py",
     "tables.py",
+    "units.py",
     "tasks",
     "policies",
     "evaluation/rollout.py",
@@ -24,10 +25,12 @@ _SOURCES = {
     "train": [*_ACTING, "learners", "training", "stages/train_job.py"],
     "interval-eval": [*_SCORING, "stages/interval_eval.py"],
     "select": [*_SCORING, "evaluation/selection.py", "stages/select.py"],
-    "test": [*_SCORING, "evaluation/headline.py", "stages/test.py"],
+    "test": [*_SCORING, "evaluation/headline.py", "evaluation/drivers.py", "evaluation/row_actor.py", "stages/test.py"],
     "plot": [*_ACTING, "evaluation", "report", "stages/plot.py"],
 }
-_NO_EFFECT_ON_SCORES = {"tasks/merge/env.py", "tasks/merge/recording.py", "tasks/merge/render.py"}
+_NO_EFFECT_ON_SCORES = {
+    f"tasks/merge/{name}.py" for name in ("episodes", "gymnasium_env", "pettingzoo_env", "recording", "render")
+}
 
 
 @cache

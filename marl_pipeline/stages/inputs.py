@@ -2,6 +2,9 @@
 
 from typing import Any, ClassVar, Self
 
+from pydantic import Field
+
+from marl_pipeline.evaluation.drivers import Driver
 from marl_pipeline.evaluation.settings import Condition, SelectSettings
 from marl_pipeline.files import read_json
 from marl_pipeline.report.settings import PlotSettings
@@ -39,9 +42,11 @@ class TrainInput(StageInput):
 
 class ScoredVariant(Settings):
     seeds: list[int]
+    encoder: str
     conditions: list[Condition]
     select: SelectSettings | None = None
     baselines: bool = False
+    drivers: dict[str, Driver] = Field(default_factory=dict)
 
 
 class IntervalEvalInput(StageInput):

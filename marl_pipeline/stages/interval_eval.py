@@ -14,9 +14,9 @@ from marl_pipeline.tables import write_table
 def run(study: Study) -> None:
     variants = IntervalEvalInput.read(study).variants
     entries = [
-        policy_entry(study, name, seed, checkpoint, variants[name].conditions[0])
+        policy_entry(study, name, seed, checkpoint, variants[name].conditions[0], variants[name].encoder)
         for name, seed in trained_runs(study, variants)
-        for checkpoint in read_json(study.run(name, seed).record)["checkpoints"]
+        for checkpoint in read_json(study.run(name, seed).summary)["checkpoints"]
     ]
     say(f"interval-eval: {plural(len(entries), 'checkpoint')} on validation scenes", style="bold")
     episodes = pd.concat(score(study, entries), ignore_index=True)

@@ -1,5 +1,6 @@
 """Checks params.yaml, and writes each stage's own settings with the defaults filled in."""
 
+from functools import partial
 from pathlib import Path
 
 from marl_pipeline import plugins
@@ -21,25 +22,29 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
     params, variants = experiment.params, experiment.variants
     runs, interval, select, test = [], {}, {}, {}
     for name, variant in variants.items():
-        recipe, seeds = variant.recipe, variant.recipe.train.seeds
+        recipe = variant.recipe
+        scored = partial(inputs.ScoredVariant, seeds=recipe.train.seeds, encoder=recipe.learner.encoder.name)
         for plan in variant.plans:
             key = _run_key(plan)
             runs.append(inputs.PlannedRun(variant=name, key=key, allow_failed=recipe.train.allow_failed, plan=plan))
-        interval[name] = inputs.ScoredVariant(seeds=seeds, conditions=[variant.interval_condition])
-        select[name] = inputs.ScoredVariant(seeds=seeds, conditions=[variant.select_condition], select=recipe.select)
-        test[name] = inputs.ScoredVariant(
-            seeds=seeds, conditions=variant.test_conditions, baselines=recipe.test.baselines
+        interval[name] = scored(conditions=[variant.interval_condition])
+        select[name] = scored(conditions=[variant.select_condition], select=recipe.select)
+        test[name] = scored(
+            conditions=variant.test_conditions, baselines=recipe.test.baselines, drivers=recipe.test.drivers
         )
 
-    tasks = {file for variant in variants.values() for file in plugins.source_files(variant.recipe.task)}
+    def code(stage: str, settings: object) -> str:
+        encoders = [variant.recipe.learner.encoder for variant in variants.values()]
+        return code_hash(stage, plugins.source_files([settings, encoders]))
+
     return [
         inputs.Context(experiment=params.experiment, workers=params.compute.workers),
         inputs.TrainInput(code=code_hash("train"), runs=runs),
-        inputs.IntervalEvalInput(code=code_hash("interval-eval", tasks), variants=interval),
-        inputs.SelectInput(code=code_hash("select", tasks), variants=select),
-        inputs.TestInput(code=code_hash("test", tasks), variants=test),
+        inputs.IntervalEvalInput(code=code("interval-eval", interval), variants=interval),
+        inputs.SelectInput(code=code("select", select), variants=select),
+        inputs.TestInput(code=code("test", test), variants=test),
         inputs.PlotInput(
-            code=code_hash("plot", tasks),
+            code=code("plot", interval),
             experiment=params.experiment,
             plot=params.plot,
             recipes={name: variant.recipe.plain() for name, variant in variants.items()},
@@ -50,5 +55,4 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
 
 
 def _run_key(plan: TrainingPlan) -> str:
-    plug_ins = [*plugins.source_files(plan.task), *plugins.source_files(plan.learner)]
-    return digest_of([plan.plain(), code_hash("train", plug_ins)])
+    return digest_of([plan.plain(), code_hash("train", plugins.source_files(plan))])

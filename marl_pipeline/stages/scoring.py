@@ -1,7 +1,7 @@
 """Scores saved policies and scripted drivers in worker processes, for the three stages that evaluate."""
 
+import json
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from rich.progress import Progress
 
 from marl_pipeline.console import console
 from marl_pipeline.errors import PipelineError
+from marl_pipeline.evaluation.drivers import DriverSettings, driver_from
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.stages.inputs import Context, ScoredVariant
 from marl_pipeline.stages.workers import describe_failure, run_jobs
@@ -18,13 +19,14 @@ from marl_pipeline.study import Study
 
 class Entry(NamedTuple):
     labels: dict[str, Any]  # the first columns of its rows
-    actor: Path | str  # a saved policy's folder, or a driver's name
+    actor: Path | str | DriverSettings  # a saved policy's folder, a scripted driver's name, or a plug-in
     condition: Condition
+    encoder: str | None = None  # the one that params.yaml names
 
 
-def policy_entry(study: Study, variant: str, seed: int, checkpoint: int, condition: Condition) -> Entry:
+def policy_entry(study: Study, variant: str, seed: int, checkpoint: int, condition: Condition, encoder: str) -> Entry:
     labels = {"variant": variant, "run_seed": seed, "checkpoint": checkpoint}
-    return Entry(labels, study.run(variant, seed).policy(checkpoint), condition)
+    return Entry(labels, study.run(variant, seed).policy(checkpoint), condition, encoder)
 
 
 def trained_runs(study: Study, variants: dict[str, ScoredVariant]) -> Iterator[tuple[str, int]]:
@@ -35,22 +37,42 @@ def trained_runs(study: Study, variants: dict[str, ScoredVariant]) -> Iterator[t
 
 def score(study: Study, entries: Sequence[Entry]) -> list[pd.DataFrame]:
     """The episode rows of each entry. Entries that differ only in their labels are run once."""
-    keys = [(entry.actor, entry.condition.model_dump_json(serialize_as_any=True)) for entry in entries]
-    jobs = {key: partial(_score_job, *key) for key in keys}
+    keys = [_Job.of(entry) for entry in entries]
+    jobs = {key: key.run for key in keys}
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("  scoring", total=len(jobs))
         futures = run_jobs(jobs, Context.read(study).workers, lambda ended: bar.update(task, completed=len(ended)))
-    for (actor, _), future in futures.items():
+    for job, future in futures.items():
         if error := future.exception():
-            raise PipelineError(f"Could not score {actor}: {describe_failure(error)}")
+            raise PipelineError(f"Could not score {job.policy or job.driver}: {describe_failure(error)}")
     tables = [futures[key].result() for key in keys]
     return [rows.assign(**entry.labels)[[*entry.labels, *rows]] for entry, rows in zip(entries, tables, strict=True)]
 
 
-def _score_job(actor: Path | str, condition_json: str) -> pd.DataFrame:
-    # Imported here, so that the parent process starts without torch.
-    from marl_pipeline.evaluation.rollout import evaluate
-    from marl_pipeline.policies.saved import load_policy
+class _Job(NamedTuple):
+    """Settings travel as JSON, since a class from a plug-in file cannot be pickled."""
 
-    condition = Condition.model_validate_json(condition_json)
-    return evaluate(load_policy(actor) if isinstance(actor, Path) else condition.task.driver(actor), condition)
+    policy: Path | None
+    encoder: str | None
+    driver: str | None
+    condition: str
+
+    @classmethod
+    def of(cls, entry: Entry) -> "_Job":
+        actor, condition = entry.actor, json.dumps(entry.condition.plain())
+        if isinstance(actor, Path):
+            return cls(actor, entry.encoder, None, condition)
+        return cls(None, None, json.dumps(actor if isinstance(actor, str) else actor.plain()), condition)
+
+    def run(self) -> pd.DataFrame:
+        # Imported here, so that the parent process starts without torch.
+        from marl_pipeline.evaluation.rollout import evaluate
+        from marl_pipeline.policies.saved import load_policy
+
+        condition = Condition.model_validate_json(self.condition)
+        if self.policy:
+            return evaluate(load_policy(self.policy, self.encoder), condition)
+        driver, task = json.loads(str(self.driver)), condition.task
+        return evaluate(
+            task.driver(driver) if isinstance(driver, str) else driver_from(driver).build(task.spaces()), condition
+        )

@@ -31,7 +31,9 @@ def run(study: Study) -> None:
         curve = curves.get_group((name, seed)).set_index("checkpoint").loc[:, "episodes":].to_dict("index")
         pinned = {pins[name].checkpoint} if name in pins and pins[name].run_seed == seed else set()
         for checkpoint in sorted({*shortlist(curve, rules[name]), *pinned}):
-            entries.append(policy_entry(study, name, seed, checkpoint, variants[name].conditions[0]))
+            entries.append(
+                policy_entry(study, name, seed, checkpoint, variants[name].conditions[0], variants[name].encoder)
+            )
             pin = Pin(seed, checkpoint, read_card(study.run(name, seed).policy(checkpoint)).fingerprint)
             candidates.append({"checkpoint": checkpoint, "pin": str(pin), "interval_eval": curve[checkpoint]})
     say(f"select: {plural(len(entries), 'candidate')} on fresh validation scenes", style="bold")

@@ -16,14 +16,17 @@ def run(study: Study) -> None:
     variants, selection = TestInput.read(study).variants, read_json(study.selection)
     entries: dict[str, list[Entry]] = {"episodes": [], "last_checkpoints": [], "baselines": []}
     for name, record in selection.items():
-        conditions = variants[name].conditions
+        variant = variants[name]
+        conditions, encoder = variant.conditions, variant.encoder
         for chosen in record["runs"]:
             seed, last = chosen["run_seed"], chosen["candidates"][-1]["checkpoint"]
-            entries["episodes"] += [policy_entry(study, name, seed, chosen["checkpoint"], c) for c in conditions]
-            entries["last_checkpoints"].append(policy_entry(study, name, seed, last, conditions[0]))
-        if variants[name].baselines:
-            drivers = conditions[0].task.driver_names()
-            entries["baselines"] += [Entry({"variant": name, "driver": d}, d, conditions[0]) for d in drivers]
+            entries["episodes"] += [
+                policy_entry(study, name, seed, chosen["checkpoint"], c, encoder) for c in conditions
+            ]
+            entries["last_checkpoints"].append(policy_entry(study, name, seed, last, conditions[0], encoder))
+        scripted = conditions[0].task.driver_names() if variant.baselines else ()
+        for driver, actor in {**dict(zip(scripted, scripted, strict=True)), **variant.drivers}.items():
+            entries["baselines"].append(Entry({"variant": name, "driver": driver}, actor, conditions[0]))  # type: ignore[arg-type]
     say(f"test: {plural(len(entries['last_checkpoints']), 'selected checkpoint')} on test scenes", style="bold")
 
     scored = iter(score(study, [entry for group in entries.values() for entry in group]))

@@ -9,21 +9,28 @@ from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import replacing_folder, write_json
 from marl_pipeline.stages.inputs import Context, PlannedRun, TrainInput
 from marl_pipeline.stages.train_display import TrainingDisplay
-from marl_pipeline.stages.train_job import WorkFolder, train_job
+from marl_pipeline.stages.train_job import RECENT_RECORDS, WorkFolder, train_job
 from marl_pipeline.stages.workers import describe_failure, run_jobs
 from marl_pipeline.study import RunFolder, Study
 from marl_pipeline.tables import read_table
 from marl_pipeline.tracking.live import LiveView
+from marl_pipeline.training.integrity import damage_since_finishing
+from marl_pipeline.training.record_book import read_records
 
 
 def run(study: Study) -> None:
     runs, context = TrainInput.read(study).runs, Context.read(study)
     work = {run.key: WorkFolder(study.work / "runs" / run.key) for run in runs}
+    for run in runs:
+        if work[run.key].finished and (problem := damage_since_finishing(work[run.key].output)):
+            say(f"{run.label} is trained again: in {work[run.key].path}, {problem}.", style="yellow")
+            work[run.key].output.summary.unlink()
     to_train = [run for run in runs if not work[run.key].finished]
     reused = f", {len(runs) - len(to_train)} already finished" if len(to_train) < len(runs) else ""
     say(f"train: {plural(len(runs), 'run')}{reused}", style="bold")
     for run in to_train:
         work[run.key].progress.unlink(missing_ok=True)
+        work[run.key].notes.unlink(missing_ok=True)
 
     jobs = {run.key: partial(train_job, run.plan.plain(), work[run.key]) for run in to_train}
     with TrainingDisplay() as display, closing(LiveView(study, context.experiment)) as live:
@@ -63,12 +70,15 @@ class _Watcher:
     def poll(self, ended: set[str]) -> None:
         for run in list(self._open):
             work = self._work[run.key]
+            if work.notes.is_file():
+                self._display.tell(run, work.notes.read_text(encoding="utf-8").split("\n")[:-1])
             if run.key in ended:
                 self._open.remove(run)
                 if work.finished:
                     self._catch_up(run, run.plan.episodes)
                 self._live.end(run.variant, run.key, work.finished)
-                self._display.end(run, work.finished, self._monitor[run.label])
+                records = read_records(work.output.records)[-RECENT_RECORDS:] if work.finished else []
+                self._display.end(run, work.finished, self._monitor[run.label], [*map(str, records)])
             elif progress := work.read_progress():
                 self._catch_up(run, progress["checkpoint"])
                 self._display.show(run, progress, self._monitor[run.label])

@@ -17,11 +17,12 @@ class TrainingDisplay:
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=12),
-            TextColumn("{task.fields[text]}"),
+            TextColumn("{task.fields[text]}", markup=False),
         )
         self._bars = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
         self._ids: dict[str, TaskID] = {}
         self._last_line: dict[str, float] = {}
+        self._told: dict[str, int] = {}
 
     def __enter__(self) -> Self:
         if console.is_terminal:
@@ -36,7 +37,7 @@ class TrainingDisplay:
         done, total, rate = progress["episodes"], run.plan.episodes, progress["episodes_per_second"]
         left = str(timedelta(seconds=round((total - done) / rate))).removeprefix("0:") if rate else "--:--"
         text = f"{done:>{len(str(total))}}/{total}  {progress['steps_per_second']:>6,.0f} steps/s  {left} left"
-        text += _scores(monitor)
+        text += _scores(monitor) + _records(progress["records"])
         if run.label not in self._ids:
             self._ids[run.label] = self._bars.add_task(run.label, total=total, text=text)
         self._bars.update(self._ids[run.label], completed=done, text=text)
@@ -44,10 +45,19 @@ class TrainingDisplay:
             self._last_line[run.label] = time.monotonic()
             say(f"  {run.label}  {text}")
 
-    def end(self, run: PlannedRun, finished: bool, monitor: dict[str, float]) -> None:
+    def tell(self, run: PlannedRun, notes: list[str]) -> None:
+        for note in notes[self._told.get(run.label, 0) :]:
+            say(f"  {run.label}  {note}")
+        self._told[run.label] = len(notes)
+
+    def end(self, run: PlannedRun, finished: bool, monitor: dict[str, float], records: list[str]) -> None:
         if run.label in self._ids:
             self._bars.remove_task(self._ids.pop(run.label))
-        say(f"  {run.label}  finished{_scores(monitor)}" if finished else f"  {run.label}  failed")
+        say(f"  {run.label}  finished{_scores(monitor)}{_records(records)}" if finished else f"  {run.label}  failed")
+
+
+def _records(recent: list[str]) -> str:
+    return "".join(f"\n    record on {record}" for record in recent)
 
 
 def _scores(monitor: dict[str, float]) -> str:

@@ -10,12 +10,14 @@ from filelock import FileLock
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import read_json, write_json
 from marl_pipeline.study import RunFolder
+from marl_pipeline.training.record_book import RecordBook
 from marl_pipeline.training.settings import TrainingPlan
 
 if TYPE_CHECKING:
-    from marl_pipeline.training.loop import Monitor, OnProgress
+    from marl_pipeline.training.loop import Monitor
 
 PROGRESS_SECONDS = 0.5
+RECENT_RECORDS = 3
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,12 @@ class WorkFolder:
         return self.path / "progress.json"
 
     @property
+    def notes(self) -> Path:
+        return self.path / "notes.txt"
+
+    @property
     def finished(self) -> bool:
-        return self.output.record.is_file()
+        return self.output.summary.is_file()
 
     def read_progress(self) -> dict[str, Any] | None:
         try:
@@ -53,7 +59,7 @@ def train_job(plan_values: dict[str, Any], work: WorkFolder) -> None:
         raise PipelineError(f"compute.device is {plan.device}, but torch finds no GPU. Set it to cpu.")
     with FileLock(work.path / "lock"):  # another study of this repository may be training the same run
         if not work.finished:
-            train(plan, work.output, Snapshots(work.path / "snapshots"), _monitor(plan), _progress_writer(work))
+            train(plan, work.output, Snapshots(work.path / "snapshots"), _monitor(plan), _FileReporter(work))
 
 
 def _monitor(plan: TrainingPlan) -> "Monitor | None":
@@ -69,19 +75,27 @@ def _monitor(plan: TrainingPlan) -> "Monitor | None":
     return lambda policy: summarize(evaluate(copy.deepcopy(policy).cpu(), condition))
 
 
-def _progress_writer(work: WorkFolder) -> "OnProgress":
-    start: dict[str, float] = {}
+class _FileReporter:
+    """Tells the parent process, through the work folder."""
 
-    def write(episodes: int, steps: int, checkpoint: int) -> None:
+    def __init__(self, work: WorkFolder) -> None:
+        self._work, self._written = work, -PROGRESS_SECONDS
+        self._start: tuple[float, int, int] | None = None
+
+    def progress(self, episodes: int, steps: int, checkpoint: int, book: RecordBook) -> None:
         now = time.monotonic()
-        if not start:
-            start.update(time=now, written=now - PROGRESS_SECONDS, episodes=episodes, steps=steps)
-        if now - start["written"] >= PROGRESS_SECONDS:
-            start["written"], seconds = now, max(now - start["time"], 1e-9)
+        then, first_episodes, first_steps = self._start = self._start or (now, episodes, steps)
+        if now - self._written >= PROGRESS_SECONDS:
+            self._written, seconds = now, max(now - then, 1e-9)
             rates = {
-                "steps_per_second": (steps - start["steps"]) / seconds,
-                "episodes_per_second": (episodes - start["episodes"]) / seconds,
+                "steps_per_second": (steps - first_steps) / seconds,
+                "episodes_per_second": (episodes - first_episodes) / seconds,
             }
-            write_json(work.progress, {"episodes": episodes, "checkpoint": checkpoint, **rates})
+            records = [str(record) for record in [*book.records.values()][-RECENT_RECORDS:]]
+            write_json(
+                self._work.progress, {"episodes": episodes, "checkpoint": checkpoint, "records": records, **rates}
+            )
 
-    return write
+    def note(self, text: str) -> None:
+        with self._work.notes.open("a", encoding="utf-8") as notes:
+            notes.write(f"{text}\n")

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import TypeVar
@@ -10,6 +9,7 @@ from typing import TypeVar
 from pebble import ProcessExpired, ProcessPool
 
 from marl_pipeline.errors import PipelineError
+from marl_pipeline.processes import exit_with_parent
 
 K = TypeVar("K")
 R = TypeVar("R")
@@ -49,13 +49,7 @@ def describe_failure(error: BaseException) -> str:
 
 
 def _prepare_worker() -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    exit_with_parent()
     import torch
 
     torch.set_num_threads(1)  # torch's rounding depends on the thread count
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

@@ -1,6 +1,8 @@
 """What every task declares, and the lookup of a task by name."""
 
+import re
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, SerializeAsAny
@@ -8,12 +10,13 @@ from pydantic import BeforeValidator, SerializeAsAny
 from marl_pipeline import plugins
 from marl_pipeline.interfaces import Actor, BatchedEnv, Spaces
 from marl_pipeline.seeding import SceneStream
-from marl_pipeline.settings import Overrides, Settings, merged
+from marl_pipeline.settings import Overrides, merged
 
 TASKS = {"merge": "marl_pipeline.tasks.merge.settings:MergeTask"}
+OUTSIDE = "marl_pipeline.tasks.outside.settings:OutsideTask"  # reads any Gymnasium or PettingZoo environment's section
 
 
-class TaskSettings(Settings):
+class TaskSettings(plugins.PlugIn):
     name: str
     """Which task."""
 
@@ -37,10 +40,28 @@ class TaskSettings(Settings):
 
     def driver_names(self) -> tuple[str, ...]:
         """The scripted baselines."""
-        return ()
+        return ("random",)
 
     def driver(self, name: str) -> Actor:
-        raise KeyError(name)
+        from marl_pipeline.tasks.random_driver import RandomDriver
+
+        return {"random": RandomDriver(self.spaces())}[name]
+
+    def action_names(self) -> tuple[str, ...]:
+        """Of the choices, or of a continuous action's dimensions."""
+        return tuple(f"action {index}" for index in range(self.spaces().actions))
+
+    def metric_names(self) -> tuple[str, ...]:
+        """The numeric columns of `BatchedEnv.outcomes` that `select.metric` may name."""
+        return ()
+
+    def instance_names(self) -> list[str] | None:
+        """Names of training scenes 0, 1, 2 and so on, if the task has a fixed list of problems."""
+        return None
+
+    def solved(self, outcomes: Mapping[str, Any]) -> Any:
+        """Whether each episode of `BatchedEnv.outcomes` solved its problem, or None if the task cannot say."""
+        return outcomes.get("solved", outcomes.get("is_success"))
 
     def ready_conditions(self) -> dict[str, Overrides]:
         """Test conditions that `test.conditions` can name without spelling them out."""
@@ -57,7 +78,21 @@ class TaskSettings(Settings):
         return type(self).model_validate(merged(self.plain(), overrides))
 
 
+def is_registered_id(name: str) -> bool:
+    """As Gymnasium writes them: CartPole-v1, or module:Name-v0."""
+    return bool(re.search(r"-v\d+$", name))
+
+
+def _is_outside(name: str) -> bool:
+    if is_registered_id(name) or not plugins.is_reference(name):
+        return is_registered_id(name) or "." in name or "/" in name
+    found = plugins.load(name)
+    return callable(found) and not (isinstance(found, type) and issubclass(found, plugins.PlugIn))
+
+
 def task_from(values: Any) -> TaskSettings:
+    if not isinstance(values, TaskSettings) and _is_outside(str(plugins.as_section(values).get("name"))):
+        return plugins.load(OUTSIDE).model_validate(plugins.as_section(values))
     return plugins.choose(values, TaskSettings, TASKS)  # type: ignore[type-abstract]
 
 

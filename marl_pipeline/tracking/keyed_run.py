@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from marl_pipeline.files import digest_of
+from marl_pipeline.files import digest_of, slug
 from marl_pipeline.settings import flattened
 from marl_pipeline.tracking.store import Store
 
@@ -44,7 +44,7 @@ class KeyedRun:
         """Log the points, indexed by step, that lie past those which the run already has."""
         points = []
         for column, values in curves.items():
-            name = f"{prefix}/{column}"
+            name = f"{prefix}/{slug(column)}"
             new = values[values.index > self._last_step(name)]
             points += [(name, value, step) for step, value in new.items()]
             self._last_steps[name] = max(self._last_steps[name], *new.index, -1)

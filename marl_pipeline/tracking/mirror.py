@@ -12,7 +12,7 @@ from marl_pipeline.tracking import candidates, models, registry
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import Store
 
-_TEST_FIGURES = (*models.MODEL_FIGURES, "return_std", "length_mean", "override_rate")
+_TEST_FIGURES = ("return_std", "length_mean", "override_rate")
 
 
 class Mirror:
@@ -45,20 +45,17 @@ class Mirror:
                 candidates.list_candidate(self._store, self._experiment, run, candidate, model_id, selected)
             )
         if record["best"]["run_seed"] == run.plan.seed:
-            headline = self._metrics[run.variant]
-            run.parent.log_figures(
-                {f"test/{key}": headline[key] for key in (*_TEST_FIGURES, "seeds") if key in headline}
-            )
+            run.parent.log_figures(models.main_figures("test/", self._metrics[run.variant], (*_TEST_FIGURES, "seeds")))
             name = registry.registered_name(self._experiment, run.variant)
             registry.register(run, name, model_ids[chosen["checkpoint"]], record["best"]["pinned"])
 
         # A run's headline value in MLflow is its last, so the selected checkpoint's figures get names of their own.
-        figures = {f"selected/validation_{name}": chosen["validation"].get(name) for name in models.MODEL_FIGURES}
+        figures = models.main_figures("selected/validation_", chosen["validation"])
         figures["selected/checkpoint"] = chosen["checkpoint"]
         for row in self._tests.get_group(identity).to_dict("records"):
             prefix = "test" if row["condition"] == MAIN else f"test_{slug(row['condition'])}"
-            figures |= {f"{prefix}/{name}": row.get(name) for name in _TEST_FIGURES}
-        run.log_figures({name: value for name, value in figures.items() if pd.notna(value)})
+            figures |= models.main_figures(f"{prefix}/", row, _TEST_FIGURES)
+        run.log_figures(figures)
         # Tags, since these settings can change without retraining and MLflow's parameters cannot change.
         conditions = ", ".join(self._tests.get_group(identity)["condition"])
         run.set_tags(

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,11 +10,20 @@ from typing import Any
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+import pandas as pd
+
+from marl_pipeline.evaluation.summary import own_figures
 from marl_pipeline.files import slug
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.tracking.runs import TrackedRun
 
-MODEL_FIGURES = ("return_mean", "collision_rate", "collision_rate_upper", "mean_speed", "merged_share", "episodes")
+_USUAL_FIGURES = ("return_mean", "collision_rate", "collision_rate_upper", "mean_speed", "merged_share", "episodes")
+
+
+def main_figures(prefix: str, summary: Mapping[str, Any], also: Iterable[str] = ()) -> dict[str, float]:
+    """The figures of a summary by which people compare models, under their names in MLflow."""
+    names = *_USUAL_FIGURES, *own_figures(summary), *also
+    return {f"{prefix}{slug(name)}": summary[name] for name in names if pd.notna(summary.get(name))}
 
 
 def log_candidates(run: TrackedRun, candidates: Mapping[Path, dict[str, Any]], selected: int) -> dict[int, str]:
@@ -73,14 +82,19 @@ def _upload(run: TrackedRun, folder: Path, model_id: str) -> None:
     spaces = read_card(folder).policy.spaces
     observations = TensorSpec(np.dtype(np.float32), (-1, spaces.observation_size), "observations")
     legal = TensorSpec(np.dtype(bool), (-1, spaces.actions), "legal")
-    signature = ModelSignature(Schema([observations, legal]), Schema([TensorSpec(np.dtype(np.int64), (-1,))]))
+    actions = TensorSpec(np.dtype(np.float32 if spaces.bounds else np.int64), (-1, *spaces.action_shape))
+    signature = ModelSignature(Schema([observations] if spaces.bounds else [observations, legal]), Schema([actions]))
+    artifacts, encoder = {"policy": str(folder)}, run.plan.learner.encoder.name
+    if (source := encoder.rpartition(":")[0]).endswith(".py"):
+        artifacts["encoder"] = source
     pinned = [f"{name}=={version(name).partition('+')[0]}" for name in ("torch", "numpy", "safetensors")]
     with TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*input example")  # the signature says it all
         mlflow.pyfunc.save_model(
             f"{scratch}/model",
             python_model=str(Path(__file__).with_name("pyfunc_model.py")),
-            artifacts={"policy": str(folder)},
+            artifacts=artifacts,
+            model_config={"encoder": encoder},
             signature=signature,
             pip_requirements=pinned,
             mlflow_model=Model(run_id=run.id, model_id=model_id),
@@ -89,6 +103,4 @@ def _upload(run: TrackedRun, folder: Path, model_id: str) -> None:
 
 
 def validation_figures(candidate: dict[str, Any]) -> dict[str, float]:
-    return {
-        f"validation/{name}": candidate["validation"][name] for name in MODEL_FIGURES if name in candidate["validation"]
-    }
+    return main_figures("validation/", candidate["validation"])

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from marl_pipeline.evaluation import stretches
+from marl_pipeline.evaluation.summary import own_figures
+from marl_pipeline.files import digest_of, slug
 from marl_pipeline.study import RunFolder
 from marl_pipeline.tables import read_table
 from marl_pipeline.tracking.keyed_run import KeyedRun
 from marl_pipeline.tracking.store import Store
 from marl_pipeline.training.settings import TrainingPlan
 
-CURVE_POINTS = 100  # MLflow gets means over this many stretches of training; the files keep every row
-_EPISODE_FIGURES = ["return", "length", "mean_speed", "crashed"]
+LOGGED_INSTANCES = 50  # each has three curves; the files keep all
 _CURVE_FIGURES = ["return_mean", "return_std", "length_mean", "collision_rate", "mean_speed", "merged_share"]
 
 
@@ -21,7 +23,11 @@ class TrackedRun(KeyedRun):
         self.variant, self.plan = variant, plan
         curriculum = [phase.plain() for phase in plan.phases[:-1]]
         train = {name: value for name, value in plan.plain().items() if name not in ("seed", "learner", "phases")}
-        train |= {"episodes": plan.episodes, "curriculum": curriculum}
+        train |= {
+            "episodes": plan.episodes,
+            "curriculum": curriculum,
+            "pool": f"{len(plan.pool)} instances, {digest_of(train['pool'])}" if plan.pool else None,
+        }
         params = {"variant": variant, "task": plan.task.plain(), "learner": plan.learner.plain(), "train": train}
         self.parent = KeyedRun(store, experiment, params, variant, params, {"role": "variant", "variant": variant})
         self.parent.set_status("FINISHED")  # it only groups the seeds, and later holds their mean
@@ -31,19 +37,23 @@ class TrackedRun(KeyedRun):
 
     def log_training(self, folder: RunFolder, checkpoint: int) -> None:
         """Log the training curves as far as a checkpoint. Steps are episodes."""
-        width, budget = max(self.plan.episodes // CURVE_POINTS, 1), self.plan.episodes
-        for log, count, prefix in (("episodes", "episode", "train"), ("updates", "episodes", "learner")):
-            if len(rows := read_table(folder.log(log))):
-                figures = rows.filter(_EPISODE_FIGURES) if log == "episodes" else rows.drop(columns=[count, "steps"])
-                stretch_ends = (-(-rows[count] // width) * width).clip(upper=budget)
-                means = figures.groupby(stretch_ends).mean()
-                # Until the end, more updates may yet fall in the stretch that closes at the checkpoint.
-                self.log_curves(prefix, means[(means.index < checkpoint) | (checkpoint == budget)])
+        budget, curves = self.plan.episodes, {}
+        if len(episodes := read_table(folder.log("episodes"))):
+            curves["train"] = stretches.episode_means(episodes, self.plan.task, budget)
+        if len(updates := read_table(folder.log("updates"))):
+            curves["learner"] = stretches.update_means(updates, budget)
+        if "instance" in episodes:
+            logged = episodes[episodes["instance"].isin([one.name for one in self.plan.pool[:LOGGED_INSTANCES]])]
+            for name, of_instance in stretches.instance_curves(logged, budget).groupby("instance"):
+                curves[f"instances/{slug(name)}"] = of_instance.droplevel("instance")
+        for prefix, means in curves.items():
+            # Until the end, more updates may yet fall in the stretch that closes at the checkpoint.
+            self.log_curves(prefix, means[(means.index < checkpoint) | (checkpoint == budget)])
         monitor = read_table(folder.log("monitor"))
         self.log_checkpoint_curves("monitor", monitor[monitor["checkpoint"] <= checkpoint])
 
     def log_checkpoint_curves(self, prefix: str, summaries: pd.DataFrame) -> None:
-        self.log_curves(prefix, summaries.set_index("checkpoint").filter(_CURVE_FIGURES))
+        self.log_curves(prefix, summaries.set_index("checkpoint").filter([*_CURVE_FIGURES, *own_figures(summaries)]))
 
 
 def _git_tags(store: Store) -> dict[str, str]:

@@ -1,14 +1,25 @@
 """Runs a learner in a batch of training scenes, and gathers rollouts and finished episodes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from marl_pipeline.interfaces import BatchedEnv, Observation
 from marl_pipeline.learners.base import Learner, Rollout
+from marl_pipeline.training.schedule import FreshScenes, PoolScenes
 
 Columns = dict[str, np.ndarray]
+EMPTY = -1  # the scene of a slot that has none
+
+
+class Finished(NamedTuple):
+    """The episodes that ended at one step of a rollout."""
+
+    step: int
+    slots: np.ndarray
+    scenes: np.ndarray
+    columns: Columns
 
 
 def _stacked(observations: tuple[Observation, ...], device: torch.device) -> Observation:
@@ -16,35 +27,37 @@ def _stacked(observations: tuple[Observation, ...], device: torch.device) -> Obs
 
 
 class Collector:
-    def __init__(self, env: BatchedEnv, first_scene: int) -> None:
-        self.env, self.next_scene, self.steps_taken = env, first_scene, 0
+    def __init__(self, env: BatchedEnv, schedule: FreshScenes | PoolScenes) -> None:
+        self.env, self._schedule, self._steps_taken = env, schedule, 0
         # Slots start one after another. If they started together and nobody crashed, every rollout would show
         # all scenes at the same stretch of road.
         self._start_step = np.arange(env.slots) * env.max_steps // env.slots
+        self._scenes = np.full(env.slots, EMPTY)
         self._returns, self._lengths = np.zeros(env.slots), np.zeros(env.slots, np.int64)
-        self._observation = self._start(np.flatnonzero(self._start_step == 0))
+        self._observation: Observation | None = None
 
-    def collect(self, learner: Learner, steps: int, most_episodes: int) -> tuple[Rollout, list[Columns]]:
+    def collect(self, learner: Learner, steps: int, most_episodes: int) -> tuple[Rollout, list[Finished]]:
         """Take `steps` decisions in every scene, or fewer if `most_episodes` finish before that."""
         history: list[tuple[Any, ...]] = []
         episodes = []
         while len(history) < steps and most_episodes > 0:
-            seen = self._observation
+            seen = self._observation = self._observation or self._start(np.flatnonzero(self._start_step == 0))
             actions = learner.explore(Observation(*(tensor.to(learner.device) for tensor in seen))).cpu()
             step = self.env.step(actions)
-            history.append((seen, step.observation, actions, step.reward, step.terminated, step.truncated))
-            self.steps_taken += 1
+            self._steps_taken += 1
             self._returns += step.score.numpy()
             self._lengths += 1
 
-            ended = np.flatnonzero(step.terminated.numpy() | step.truncated.numpy())
-            if len(counted := ended[:most_episodes]):
+            free = np.flatnonzero(step.terminated.numpy() | step.truncated.numpy())
+            if len(counted := free[:most_episodes]):
                 totals = {"return": self._returns[counted], "length": self._lengths[counted]}
-                episodes.append(totals | self.env.outcomes(counted))
+                columns = totals | self.env.outcomes(counted)
+                episodes.append(Finished(len(history), counted, self._scenes[counted], columns))
                 most_episodes -= len(counted)
-            if self.steps_taken < self.env.max_steps:
-                ended = np.concatenate([ended, np.flatnonzero(self._start_step == self.steps_taken)])
-            self._observation = self._start(ended) if len(ended) else step.observation
+            history.append((seen, step.observation, actions, step.reward, step.terminated, step.truncated))
+            if self._steps_taken < self.env.max_steps:
+                free = np.concatenate([free, np.flatnonzero(self._start_step == self._steps_taken)])
+            self._observation = self._start(free) if len(free) else step.observation
 
         seen_before, seen_after, *others = zip(*history, strict=True)
         actions, rewards, terminated, truncated = (torch.stack(field).to(learner.device) for field in others)
@@ -52,21 +65,32 @@ class Collector:
         return Rollout(before, actions, rewards, after, terminated, truncated), episodes
 
     def _start(self, slots: np.ndarray) -> Observation:
-        scenes = self.next_scene + np.arange(len(slots))
-        self.next_scene += len(slots)
-        self._returns[slots] = self._lengths[slots] = 0
+        scenes = self._schedule.take(len(slots))
+        self._scenes[slots] = EMPTY
+        return self._reset(slots[: len(scenes)], scenes)
+
+    def _reset(self, slots: np.ndarray, scenes: np.ndarray) -> Observation:
+        self._scenes[slots], self._returns[slots], self._lengths[slots] = scenes, 0, 0
         return self.env.reset(slots, scenes)
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "env": self.env.state_dict(),
-            "observation": list(self._observation),
-            "counters": [self.next_scene, self.steps_taken],
-            "totals": [torch.from_numpy(self._returns), torch.from_numpy(self._lengths)],
+            "observation": list(self._observation or ()),
+            "steps_taken": self._steps_taken,
+            "slots": [torch.from_numpy(array) for array in (self._scenes, self._returns, self._lengths)],
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> int:
+        """Returns how many open episodes had to restart, because the environment cannot save its state."""
+        self._steps_taken = state["steps_taken"]
+        self._scenes, self._returns, self._lengths = (tensor.numpy().copy() for tensor in state["slots"])
+        if not state["observation"]:
+            return 0
+        if state["env"] is None:
+            running = np.flatnonzero(self._scenes != EMPTY)
+            self._observation = self._reset(running, self._scenes[running])
+            return len(running)
         self.env.load_state_dict(state["env"])
         self._observation = Observation(*state["observation"])
-        self.next_scene, self.steps_taken = state["counters"]
-        self._returns, self._lengths = (tensor.numpy().copy() for tensor in state["totals"])
+        return 0

@@ -1,54 +1,83 @@
 """Trains one run to its end, saving a policy, the logs and a snapshot at each checkpoint."""
 
 from collections.abc import Callable
+from contextlib import closing
+from typing import Any, Protocol
 
-from marl_pipeline.files import write_json
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.saved import save_policy
 from marl_pipeline.study import RunFolder
+from marl_pipeline.training.integrity import damage, mark_finished
+from marl_pipeline.training.record_book import Record, RecordBook
 from marl_pipeline.training.resume import Snapshots
 from marl_pipeline.training.run_log import RunLog
 from marl_pipeline.training.settings import TrainingPlan
 from marl_pipeline.training.trainer import Trainer
 
 Monitor = Callable[[Policy], dict[str, float]]
-OnProgress = Callable[[int, int, int], None]  # episodes, steps, the last checkpoint saved
+
+
+class Reporter(Protocol):
+    def progress(self, episodes: int, steps: int, checkpoint: int, book: RecordBook) -> None:
+        """Called before each rollout, with the last checkpoint saved."""
+
+    def note(self, text: str) -> None:
+        """Something that the user should be told once."""
 
 
 def train(
-    plan: TrainingPlan, folder: RunFolder, snapshots: Snapshots, monitor: Monitor | None, on_progress: OnProgress
+    plan: TrainingPlan, folder: RunFolder, snapshots: Snapshots, monitor: Monitor | None, reporter: Reporter
 ) -> None:
-    trainer = Trainer(plan)
-    log, saved = _resume(trainer, folder, snapshots)
-    for checkpoint in plan.checkpoints:
-        if checkpoint <= saved:
-            continue
-        while trainer.episodes < checkpoint:
-            on_progress(trainer.episodes, trainer.steps, saved)
-            episodes, diagnostics = trainer.iterate()
-            for columns in episodes:
-                log.add("episodes", columns)
-            if diagnostics:
-                log.add("updates", {"episodes": trainer.episodes, "steps": trainer.steps, **diagnostics})
+    with closing(Trainer(plan)) as trainer:
+        log, saved = _resume(trainer, folder, snapshots, reporter)
+        book, learner = RecordBook(folder.records), trainer.learner
+        recipe = {"task": plan.task.plain(), "learner": plan.learner.plain()}
 
-        # A checkpoint follows the update in which its count was reached, so the run may be a little past it.
-        progress = {"checkpoint": checkpoint, "trained_episodes": trainer.episodes, "steps": trainer.steps}
-        origin = {"run_seed": plan.seed, **progress, "task": plan.task.plain(), "learner": plan.learner.plain()}
-        save_policy(trainer.learner.policy, folder.policy(checkpoint), origin)
-        log.add("monitor", progress | (monitor(trainer.learner.policy) if monitor else {}))
-        log.flush()
-        snapshots.save(checkpoint, {"checkpoint": checkpoint, "logs": log.sizes, "trainer": trainer.state_dict()})
-        saved = checkpoint
-    write_json(folder.record, {"plan": plan.plain(), "steps": trainer.steps, "checkpoints": plan.checkpoints})
+        def origin(progress: dict[str, int]) -> dict[str, Any]:
+            return {"run_seed": plan.seed, **progress, **recipe}
+
+        def keep(record: Record) -> None:
+            book.enter(record, lambda path: save_policy(learner.policy, path, origin({"checkpoint": record.episode})))
+
+        for checkpoint in (later for later in plan.checkpoints if later > saved):
+            while trainer.episodes < checkpoint:
+                reporter.progress(trainer.episodes, trainer.steps, saved, book)
+                episodes, diagnostics = trainer.iterate(keep)
+                for columns in episodes:
+                    log.add("episodes", columns)
+                if diagnostics:
+                    log.add("updates", {"episodes": trainer.episodes, "steps": trainer.steps, **diagnostics})
+
+            # A checkpoint follows the update in which its count was reached, so the run may be a little past it.
+            progress = {"checkpoint": checkpoint, "trained_episodes": trainer.episodes, "steps": trainer.steps}
+            save_policy(learner.policy, folder.policy(checkpoint), origin(progress), learner.critic)
+            log.add("monitor", progress | (monitor(learner.policy) if monitor else {}))
+            log.flush()
+            snapshots.save(checkpoint, {"checkpoint": checkpoint, "logs": log.marks, "trainer": trainer.state_dict()})
+            saved = checkpoint
+    mark_finished(folder, plan, trainer.steps, log.marks)
     snapshots.discard()
 
 
-def _resume(trainer: Trainer, folder: RunFolder, snapshots: Snapshots) -> tuple[RunLog, int]:
-    """Restore the newest snapshot whose logs are all still there. Returns the log and the last checkpoint saved."""
-    for state in snapshots.intact():
-        logs = {folder.log(name): size for name, size in state["logs"].items()}
-        if all(path.is_file() and path.stat().st_size >= size for path, size in logs.items()):
-            trainer.load_state_dict(state["trainer"])
-            return RunLog(folder, state["logs"]), state["checkpoint"]
+def _resume(trainer: Trainer, folder: RunFolder, snapshots: Snapshots, reporter: Reporter) -> tuple[RunLog, int]:
+    """Restore the newest snapshot whose files are all intact. Returns the log and the last checkpoint saved."""
+    for name, state in snapshots.newest_first():
+        if state is None:
+            reporter.note(f"the snapshot {name} is damaged, so an earlier point is used")
+            continue
+        saved = state["checkpoint"]
+        if problem := damage(
+            folder, [earlier for earlier in trainer.plan.checkpoints if earlier <= saved], state["logs"]
+        ):
+            reporter.note(f"{problem}, so it cannot go on from checkpoint {saved:,}")
+            continue
+        restarted = trainer.load_state_dict(state["trainer"])
+        reporter.note(f"going on from checkpoint {saved:,}")
+        if restarted:
+            reporter.note(
+                f"this environment cannot save its state, so {restarted} open episodes restart, "
+                "and the run will differ from an unbroken one"
+            )
+        return RunLog(folder, state["logs"]), saved
     snapshots.discard()
     return RunLog(folder), -1

@@ -9,8 +9,10 @@ from typing import Any
 
 import torch
 
+from marl_pipeline.errors import check_format
 from marl_pipeline.files import replacing
 
+FORMAT_VERSION = 1
 KEPT = 2  # so that a damaged snapshot costs one interval, not the run
 _CHECKSUM_BYTES = 32
 
@@ -23,22 +25,27 @@ class Snapshots:
 
     def save(self, checkpoint: int, state: dict[str, Any]) -> None:
         buffer = io.BytesIO()
-        torch.save(state, buffer)
+        torch.save({"format_version": FORMAT_VERSION, **state}, buffer)
         with replacing(self._folder / f"{checkpoint:09d}.state") as draft:
             draft.write_bytes(hashlib.sha256(buffer.getbuffer()).digest() + buffer.getbuffer())
-        for old in self._newest_first()[KEPT:]:
-            old.unlink()
+        # Any later ones are from before a fall-back, and no longer match the logs.
+        files, newest = self._files(), self._folder / f"{checkpoint:09d}.state"
+        for other in set(files) - set(files[files.index(newest) :][:KEPT]):
+            other.unlink()
 
-    def intact(self) -> Iterator[dict[str, Any]]:
-        """Newest first."""
-        for path in self._newest_first():
+    def newest_first(self) -> Iterator[tuple[str, dict[str, Any] | None]]:
+        """Each file's name and state, or None for a damaged one."""
+        for path in self._files():
             stored = path.read_bytes()
             checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+            state = None
             if hashlib.sha256(payload).digest() == checksum:
-                yield torch.load(io.BytesIO(payload), map_location="cpu", weights_only=True)
+                state = torch.load(io.BytesIO(payload), map_location="cpu", weights_only=True)
+                check_format(path, state, FORMAT_VERSION)
+            yield path.name, state
 
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _newest_first(self) -> list[Path]:
+    def _files(self) -> list[Path]:
         return sorted(self._folder.glob("[0-9]*.state"), reverse=True)

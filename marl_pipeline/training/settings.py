@@ -5,10 +5,10 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from marl_pipeline.learners.settings import AnyLearner
-from marl_pipeline.settings import Int, Overrides, Seeds, Settings
+from marl_pipeline.settings import Int, Name, Overrides, Seeds, Settings
 from marl_pipeline.tasks.settings import Task
 
-MAX_CHECKPOINTS = 10_000
+MAX_CHECKPOINTS = MAX_INSTANCES = 10_000
 Episodes = Annotated[Int, Field(ge=1, le=100_000_000)]
 
 
@@ -17,6 +17,15 @@ class PhaseSettings(Settings):
     """Length of the phase."""
     task: Overrides = Field(default_factory=dict)
     """How its task differs from `task`."""
+
+
+class PoolSettings(Settings):
+    instances: Annotated[Int, Field(ge=1, le=MAX_INSTANCES)] | None = None
+    """The first so many training scenes. Empty means all the instances that the task names."""
+    quota: Episodes = 100
+    """Episodes on each."""
+    quotas: dict[Name, Annotated[Int, Field(ge=0, le=100_000_000)]] = Field(default_factory=dict)
+    """An instance's name to a quota of its own; 0 leaves it out."""
 
 
 class TrainSettings(Settings):
@@ -30,6 +39,8 @@ class TrainSettings(Settings):
     """Validation scenes scored at each checkpoint, for watching; 0 is off."""
     curriculum: list[PhaseSettings] = Field(default_factory=list)
     """Phases of `episodes` and `task` overrides that come before the task itself. They count in the budget."""
+    pool: PoolSettings | None = None
+    """Train on a fixed pool of instances, and keep records. The quotas' sum takes the place of `episodes`."""
     start_from: str | None = None
     """The folder of a saved policy to start from."""
     allow_failed: bool = False
@@ -37,6 +48,8 @@ class TrainSettings(Settings):
 
     @model_validator(mode="after")
     def _check_budget(self) -> Self:
+        if self.pool and self.curriculum:
+            raise ValueError("a pool cannot have a curriculum, since its records are of one task")
         if (earlier := sum(phase.episodes for phase in self.curriculum)) >= self.episodes:
             raise ValueError(f"the curriculum takes {earlier} of {self.episodes} episodes, leaving none for the task")
         if self.episodes / self.checkpoint_every > MAX_CHECKPOINTS:
@@ -50,6 +63,12 @@ class Phase(Settings):
     """The episode count at which it ends."""
 
 
+class Instance(Settings):
+    name: str
+    scene: int
+    quota: int
+
+
 class TrainingPlan(Settings):
     """All that decides a run's files, apart from the code."""
 
@@ -58,6 +77,7 @@ class TrainingPlan(Settings):
     phases: list[Phase]
     checkpoint_every: int
     monitor_episodes: int = 0
+    pool: list[Instance] = Field(default_factory=list)
     start_from: str | None = None
     start_weights: str | None = None
     """The checksum of that policy, so that other weights make another run."""

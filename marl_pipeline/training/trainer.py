@@ -1,14 +1,19 @@
 """One run's state in memory: the learner, the scenes of the current phase, and how far they have come."""
 
 import math
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.policies.saved import load_policy
+from marl_pipeline.policies.saved import load_critic_weights, load_policy
 from marl_pipeline.seeding import SceneStream, learner_seed
-from marl_pipeline.training.collector import Collector, Columns
+from marl_pipeline.training.collector import Collector, Columns, Finished
+from marl_pipeline.training.record_book import Record
+from marl_pipeline.training.records import Records
+from marl_pipeline.training.schedule import POOL_STREAM, FreshScenes, PoolScenes
 from marl_pipeline.training.settings import TrainingPlan
 
 
@@ -19,55 +24,80 @@ class Iteration(NamedTuple):
 
 class Trainer:
     def __init__(self, plan: TrainingPlan) -> None:
-        self.plan, self.episodes, self.steps = plan, 0, 0
+        self.plan, self.episodes, self.steps, self.phase = plan, 0, 0, 0
         self.learner = plan.learner.build(plan.task.spaces(), learner_seed(plan.seed), plan.device)
         if plan.start_from:
-            self.learner.start_from(load_policy(plan.start_from))
-        self._enter_phase(0, first_scene=0)
+            start = Path(plan.start_from)
+            self.learner.start_from(load_policy(start, plan.learner.encoder.name), load_critic_weights(start))
+        self._schedule = PoolScenes(plan.pool) if plan.pool else FreshScenes()
+        self.collector = self._new_collector()
+        self._records = Records(plan, self.collector.env.max_steps) if plan.pool else None
 
-    def iterate(self) -> Iteration:
-        """Collect one rollout and learn from it."""
+    def iterate(self, on_record: Callable[[Record], None] = lambda record: None) -> Iteration:
+        """Collect one rollout and learn from it. `on_record` is called while the policy is the one that set it."""
         if self.episodes == self.plan.phases[self.phase].until:
-            self._enter_phase(self.phase + 1, self.collector.next_scene)
-        settings, learner = self.plan.learner, self.learner
-        learner.progress = self.episodes / self.plan.episodes
-        left = self.plan.phases[self.phase].until - self.episodes
+            self._enter_phase(self.phase + 1)
+        settings, learner, before = self.plan.learner, self.learner, self.episodes
+        learner.progress = before / self.plan.episodes
+        left = self.plan.phases[self.phase].until - before
         rollout, finished = self.collector.collect(learner, settings.rollout_steps, left)
+        finished = [self._numbered(episodes) for episodes in finished]
+        features, _, alive = rollout.observation
+        self.steps += int(alive.any(-1).sum())
+        if self._records and (records := self._records.take_in(rollout, finished)):
+            for record in sorted(records, key=lambda record: record.episode):
+                on_record(record)
+            learner.demonstrations = self._records.demonstrations()
 
-        diagnostics = learner.update(rollout) if self.episodes >= settings.warmup_episodes else {}
+        diagnostics = {}
+        if before < settings.warmup_episodes:
+            learner.warm_up(rollout)
+        else:
+            diagnostics = learner.update(rollout)
         for name, value in diagnostics.items():
             if not math.isfinite(value):
                 raise PipelineError(f"Training diverged after {self.episodes} episodes: {name} is {value}.")
         # After the update, so that the learner saw the rollout as the policy that collected it did.
-        features, _, alive = rollout.observation
         phase_start = self.plan.phases[self.phase - 1].until if self.phase else 0
-        if learner.progress - phase_start / self.plan.episodes < settings.normalizer_share:
+        if (before - phase_start) / self.plan.episodes < settings.normalizer_share:
             learner.policy.normalizer.update(features.flatten(0, 2).index_select(0, alive.flatten().nonzero()[:, 0]))
+        return Iteration([episodes.columns for episodes in finished], diagnostics)
 
-        self.steps += int(alive.any(-1).sum())
-        return Iteration([self._numbered(columns) for columns in finished], diagnostics)
+    def close(self) -> None:
+        self.collector.env.close()
 
-    def _numbered(self, columns: Columns) -> Columns:
-        count = len(columns["return"])
+    def _numbered(self, finished: Finished) -> Finished:
+        count = len(finished.slots)
         self.episodes += count
         numbers = np.arange(self.episodes - count, self.episodes) + 1
-        return {"episode": numbers, "phase": np.full(count, self.phase), **columns}
+        return finished._replace(columns={"episode": numbers, "phase": np.full(count, self.phase), **finished.columns})
 
-    def _enter_phase(self, phase: int, first_scene: int) -> None:
-        env = self.plan.phases[phase].task.build(
-            self.plan.learner.parallel_scenes, SceneStream("train", self.plan.seed)
-        )
-        self.phase, self.collector = phase, Collector(env, first_scene)
+    def _enter_phase(self, phase: int) -> None:
+        self.close()
+        self.phase = phase
+        self.collector = self._new_collector()
+
+    def _new_collector(self) -> Collector:
+        stream = SceneStream("train", POOL_STREAM if self.plan.pool else self.plan.seed)
+        env = self.plan.phases[self.phase].task.build(self.plan.learner.parallel_scenes, stream)
+        return Collector(env, self._schedule)
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "counters": [self.phase, self.episodes, self.steps],
             "learner": self.learner.state_dict(),
+            "schedule": self._schedule.state_dict(),
             "collector": self.collector.state_dict(),
+            "records": self._records.state_dict() if self._records else None,
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> int:
+        """Returns how many open episodes had to restart."""
         phase, self.episodes, self.steps = state["counters"]
-        self._enter_phase(phase, first_scene=0)
+        self._enter_phase(phase)
         self.learner.load_state_dict(state["learner"])
-        self.collector.load_state_dict(state["collector"])
+        self._schedule.load_state_dict(state["schedule"])
+        if self._records:
+            self._records.load_state_dict(state["records"])
+            self.learner.demonstrations = self._records.demonstrations()
+        return self.collector.load_state_dict(state["collector"])

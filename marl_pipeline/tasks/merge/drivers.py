@@ -19,18 +19,17 @@ class OneTrackDriver:
         return torch.where(observation.legal[..., self.action], self.action, IDLE)
 
 
-class RandomDriver:
-    """Takes each legal action with the same chance."""
+@dataclass(frozen=True)
+class StraightDriver:
+    """Never steers."""
+
+    throttle: float
 
     def decide(self, observation: Observation, noise: Tensor, sampled: bool) -> Tensor:
-        legal_so_far = observation.legal.cumsum(-1)
-        pick = noise.unsqueeze(-1) * legal_so_far[..., -1:]
-        return (legal_so_far[..., :-1] <= pick).sum(-1)
+        return torch.tensor([self.throttle, 0.0]).expand(noise.shape)
 
 
-DRIVERS: dict[str, Actor] = {
-    "idle": OneTrackDriver(IDLE),
-    "merge_now": OneTrackDriver(LEFT),
-    "brake": OneTrackDriver(SLOWER),
-    "random": RandomDriver(),
+DRIVERS: dict[str, dict[str, Actor]] = {
+    "discrete": {"idle": OneTrackDriver(IDLE), "merge_now": OneTrackDriver(LEFT), "brake": OneTrackDriver(SLOWER)},
+    "continuous": {"idle": StraightDriver(0.0), "brake": StraightDriver(-1.0)},
 }

@@ -15,7 +15,8 @@ from marl_pipeline.tasks.merge.geometry import locate
 from marl_pipeline.tasks.merge.humans import accelerate, choose_lane
 from marl_pipeline.tasks.merge.road import road_layout
 from marl_pipeline.tasks.merge.settings import MergeTask
-from marl_pipeline.tasks.merge.state import CAR_LENGTH, CAV, Car, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.state import CAR_LENGTH, CAV, MAX_THROTTLE, Car, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.steering import is_on_road, obey
 
 MAX_SPEED = 40.0  # m/s, either way
 
@@ -51,6 +52,9 @@ def run_frame(cars: Cars, lanes: Lanes, dt: float) -> bool:
     vehicles = len(cars) - 1
     for index in range(vehicles):
         car = cars[index]
+        if car.steered:
+            obey(car, dt)
+            continue
         if car.kind == CAV:
             follow_road(car, lanes)
             hold_speed(car)
@@ -66,7 +70,12 @@ def run_frame(cars: Cars, lanes: Lanes, dt: float) -> bool:
     handle_contacts(cars, dt)
     crashed = False
     for index in range(vehicles):
-        crashed |= cars[index].crashed & (cars[index].kind == CAV)
+        car = cars[index]
+        if car.steered:
+            car.target_lane = car.lane  # so that HDVs never take it to be changing lanes
+            car.off_road = not (car.crashed or is_on_road(car, lanes))
+            car.crashed |= car.off_road
+        crashed |= car.crashed & (car.kind == CAV)
     return crashed
 
 
@@ -77,7 +86,8 @@ def _advance(batch: Cars, scenes: Scenes, lanes: Lanes, actions: np.ndarray, fra
         if scene.running:
             cars = batch[slot, : scene.vehicles + 1]
             for cav in range(scene.cavs):
-                apply_action(cars[cav], lanes, actions[slot, cav])
+                if not cars[cav].steered:
+                    apply_action(cars[cav], lanes, actions[slot, cav])
             for _ in range(frames):
                 if run_frame(cars, lanes, dt):
                     break
@@ -93,4 +103,8 @@ class CompiledBackend:
 
     def advance(self, actions: np.ndarray) -> None:
         frames, dt = self._task.frames_per_decision, 1 / self._task.simulation_frequency
+        if self._task.continuous:
+            cavs = self._cars[:, : actions.shape[1]]
+            cavs["throttle"], cavs["wheels"] = actions[..., 0] * MAX_THROTTLE, actions[..., 1] * self._task.max_steering
+            actions = np.zeros(actions.shape[:2], np.int64)
         _advance(self._cars, self._scenes, self._lanes, actions, frames, dt)

@@ -2,21 +2,50 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from highway_env.road.lane import LineType, SineLane, StraightLane
 from highway_env.road.road import Road, RoadNetwork
 from highway_env.vehicle.behavior import IDMVehicle
-from highway_env.vehicle.controller import ControlledVehicle, MDPVehicle
+from highway_env.vehicle.controller import MDPVehicle
+from highway_env.vehicle.kinematics import Vehicle
 from highway_env.vehicle.objects import Obstacle
 
 from marl_pipeline.tasks.merge import state
-from marl_pipeline.tasks.merge.road import MERGE_END, RoadLayout, road_layout
+from marl_pipeline.tasks.merge.road import MERGE_END, ROAD_END, RoadLayout, road_layout
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import Car, Cars, Scene, Scenes
 
 ACTION_NAMES = ("LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER")
 TARGET_SPEEDS = state.LOWEST_SPEED + state.SPEED_STEP * np.arange(state.TOP_SPEED_INDEX + 1)
+
+
+class SteeredVehicle(Vehicle):
+    """A CAV in continuous control."""
+
+    crashed: bool
+    off_road = False
+
+    @property
+    def target_lane_index(self) -> Any:
+        return self.lane_index
+
+    def command(self, throttle: float, wheels: float, dt: float) -> None:
+        held = np.clip(throttle, -self.speed / dt, (state.TOP_SPEED - self.speed) / dt)
+        self.act({"acceleration": held, "steering": wheels})
+
+    def check_on_road(self) -> None:
+        """highway-env's own `on_road` is false for everyone past the road's end."""
+
+        def is_under(lane: Any) -> bool:
+            along, sideways = lane.local_coordinates(self.position)
+            return bool(
+                along >= 0 and (along <= lane.length or lane.end[0] == ROAD_END) and abs(sideways) <= lane.width / 2
+            )
+
+        self.off_road = not (self.crashed or any(map(is_under, self.road.network.lanes_list())))
+        self.crashed = self.off_road or bool(self.crashed)
 
 
 def build_network(layout: RoadLayout) -> RoadNetwork:
@@ -49,8 +78,12 @@ def build_road(network: RoadNetwork, layout: RoadLayout, cars: Cars, scene: Scen
     return road
 
 
-def _new_vehicle(road: Road, car: Car) -> ControlledVehicle:
+def _new_vehicle(road: Road, car: Car) -> Vehicle:
     pose = [car["x"], car["y"]], car["heading"], car["speed"]
+    if car["steered"]:
+        steered = SteeredVehicle(road, *pose)
+        steered.target_speed = car["target_speed"]  # IDM reads a missing one as 0, and would never merge ahead of it
+        return steered
     if car["kind"] == state.CAV:
         return MDPVehicle(road, *pose, target_speeds=TARGET_SPEEDS)
     vehicle = IDMVehicle(road, *pose)
@@ -61,20 +94,23 @@ def _new_vehicle(road: Road, car: Car) -> ControlledVehicle:
     return vehicle
 
 
-def _restore(vehicle: ControlledVehicle, car: Car, layout: RoadLayout) -> None:
-    vehicle.target_lane_index, vehicle.target_speed = layout.indices[car["target_lane"]], car["target_speed"]
+def _restore(vehicle: Vehicle, car: Car, layout: RoadLayout) -> None:
     vehicle.crashed = bool(car["crashed"])
     vehicle.impact = np.array([car["push_x"], car["push_y"]]) if car["pushed"] else None
+    if isinstance(vehicle, SteeredVehicle):
+        return
+    vehicle.target_lane_index, vehicle.target_speed = layout.indices[car["target_lane"]], car["target_speed"]
     if isinstance(vehicle, MDPVehicle):
         vehicle.speed_index = int(car["speed_index"])
     else:
         vehicle.timer = car["lane_timer"]
 
 
-def _record(vehicle: ControlledVehicle, car: Car, layout: RoadLayout) -> None:
+def _record(vehicle: Vehicle, car: Car, layout: RoadLayout) -> None:
     car["x"], car["y"] = vehicle.position
     car["heading"], car["speed"], car["target_speed"] = vehicle.heading, vehicle.speed, vehicle.target_speed
     car["cos"], car["sin"] = math.cos(vehicle.heading), math.sin(vehicle.heading)
+    car["acceleration"] = vehicle.action["acceleration"]
     car["lane"] = layout.indices.index(vehicle.lane_index)
     car["target_lane"] = layout.indices.index(vehicle.target_lane_index)
     car["crashed"], car["pushed"] = vehicle.crashed, vehicle.impact is not None
@@ -82,18 +118,28 @@ def _record(vehicle: ControlledVehicle, car: Car, layout: RoadLayout) -> None:
         car["push_x"], car["push_y"] = vehicle.impact
     if isinstance(vehicle, MDPVehicle):
         car["speed_index"] = vehicle.speed_index
+    elif isinstance(vehicle, SteeredVehicle):
+        car["off_road"] = vehicle.off_road
     else:
         car["lane_timer"] = vehicle.timer
 
 
 def play_decision(task: MergeTask, road: Road, actions: np.ndarray) -> Iterator[None]:
     """Carry out one decision, pausing after each physics frame. It ends at the frame in which a CAV crashes."""
-    cavs = [vehicle for vehicle in road.vehicles if isinstance(vehicle, MDPVehicle)]
-    for cav, action in zip(cavs, actions, strict=False):
+    cavs, dt = (
+        [vehicle for vehicle in road.vehicles if not isinstance(vehicle, IDMVehicle)],
+        1 / task.simulation_frequency,
+    )
+    steered = cavs if task.continuous else []
+    for cav, action in zip([] if steered else cavs, actions, strict=False):
         cav.act(ACTION_NAMES[action])
     for _ in range(task.frames_per_decision):
+        for cav, (throttle, wheels) in zip(steered, actions, strict=False):
+            cav.command(throttle * state.MAX_THROTTLE, wheels * task.max_steering, dt)
         road.act()
-        road.step(1 / task.simulation_frequency)
+        road.step(dt)
+        for cav in steered:
+            cav.check_on_road()
         yield
         if any(cav.crashed for cav in cavs):
             return

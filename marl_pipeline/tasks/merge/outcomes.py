@@ -16,7 +16,6 @@ def close_decision(batch: Cars, scenes: Scenes, limit: int, terminated: np.ndarr
     for slot in range(len(scenes)):
         scene = scenes[slot]
         if scene.running:
-            scene.decisions += 1
             for cav in range(scene.cavs):
                 scene.speed_sum += batch[slot, cav].speed / scene.cavs
                 terminated[slot] |= batch[slot, cav].crashed
@@ -51,6 +50,8 @@ def _describe_crash(cars: Cars, scene: Scene, layout: RoadLayout) -> tuple[str, 
     """Who hit what, and where: of the first crashed CAV and the nearest wreck or obstacle, the rear one hit."""
     x, y, kind, crashed = (cars[name][: scene["vehicles"] + 1].tolist() for name in ("x", "y", "kind", "crashed"))
     cav = crashed.index(True)
+    if cars["off_road"][cav]:
+        return "CAV left the road", layout.names[cars["lane"][cav]]
     others = [index for index in range(len(x)) if index != cav and (crashed[index] or kind[index] == OBSTACLE)]
     other = min(others, key=lambda index: math.hypot(x[index] - x[cav], y[index] - y[cav]))
     rear, front = (cav, other) if kind[other] == OBSTACLE or x[cav] <= x[other] else (other, cav)

@@ -21,7 +21,6 @@ MAX_ZOOM = 6.0  # px per m
 MARGIN = 30.0  # m of road shown beyond the outermost CAVs
 OVERRIDE_SHOWN = 0.6  # s; a single decision is too short to read
 ORANGE, WHITE = (255, 170, 0), (255, 255, 255)
-ACTION_WORDS = ("left", "idle", "right", "faster", "slower")
 
 
 def draw_frames(recording: Recording, title: str) -> Iterator[np.ndarray]:
@@ -31,15 +30,16 @@ def draw_frames(recording: Recording, title: str) -> Iterator[np.ndarray]:
     """
     task, layout = recording.task, road_layout(recording.task.through_lanes)
     network, canvas = build_network(layout), _Canvas(recording, layout, title)
+    words = task.action_names()
     overrides: dict[int, tuple[float, str]] = {}
     for decision, (proposed, executed) in enumerate(zip(recording.proposed, recording.executed, strict=True)):
         time = decision / task.policy_frequency
         overrides = {cav: note for cav, note in overrides.items() if time - note[0] < OVERRIDE_SHOWN}
-        for cav in np.flatnonzero(proposed != executed).tolist():
-            overrides[cav] = time, f"{ACTION_WORDS[executed[cav]]}, not {ACTION_WORDS[proposed[cav]]}"
+        for cav in np.flatnonzero(proposed != executed).tolist() if task.supervisor_horizon else []:
+            overrides[cav] = time, f"{words[executed[cav]]}, not {words[proposed[cav]]}"
         road = build_road(network, layout, recording.cars[decision], recording.scenes[decision])
         for frame, _ in enumerate(play_decision(task, road, executed), start=1):
-            notes = {cav: words for cav, (_, words) in overrides.items()}
+            notes = {cav: note for cav, (_, note) in overrides.items()}
             yield canvas.draw(road, time + frame / task.simulation_frequency, notes)
 
 
@@ -64,7 +64,7 @@ class _Canvas:
         xs = [cav.position[0] for cav in cavs]
         surface.move_display_window_to(np.array([(min(xs) + max(xs)) / 2, self._middle_y]))
         for index, cav in enumerate(cavs):
-            cav.color = ORANGE if index in notes and not cav.crashed else None
+            cav.color = None if cav.crashed else ORANGE if index in notes else VehicleGraphics.EGO_COLOR
         RoadGraphics.display(self._scenery, surface)
         RoadGraphics.display_road_objects(road, surface, offscreen=True)
         RoadGraphics.display_traffic(road, surface, offscreen=True)

@@ -7,8 +7,9 @@ import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.geometry import clip
+from marl_pipeline.tasks.merge.parts import RewardSettings
 from marl_pipeline.tasks.merge.road import MERGE_END
-from marl_pipeline.tasks.merge.settings import MergeTask, RewardSettings
+from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import CAV, LEFT, NONE, RIGHT, Car, Cars, Lanes, Scenes
 
 MAX_HEADWAY = 60.0  # m

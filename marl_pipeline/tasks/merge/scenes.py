@@ -30,6 +30,8 @@ def start_scenes(
     else:
         _draw_by_key(batch, scenes, slots, keys, task.cav_range, task.hdv_range, layout.start_y)
     _complete(batch, scenes, slots, keys, layout.lanes, layout.obstacle_y, STYLE_SPREAD if task.varied_hdvs else 0.0)
+    if task.continuous:
+        batch["steered"][slots] = batch["kind"][slots] == CAV
 
 
 def _bytes_of(records: np.ndarray) -> np.ndarray:

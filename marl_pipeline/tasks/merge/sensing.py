@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
+from marl_pipeline.interfaces import ROW_WIDTH
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.geometry import can_enter
 from marl_pipeline.tasks.merge.state import FASTER, IDLE, LEFT, NONE, RIGHT, TOP_SPEED_INDEX, Car, Cars, Lanes, Scenes
 
 SENSING_RANGE = 180.0  # m
 X_SCALE, Y_SCALE, SPEED_SCALE = 150.0, 12.0, 45.0  # m, m, m/s
-ROW_WIDTH = 5
 
 
 @compiled
@@ -31,7 +31,7 @@ def _write_row(features: np.ndarray, row: int, x: float, y: float, vx: float, vy
 
 
 @compiled
-def _observe_from(cars: Cars, me: int, distances: np.ndarray, features: np.ndarray) -> None:
+def _observe_from(cars: Cars, me: int, rows: int, distances: np.ndarray, features: np.ndarray) -> None:
     car = cars[me]
     vx, vy = car.speed * car.cos, car.speed * car.sin
     _write_row(features, 0, car.x, car.y, vx, vy)
@@ -39,7 +39,7 @@ def _observe_from(cars: Cars, me: int, distances: np.ndarray, features: np.ndarr
         dx, dy = cars[index].x - car.x, cars[index].y - car.y
         distances[index] = abs(dx) if dx * dx + dy * dy < SENSING_RANGE**2 else math.inf
     distances[me] = math.inf
-    for row in range(1, len(features) // ROW_WIDTH):
+    for row in range(1, rows):
         nearest, least = NONE, math.inf
         for index in range(len(cars)):
             closer = distances[index] < least
@@ -58,6 +58,7 @@ def observe(
     scenes: Scenes,
     lanes: Lanes,
     slots: np.ndarray,
+    rows: int,
     scratch: np.ndarray,
     features: np.ndarray,
     legal: np.ndarray,
@@ -67,7 +68,7 @@ def observe(
     for slot in slots:
         cars = batch[slot, : scenes[slot].vehicles]
         for cav in range(scenes[slot].cavs):
-            _observe_from(cars, cav, scratch, features[slot, cav])
+            _observe_from(cars, cav, rows, scratch, features[slot, cav])
             for action in range(legal.shape[2]):
-                legal[slot, cav, action] = is_legal(cars[cav], lanes, action)
+                legal[slot, cav, action] = cars[cav].steered or is_legal(cars[cav], lanes, action)
             alive[slot, cav] = True

@@ -1,12 +1,14 @@
 """Settings of the merge task."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from marl_pipeline.interfaces import Actor, BatchedEnv, Spaces
+from marl_pipeline.interfaces import ROW_WIDTH, Actor, BatchedEnv, Spaces
 from marl_pipeline.seeding import SceneStream
-from marl_pipeline.settings import Int, NonNegative, Overrides, Positive, Settings, Share
+from marl_pipeline.settings import Int, Overrides, Positive
+from marl_pipeline.tasks.merge.parts import PUBLISHED, AnyObservation, AnyReward, ObservationSettings, RewardSettings
 from marl_pipeline.tasks.settings import TaskSettings
 
 START_SLOTS = 6  # per lane
@@ -35,27 +37,6 @@ def _count_text(counts: tuple[int, int]) -> str:
 
 
 CountRange = Annotated[tuple[Int, Int], BeforeValidator(_as_range), AfterValidator(_ordered)]
-
-
-class RewardSettings(Settings):
-    """The training reward. Scores always use the default weights."""
-
-    kind: Literal["local", "regional", "global", "mixed"] = "mixed"
-    """Whose reward a CAV learns from: its own, its neighbourhood's, all CAVs', or a mix of its own and all CAVs'."""
-    global_share: Share = 0.5
-    """The share of the global reward in `mixed`."""
-    collision: NonNegative = 200
-    """Weight of a crash."""
-    speed: NonNegative = 1
-    """Weight of speed."""
-    merge: NonNegative = 4
-    """Weight of lingering near the ramp's end."""
-    headway: NonNegative = 4
-    """Weight of following too closely."""
-    headway_time: Positive = 1.2
-    """The time gap below which following is too close, s."""
-    lane_change: NonNegative = 2
-    """Cost of a lane-change action, with two through lanes."""
 
 
 class MergeTask(TaskSettings):
@@ -89,7 +70,14 @@ class MergeTask(TaskSettings):
     """Decisions per second."""
     observed_vehicles: Annotated[Int, Field(ge=2, le=18)] = 5
     """Rows of the observation, the CAV's own included."""
-    reward: RewardSettings = RewardSettings()
+    control: Literal["discrete", "continuous"] = "discrete"
+    """Five manoeuvres, or acceleration and steering."""
+    max_steering: Annotated[Positive, Field(le=0.8)] = 0.05
+    """In continuous control, the steering angle of an action of 1, rad."""
+    waypoints: Annotated[Int, Field(ge=0, le=20)] = 3
+    """In continuous control, observed points of the lane's centre line, 15 m apart."""
+    reward: AnyReward = RewardSettings()
+    observation: AnyObservation = ObservationSettings()
 
     @field_validator("density", mode="before")
     @classmethod
@@ -100,6 +88,10 @@ class MergeTask(TaskSettings):
     def _check_consistency(self) -> Self:
         if self.simulation_frequency % self.policy_frequency:
             raise ValueError("simulation_frequency must be a multiple of policy_frequency")
+        if self.continuous and self.supervisor_horizon:
+            raise ValueError(
+                "the supervisor picks among the five manoeuvres, so continuous control needs supervisor_horizon 0"
+            )
         if self.decisions < 1:
             raise ValueError("duration is shorter than one decision")
         if self.cav_range[0] < 1:
@@ -109,6 +101,10 @@ class MergeTask(TaskSettings):
         if on_ramp > START_SLOTS:
             raise ValueError(f"cavs and hdvs can put {on_ramp} vehicles on the ramp, which has room for {START_SLOTS}")
         return self
+
+    @property
+    def continuous(self) -> bool:
+        return self.control == "continuous"
 
     @property
     def cav_range(self) -> tuple[int, int]:
@@ -126,8 +122,15 @@ class MergeTask(TaskSettings):
     def frames_per_decision(self) -> int:
         return self.simulation_frequency // self.policy_frequency
 
+    def published_spaces(self) -> Spaces:
+        """Before an observation plug-in changes them."""
+        rows = self.observed_vehicles
+        if self.continuous:
+            return Spaces(ROW_WIDTH * rows + 2 + self.waypoints, 2, rows, bounds=((-1.0, 1.0),) * 2)
+        return Spaces(ROW_WIDTH * rows, 5, rows)
+
     def spaces(self) -> Spaces:
-        return Spaces(observation_size=5 * self.observed_vehicles, actions=5, vehicle_rows=self.observed_vehicles)
+        return self.observation.spaces(self.published_spaces())
 
     def build(self, slots: int, stream: SceneStream) -> BatchedEnv:
         from marl_pipeline.tasks.merge.batch import MergeBatch
@@ -135,12 +138,21 @@ class MergeTask(TaskSettings):
         return MergeBatch(self, slots, stream)
 
     def driver_names(self) -> tuple[str, ...]:
-        return "idle", "merge_now", "brake", "random"
+        return ("idle", "brake", "random") if self.continuous else ("idle", "merge_now", "brake", "random")
 
     def driver(self, name: str) -> Actor:
         from marl_pipeline.tasks.merge.drivers import DRIVERS
 
-        return DRIVERS[name]
+        return DRIVERS[self.control].get(name) or super().driver(name)
+
+    def action_names(self) -> tuple[str, ...]:
+        return ("acceleration", "steering") if self.continuous else ("left", "idle", "right", "faster", "slower")
+
+    def metric_names(self) -> tuple[str, ...]:
+        return "crashed", "mean_speed"
+
+    def solved(self, outcomes: Mapping[str, Any]) -> Any:
+        return (outcomes["crashed"] == 0) & (outcomes["merged_cavs"] == outcomes["ramp_cavs"])
 
     def labels(self) -> dict[str, Any]:
         supervisor = {"supervisor_horizon": self.supervisor_horizon, "supervisor": self._supervisor_text()}
@@ -156,6 +168,7 @@ class MergeTask(TaskSettings):
             self.density,
             f"{_count_text(self.cavs)} CAVs" if self.cavs else "",
             f"{_count_text(self.hdvs)} HDVs" if self.hdvs else "",
+            "continuous control" if self.continuous else "",
             "two through lanes" if self.through_lanes == 2 else "",
             "varied HDVs" if self.varied_hdvs else "",
             "forced CAV counts" if self.published_curve_counts else "",
@@ -168,6 +181,7 @@ class MergeTask(TaskSettings):
             self.scenario(),
             f"supervisor {self._supervisor_text()}" if self.supervisor_horizon else "no supervisor",
             f"{self.observed_vehicles} vehicles observed" if self.observed_vehicles != 5 else "",
+            f"observation {self.observation.name}" if self.observation.name != PUBLISHED else "",
             "on highway-env" if self.backend == "highway_env" else "",
         ]
         return ", ".join(filter(None, parts))
@@ -175,7 +189,10 @@ class MergeTask(TaskSettings):
     def ready_conditions(self) -> dict[str, Overrides]:
         return {
             "highway_env": {"task": {"backend": "highway_env"}, "episodes": 30},
-            "supervisor_switched": {"task": {"supervisor_horizon": 0 if self.supervisor_horizon else 8}},
+            # In continuous control this equals the headline, and so is left out.
+            "supervisor_switched": {
+                "task": {"supervisor_horizon": 0 if self.supervisor_horizon or self.continuous else 8}
+            },
             "published_curve": {
                 "task": {"published_curve_counts": True},
                 "seeds": PUBLISHED_CURVE_SEEDS,

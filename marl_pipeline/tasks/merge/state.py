@@ -15,6 +15,8 @@ OBSTACLE_LENGTH = 2.0  # m; it is as wide as a car
 LOWEST_SPEED = 10.0  # m/s, the first of a CAV's target speeds
 SPEED_STEP = 5.0  # m/s between target speeds
 TOP_SPEED_INDEX = 4
+TOP_SPEED = LOWEST_SPEED + SPEED_STEP * TOP_SPEED_INDEX
+MAX_THROTTLE = 5.0  # m/s2 either way, in continuous control
 
 # highway-env's IDM defaults, which `task.varied_hdvs` draws around.
 TIME_GAP = 1.5  # s
@@ -36,13 +38,14 @@ def _record(floats: str, integers: str, flags: str) -> np.dtype:
 CAR = _record(
     floats="x y heading cos sin speed target_speed"  # m, rad, m/s; cos and sin are the heading's
     " acceleration slip"  # the controls of the current frame
+    " throttle wheels"  # m/s2, rad; the standing command of a CAV in continuous control
     " lane_timer"  # s since an HDV last considered a lane change
     " push_x push_y"  # m; how a foreseen contact will move the car in the next frame
     " time_gap jam_distance comfort_acceleration comfort_braking",
     integers="kind lane target_lane speed_index"
     " touched_lanes"  # a bit for each lane in which HDVs see this car
     " way_out",  # the action with which the supervisor last saw this CAV stay safe
-    flags="crashed pushed",
+    flags="crashed pushed off_road steered",  # `steered` marks continuous control
 )
 
 SCENE = _record(floats="speed_sum", integers="cavs vehicles ramp_cavs decisions overrides", flags="running")

@@ -1,0 +1,16 @@
+"""An encoder plug-in: any number of layers, each normalised."""
+
+from torch import nn
+
+from marl_pipeline.interfaces import Spaces
+from marl_pipeline.policies.settings import EncoderSettings
+
+
+class Deep(EncoderSettings):
+    layers: int = 3
+
+    def build(self, spaces: Spaces, width: int) -> nn.Module:
+        network = nn.Sequential()
+        for inputs in [spaces.observation_size] + [width] * (self.layers - 1):
+            network.extend([nn.Linear(inputs, width), nn.LayerNorm(width), nn.ReLU()])
+        return network

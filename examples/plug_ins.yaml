@@ -1,0 +1,16 @@
+# The merge task with five of the plug-ins in this folder, each beside the plain recipe.
+experiment: plug-ins
+task: {density: easy}
+train: {seeds: [0], episodes: 3000, checkpoint_every: 1000}
+select: {episodes: 500, candidates: 2}
+test:
+  episodes: 1000
+  conditions: []
+  drivers:
+    gap keeper: {name: driver.py:GapKeeper, time_gap: 1.5}
+variants:
+  plain: {}
+  reward: {task.reward: {name: reward.py:Comfort, comfort: 0.02}}
+  observation: {task.observation: {name: observation.py:RampLeft}}
+  encoder: {learner.encoder: {name: encoder.py:Deep, layers: 3}}
+  learner: {learner: {name: learner.py:Reinforce, parallel_scenes: 32}}

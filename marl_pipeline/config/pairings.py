@@ -1,0 +1,42 @@
+"""What one section of a recipe asks of another: the learner of the task, the pool of its instances, and so on."""
+
+from marl_pipeline import plugins
+from marl_pipeline.config.params import Recipe
+from marl_pipeline.config.problems import BadSettings, Problem, nearest, one_of
+from marl_pipeline.learners.settings import LEARNERS
+from marl_pipeline.tasks.settings import TaskSettings
+from marl_pipeline.training.settings import Instance, PoolSettings
+
+
+def check_pairings(recipe: Recipe) -> None:
+    learner, spaces = recipe.learner, recipe.task.spaces()
+    if spaces.action_kind not in learner.outputs:
+        able = [name for name, reference in LEARNERS.items() if spaces.action_kind in plugins.load(reference).outputs]
+        reason = f"{learner.name} cannot learn this task's {spaces.action_kind} actions. These can: {', '.join(able)}."
+        raise BadSettings(Problem(("learner", "name"), reason))
+    if not learner.encoder.fits(spaces):
+        reason = f"{learner.encoder.name} needs a row for each vehicle, which this task lacks. Use flat."
+        raise BadSettings(Problem(("learner", "encoder"), reason))
+    if getattr(learner, "imitation_weight", 0) and not recipe.train.pool:
+        raise BadSettings(Problem(("learner", "imitation_weight"), "needs train.pool, whose records it imitates."))
+    if recipe.select.metric not in (metrics := ["return", "length", *recipe.task.metric_names()]):
+        raise BadSettings(Problem(("select", "metric"), one_of(recipe.select.metric, metrics)))
+    for name in set(recipe.test.drivers) & set(recipe.task.driver_names()):
+        raise BadSettings(Problem(("test", "drivers", name), "is the name of a scripted driver. Choose another."))
+
+
+def pool_instances(task: TaskSettings, pool: PoolSettings) -> list[Instance]:
+    names = task.instance_names()
+    if names is None and pool.instances is None:
+        raise BadSettings(Problem(("instances",), "is needed: this task has no list of its own, so say how many."))
+    if names is not None and (pool.instances or 1) > len(names):
+        raise BadSettings(Problem(("instances",), f"this task has only {len(names)}."))
+    names = (names or [f"scene-{scene}" for scene in range(pool.instances or 0)])[: pool.instances]
+    if len({name.casefold() for name in names}) < len(names):
+        raise BadSettings(Problem((), "two of the task's instances have the same name."))
+    for name in sorted(set(pool.quotas) - set(names)):
+        raise BadSettings(Problem(("quotas", name), f"is not in the pool. Did you mean {nearest(name, names)}?"))
+    quotas = [pool.quotas.get(name, pool.quota) for name in names]
+    if not any(quotas):
+        raise BadSettings(Problem(("quotas",), "leave no instance."))
+    return [Instance(name=names[scene], scene=scene, quota=quota) for scene, quota in enumerate(quotas) if quota]

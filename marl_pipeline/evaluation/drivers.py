@@ -1,0 +1,33 @@
+"""Other people's policies, as plug-ins that the evaluator scores beside ours."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BeforeValidator, SerializeAsAny
+
+from marl_pipeline import plugins
+from marl_pipeline.interfaces import Actor, Spaces
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class DriverSettings(plugins.PlugIn):
+    """Define `act` or, to see whole scenes and the evaluator's noise, `build`."""
+
+    def act(self, observations: np.ndarray, legal: np.ndarray) -> np.ndarray:
+        """An action for each row of observations and of legal flags, as a saved policy's `act` gives."""
+        raise NotImplementedError(f"{self.name} must define act or build.")
+
+    def build(self, spaces: Spaces) -> Actor:
+        from marl_pipeline.evaluation.row_actor import RowActor
+
+        return RowActor(self.act, spaces)
+
+
+def driver_from(values: Any) -> DriverSettings:
+    return plugins.choose(values, DriverSettings, {})
+
+
+Driver = Annotated[SerializeAsAny[DriverSettings], BeforeValidator(driver_from)]

@@ -1,0 +1,32 @@
+"""Makes an actor of any function from NumPy rows to actions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from marl_pipeline.errors import PipelineError
+from marl_pipeline.interfaces import Observation, Spaces
+from marl_pipeline.units import from_task_units
+
+
+@dataclass(frozen=True)
+class RowActor:
+    act: Callable[[np.ndarray, np.ndarray], ArrayLike]
+    spaces: Spaces
+
+    def decide(self, observation: Observation, noise: torch.Tensor, sampled: bool) -> torch.Tensor:
+        features, legal, alive = (tensor.numpy() for tensor in observation)
+        chosen, shape = (
+            np.asarray(self.act(features[alive], legal[alive])),
+            (int(alive.sum()), *self.spaces.action_shape),
+        )
+        if chosen.shape != shape:
+            raise PipelineError(f"act must return an action for each row, in shape {shape}, not {chosen.shape}.")
+        if not self.spaces.bounds and not np.isin(chosen, np.arange(self.spaces.actions)).all():
+            raise PipelineError(f"act must return whole numbers from 0 to {self.spaces.actions - 1}.")
+        actions = np.zeros(noise.shape, np.float32 if self.spaces.bounds else np.int64)
+        actions[alive] = from_task_units(chosen, self.spaces.bounds) if self.spaces.bounds else chosen
+        return torch.from_numpy(actions)

@@ -1,0 +1,33 @@
+"""Training logs, averaged over equal stretches of a run, for curves in the report and in MLflow."""
+
+import pandas as pd
+
+from marl_pipeline.tasks.settings import TaskSettings
+
+STRETCHES = 100
+
+
+def stretch_ends(episodes: pd.Series, budget: int) -> pd.Series:
+    """The episode count at which each row's stretch ends."""
+    width = max(budget // STRETCHES, 1)
+    return (-(-episodes // width) * width).clip(upper=budget).rename("checkpoint")
+
+
+def episode_figures(task: TaskSettings) -> list[str]:
+    return ["return", "length", *task.metric_names()]
+
+
+def episode_means(episodes: pd.DataFrame, task: TaskSettings, budget: int) -> pd.DataFrame:
+    return episodes.filter(episode_figures(task)).groupby(stretch_ends(episodes["episode"], budget)).mean()
+
+
+def update_means(updates: pd.DataFrame, budget: int) -> pd.DataFrame:
+    return updates.drop(columns=["episodes", "steps"]).groupby(stretch_ends(updates["episodes"], budget)).mean()
+
+
+def instance_curves(episodes: pd.DataFrame, budget: int) -> pd.DataFrame:
+    """`score`, `best_score` and, if the task can say, `solved_share`, by instance and stretch."""
+    groups = episodes.groupby(["instance", stretch_ends(episodes["episode"], budget)])
+    curves = groups["return"].agg(score="mean", best_score="max")
+    curves["best_score"] = curves.groupby("instance")["best_score"].cummax()
+    return curves.assign(solved_share=groups["solved"].mean()) if "solved" in episodes else curves

@@ -1,0 +1,135 @@
+"""What a critic makes of each action, at chosen checkpoints and the same few observations."""
+
+from typing import Any
+
+import altair as alt
+import contourpy
+import numpy as np
+import pandas as pd
+import torch
+
+from marl_pipeline.evaluation.rollout import evaluate
+from marl_pipeline.files import slug
+from marl_pipeline.interfaces import Observation
+from marl_pipeline.policies.policy import Policy
+from marl_pipeline.policies.q_network import TwinQ
+from marl_pipeline.policies.saved import load_critic_weights
+from marl_pipeline.report.charts import GREY, PALETTE, Figure, panels
+from marl_pipeline.report.results import Results
+from marl_pipeline.report.settings import PlotSettings
+
+GRID = torch.linspace(-1, 1, 33)
+LEVELS, SAMPLES = 10, 60
+_UNIT = alt.Scale(domain=[-1, 1])
+
+
+class _Witness:
+    """Drives with a policy, and keeps what the first scene's last agent sees."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self.seen = policy, list[tuple[int, torch.Tensor, torch.Tensor]]()
+
+    def decide(self, observation: Observation, noise: torch.Tensor, sampled: bool) -> torch.Tensor:
+        agent = int(observation.alive[0].nonzero()[-1]) if observation.alive[0].any() else 0
+        self.seen.append((agent, observation.features[0, agent].clone(), observation.legal[0, agent].clone()))
+        return self._policy.decide(observation, noise, sampled)
+
+
+@torch.no_grad()
+def q_figures(results: Results, settings: PlotSettings, variant: str) -> list[Figure]:
+    """Empty unless the learner has action values."""
+    best, condition, scene = (
+        results.selection[variant]["best"],
+        results.headline_conditions[variant],
+        settings.scenes[0],
+    )
+    seed, names = best["run_seed"], condition.task.action_names()
+    witness = _Witness(selected := results.policy(variant, seed, best["checkpoint"]))
+    if selected.settings.output not in ("values", "squashed_gaussian") or not settings.q_observations:
+        return []
+    evaluate(witness, condition.of_scene(scene))
+    steps = np.unique(np.linspace(0, len(witness.seen), settings.q_observations, endpoint=False).astype(int)).tolist()
+    figures = []
+    for checkpoint in results.chosen_checkpoints(variant, settings.checkpoints):
+        policy, charts = results.policy(variant, seed, checkpoint), {}
+        critic = _twin_q(policy, load_critic_weights(results.study.run(variant, seed).policy(checkpoint)))
+        if critic is None and policy.settings.output != "values":
+            return []
+        for step in steps:
+            agent, features, legal = witness.seen[step]
+            charts[f"Agent {agent + 1}, decision {step}"] = (
+                _surface(policy, critic, features, names, settings.q_dimensions)
+                if critic
+                else _bars(policy, features, legal, names)
+            )
+        key = (
+            "The lower of the twin critics, with any further action dimensions at the greedy action. Dots are "
+            f"{SAMPLES} draws from the policy, and the cross is its greedy action; actions run from -1 to 1."
+            if critic
+            else "Grey actions are illegal."
+        )
+        caption = (
+            f"Q of {variant}, seed {seed}, checkpoint {checkpoint:,}, in units of the scaled training reward. The "
+            f"observations are from the selected checkpoint's episode on test scene {scene}. {key}"
+        )
+        figures.append(Figure.of(f"q_{slug(variant)}_checkpoint{checkpoint}", panels(charts, height=230), caption))
+    return figures
+
+
+def _twin_q(policy: Policy, weights: dict[str, torch.Tensor] | None) -> TwinQ | None:
+    if weights is None or (first := weights.get("twins.0.0.0.weight")) is None:
+        return None
+    critic = TwinQ(policy.settings.spaces, width=len(first))
+    critic.load_state_dict(weights)
+    return critic
+
+
+def _bars(policy: Policy, features: torch.Tensor, legal: torch.Tensor, names: tuple[str, ...]) -> Any:
+    values = policy(features, torch.ones_like(legal)).double().numpy()
+    data = pd.DataFrame({"action": names, "Q": values.round(4), "legal": legal.numpy()})
+    shade = alt.Color("legal:N", scale=alt.Scale(domain=[True, False], range=[PALETTE[0], "#c4c4c4"]), legend=None)
+    x = alt.X("action:N", sort=None, title=None, axis=alt.Axis(labelAngle=0, grid=True))
+    dots = alt.Chart(data).mark_circle(size=160, opacity=1, tooltip=True)
+    return dots.encode(x=x, y=alt.Y("Q:Q", scale=alt.Scale(zero=False, padding=14)), color=shade)
+
+
+def _surface(
+    policy: Policy, critic: TwinQ, features: torch.Tensor, names: tuple[str, ...], wanted: tuple[int, int]
+) -> Any:
+    shown = list(wanted) if len(names) > 1 else [0]
+    distribution = policy.distribution(policy(features, torch.ones(len(names), dtype=torch.bool)))
+    draws = distribution.sample(torch.rand(SAMPLES, len(names), generator=torch.Generator().manual_seed(0)))
+    points = torch.cartesian_prod(*[GRID] * len(shown)).view(-1, len(shown))
+    actions = distribution.mode().repeat(len(points), 1)
+    actions[:, shown] = points
+
+    def q_of(rows: torch.Tensor) -> np.ndarray:
+        return critic(policy.normalizer(features).expand(len(rows), -1), rows).amin(0).double().numpy()
+
+    def marks(rows: torch.Tensor) -> alt.Chart:
+        across = rows[:, shown[1]].double().numpy() if len(shown) > 1 else q_of(rows)
+        return alt.Chart(pd.DataFrame({"x": rows[:, shown[0]].double().numpy(), "y": across}).round(4))
+
+    if len(shown) > 1:
+        ground, y = (
+            _level_curves(q_of(actions).reshape(len(GRID), -1).T),
+            alt.Y("y:Q", title=names[shown[1]], scale=_UNIT),
+        )
+    else:
+        ground, y = marks(actions).mark_line(color=GREY), alt.Y("y:Q", title="Q", scale=alt.Scale(zero=False))
+    samples = marks(draws).mark_circle(color=PALETTE[1], size=18, opacity=0.6)
+    greedy = marks(distribution.mode()[None]).mark_point(shape="cross", size=150, color="black", filled=True, opacity=1)
+    return alt.layer(ground, samples, greedy).encode(x=alt.X("x:Q", title=names[shown[0]], scale=_UNIT), y=y)
+
+
+def _level_curves(heights: np.ndarray) -> alt.Chart:
+    tracer = contourpy.contour_generator(GRID.numpy(), GRID.numpy(), heights)
+    levels = np.linspace(heights.min(), heights.max(), LEVELS + 2)[1:-1].tolist()
+    lines = [(level, np.asarray(line)) for level in levels for line in tracer.lines(level)]
+    rows = [
+        (number, order, level, x, y) for number, (level, line) in enumerate(lines) for order, (x, y) in enumerate(line)
+    ]
+    data = pd.DataFrame(rows, columns=["line", "order", "Q", "x", "y"]).round(4)
+    shade = alt.Color("Q:Q", scale=alt.Scale(scheme="viridis"), legend=alt.Legend(title="Q", format=".3~g"))
+    chart = alt.Chart(data).mark_line(strokeWidth=1.6)
+    return chart.encode(detail="line:N", order="order:Q", color=shade, tooltip="Q:Q")

@@ -1,0 +1,33 @@
+"""Merge scenes in the order that Gymnasium's and PettingZoo's `reset(seed)` asks for."""
+
+from typing import Any, cast, get_args
+
+import numpy as np
+from gymnasium import spaces
+
+from marl_pipeline.interfaces import Observation
+from marl_pipeline.seeding import SceneStream, Split
+from marl_pipeline.tasks.merge.batch import MergeBatch
+from marl_pipeline.tasks.merge.settings import MergeTask
+
+
+class Episodes:
+    """A seed picks a stream of training scenes or, in the other splits, the first scene. Then they follow in turn."""
+
+    def __init__(self, slots: int, split: str, task: dict[str, Any]) -> None:
+        if split not in get_args(Split):
+            raise ValueError(f"split must be one of {', '.join(get_args(Split))}, not {split!r}.")
+        self.batch = MergeBatch(MergeTask(**task), slots, SceneStream(cast(Split, split)))
+        self.spaces, self._next_scene = self.batch.task.spaces(), 0
+
+    def start(self, slots: np.ndarray, seed: int | None = None) -> Observation:
+        if seed is not None and self.batch.stream.split == "train":
+            self.batch.stream, self._next_scene = SceneStream("train", seed), 0
+        elif seed is not None:
+            self._next_scene = seed
+        self._next_scene += len(slots)
+        return self.batch.reset(slots, np.arange(self._next_scene - len(slots), self._next_scene))
+
+    def observation_space(self, *leading: int) -> spaces.Box:
+        largest = np.finfo(np.float32).max  # nothing is clipped, but some tools want finite bounds
+        return spaces.Box(-largest, largest, (*leading, self.spaces.observation_size), np.float32)

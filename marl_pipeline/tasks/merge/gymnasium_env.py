@@ -1,0 +1,89 @@
+"""The merge task as a Gymnasium environment and vector environment, in which one agent drives all CAVs.
+
+The observation has a row for each CAV, and zeros for those that the scene lacks. The reward is the mean of the CAVs'
+training rewards. `info` has the `score`, whose sum is the episode's return, and each CAV's `action_mask`.
+"""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from marl_pipeline.interfaces import Observation
+from marl_pipeline.tasks.merge.episodes import Episodes
+from marl_pipeline.tasks.merge.state import IDLE
+
+Info = dict[str, Any]
+
+
+class MergeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
+    """All scenes step in one compiled call. One that has ended restarts at the next step."""
+
+    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}  # noqa: RUF012
+
+    def __init__(self, num_envs: int = 1, split: str = "train", render_mode: None = None, **task: Any) -> None:
+        self.num_envs, self._episodes = num_envs, Episodes(num_envs, split, task)
+        agents, sizes = self._episodes.batch.agents, self._episodes.spaces
+        self.single_observation_space = self._episodes.observation_space(agents)
+        self.single_action_space = (
+            spaces.Box(-1, 1, (agents * sizes.actions,))
+            if sizes.bounds
+            else spaces.MultiDiscrete([sizes.actions] * agents)
+        )
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._shape, self._ended = (num_envs, agents, *sizes.action_shape), np.ones(num_envs, bool)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
+        if not isinstance(seed, int | None):
+            raise ValueError(f"seed must be one integer for all scenes, not {seed!r}.")
+        super().reset(seed=seed)
+        observation, self._ended = self._episodes.start(np.arange(self.num_envs), seed), np.zeros(self.num_envs, bool)
+        return observation.features.numpy().copy(), self._info(observation, np.zeros(self.num_envs))
+
+    def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
+        step = self._episodes.batch.step(torch.tensor(np.reshape(actions, self._shape)))
+        observation = Observation(*(tensor.clone() for tensor in step.observation))
+        reward = step.reward.double().sum(1) / observation.alive.sum(1).clamp(min=1)
+        if len(restarted := np.flatnonzero(self._ended)):
+            for kept, fresh in zip(observation, self._episodes.start(restarted), strict=True):
+                kept[restarted] = fresh[restarted]
+        terminated, truncated = step.terminated.numpy(), step.truncated.numpy()
+        self._ended = terminated | truncated
+        info = self._info(observation, step.score.numpy())
+        return observation.features.numpy(), reward.numpy(), terminated, truncated, info
+
+    def _info(self, observation: Observation, score: np.ndarray) -> Info:
+        info = {"score": score}
+        if not self._episodes.spaces.bounds:
+            info["action_mask"] = observation.legal.numpy().astype(np.int8)
+            info["action_mask"][..., IDLE] = 1  # in the rows of absent CAVs too
+        return info | {f"_{key}": np.ones(self.num_envs, bool) for key in info}
+
+
+class MergeEnv(gymnasium.Env[np.ndarray, np.ndarray]):
+    def __init__(self, split: str = "train", render_mode: None = None, **task: Any) -> None:
+        self._vector, self._running = MergeVectorEnv(1, split, **task), False
+        self.observation_space = self._vector.single_observation_space
+        self.action_space = self._vector.single_action_space
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
+        super().reset(seed=seed)
+        (observation,), info = self._vector.reset(seed=seed)
+        self._running = True
+        return observation, _of_first(info)
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, Info]:
+        if not self._running:
+            raise RuntimeError("No episode is running. Call reset().")
+        (observation,), (reward,), (terminated,), (truncated,), info = self._vector.step(action)
+        self._running = not (terminated or truncated)
+        return observation, float(reward), bool(terminated), bool(truncated), _of_first(info)
+
+
+def _of_first(info: Info) -> Info:
+    return {key: values[0] for key, values in info.items() if not key.startswith("_")}

@@ -1,0 +1,52 @@
+"""Continuous control: CAVs that are given an acceleration and a steering angle, and what they see of their lane."""
+
+import math
+
+import numpy as np
+
+from marl_pipeline.tasks.merge.compiler import compiled, kernel
+from marl_pipeline.tasks.merge.geometry import clip, lane_heading, lane_offset, wrapped
+from marl_pipeline.tasks.merge.road import LANE_WIDTH, ROAD_END
+from marl_pipeline.tasks.merge.state import TOP_SPEED, Car, Cars, Lanes, Scenes
+
+WAYPOINT_SPACING = 15.0  # m
+OFFSET_SCALE, HEADING_SCALE = LANE_WIDTH / 2, 0.25  # m, rad
+
+
+@compiled
+def obey(car: Car, dt: float) -> None:
+    """Turn the standing command into this frame's controls, keeping the speed between 0 and the top."""
+    car.acceleration = clip(car.throttle, -car.speed / dt, (TOP_SPEED - car.speed) / dt)
+    car.slip = math.atan(math.tan(car.wheels) / 2)
+
+
+@compiled
+def is_on_road(car: Car, lanes: Lanes) -> bool:
+    """Judged sideways, at the car's centre. The main road has no end."""
+    for index in range(len(lanes)):
+        lane = lanes[index]
+        beside = lane.start <= car.x and (car.x <= lane.end or lane.end == ROAD_END)
+        if beside and abs(lane_offset(lane, car.x, car.y)) <= LANE_WIDTH / 2:
+            return True
+    return False
+
+
+@kernel
+def observe_lanes(
+    batch: Cars, scenes: Scenes, lanes: Lanes, slots: np.ndarray, first: int, features: np.ndarray
+) -> None:
+    """From column `first`: the lane offset, the heading error, and how far to the car's right each waypoint lies."""
+    for slot in slots:
+        for cav in range(scenes[slot].cavs):
+            car, row = batch[slot, cav], features[slot, cav]
+            index = car.lane
+            row[first] = lane_offset(lanes[index], car.x, car.y) / OFFSET_SCALE
+            row[first + 1] = (
+                wrapped(car.heading - lane_heading(lanes[index], car.x - lanes[index].start)) / HEADING_SCALE
+            )
+            for column in range(first + 2, len(row)):
+                ahead = WAYPOINT_SPACING * (column - first - 1)
+                while car.x + ahead > lanes[index].end and lanes[index].continuation != index:
+                    index = lanes[index].continuation
+                sideways = -lane_offset(lanes[index], car.x + ahead, car.y)
+                row[column] = (sideways * car.cos - ahead * car.sin) / OFFSET_SCALE

@@ -1,0 +1,1 @@
+"""Other people's Gymnasium and PettingZoo environments, as tasks."""

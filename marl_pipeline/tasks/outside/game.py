@@ -1,0 +1,91 @@
+"""One outside environment, in the arrays of one slot of a batch."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marl_pipeline.errors import PipelineError
+from marl_pipeline.tasks.outside.codecs import ObservationCodec, action_codec, shared_spaces
+from marl_pipeline.tasks.outside.libraries import Report, agents_of
+from marl_pipeline.tasks.outside.settings import OutsideTask, Reduction
+
+DEFAULT_STEP_LIMIT = 1000
+_REDUCE: dict[str, Callable[[list[float]], Any]] = {
+    "last": lambda values: values[-1],
+    "mean": np.mean,
+    "sum": np.sum,
+    "max": np.max,
+    "min": np.min,
+}
+
+
+class Moment(NamedTuple):
+    features: np.ndarray  # [agents, observation_size]
+    legal: np.ndarray
+    alive: np.ndarray
+    reward: np.ndarray
+    score: float
+    terminated: bool
+    truncated: bool
+    outcomes: dict[str, float]  # filled once the episode has ended
+
+
+class Game:
+    def __init__(self, task: OutsideTask, metrics: Mapping[str, Reduction]) -> None:
+        self.agents, self._metrics = agents_of(task.make()), metrics
+        self._sees = [ObservationCodec(sees) for sees, _ in self.agents.spaces]
+        self._does = [action_codec(does) for _, does in self.agents.spaces]
+        differ = any(pair != self.agents.spaces[0] for pair in self.agents.spaces)
+        self._ids = len(self._sees) if (differ if task.agent_ids is None else task.agent_ids) else 0
+        self.spaces = shared_spaces(max(codec.size for codec in self._sees) + self._ids, self._does)
+        self.max_steps = task.max_steps or self.agents.step_limit or DEFAULT_STEP_LIMIT
+
+    def reset(self, seed: int) -> Moment:
+        self.reports = self.agents.reset(seed)
+        self._acting, self._steps, self._team = list(self.reports), 0, max(len(self.reports), 1)
+        self._values: dict[str, list[float]] = {name: [] for name in self._metrics}
+        return Moment(*self._arrays(self._acting), 0.0, False, False, {})
+
+    def step(self, actions: np.ndarray) -> Moment:
+        """An agent that leaves before the others has no future, whichever way it ended."""
+        self.reports = self.agents.step({agent: self._does[agent].action(actions[agent]) for agent in self._acting})
+        self._steps += 1
+        self._note_metrics()
+        with_future = [agent for agent, report in self.reports.items() if not report.terminated]
+        self._acting = [agent for agent in with_future if not self.reports[agent].truncated]
+        terminated = not with_future
+        truncated = not terminated and (not self._acting or self._steps >= self.max_steps)
+        score = sum(report.reward for report in self.reports.values()) / self._team
+        outcomes = self._outcomes() if terminated or truncated else {}
+        return Moment(*self._arrays(with_future if truncated else self._acting), score, terminated, truncated, outcomes)
+
+    def _arrays(self, present: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        count = len(self._sees)
+        features, reward = np.zeros((count, self.spaces.observation_size), np.float32), np.zeros(count, np.float32)
+        legal, alive = np.zeros((count, self.spaces.actions), bool), np.zeros(count, bool)
+        for agent, report in self.reports.items():
+            reward[agent] = report.reward
+        for agent in present:
+            sees, does, (observation, info, *_) = self._sees[agent], self._does[agent], self.reports[agent]
+            features[agent, : sees.size], alive[agent] = sees.features(observation), True
+            legal[agent, : does.size] = does.legal(sees.mask(observation, info))
+            if self._ids:
+                features[agent, agent - self._ids] = 1
+        return features, legal, alive, reward
+
+    def _note_metrics(self) -> None:
+        for name, values in self._values.items():
+            if given := [report.info[name] for report in self.reports.values() if name in report.info]:
+                values.append(float(_REDUCE[how if (how := self._metrics[name]) in ("max", "min") else "mean"](given)))
+
+    def _outcomes(self) -> dict[str, float]:
+        if missing := [name for name, values in self._values.items() if not values]:
+            raise PipelineError(
+                f"task.metrics names {missing[0]}, but info never had it. It has {info_keys(self.reports)}."
+            )
+        return {name: float(_REDUCE[self._metrics[name]](values)) for name, values in self._values.items()}
+
+
+def info_keys(reports: Mapping[int, Report]) -> list[str]:
+    return sorted({str(key) for report in reports.values() for key, value in report.info.items() if value is not None})

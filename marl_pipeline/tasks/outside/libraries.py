@@ -1,0 +1,97 @@
+"""Gymnasium's and PettingZoo's environments behind one interface, in which agents are numbered."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+import pettingzoo
+from gymnasium import spaces
+
+
+class Report(NamedTuple):
+    """What one agent gets from a reset or a step."""
+
+    observation: Any
+    info: dict[str, Any]
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+
+
+class GymnasiumAgents:
+    """One agent or, if observations and actions are Tuples of one length, an agent for each of their parts."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        self.env, sees, does = env, env.observation_space, env.action_space
+        self.spaces: list[tuple[Any, Any]] = [(sees, does)]
+        self._is_team = False
+        if isinstance(sees, spaces.Tuple) and isinstance(does, spaces.Tuple) and len(sees) == len(does):
+            self.spaces, self._is_team = list(zip(sees, does, strict=True)), True
+        self.step_limit = env.spec.max_episode_steps if env.spec else None
+        self._last_actions: dict[int, Any] = {}
+        # Stable-Baselines3's convention.
+        self._get_mask = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else lambda: None
+
+    def reset(self, seed: int) -> dict[int, Report]:
+        observation, info = self.env.reset(seed=seed)
+        return self._reports(observation, info, 0.0, False, False)
+
+    def step(self, actions: Mapping[int, Any]) -> dict[int, Report]:
+        self._last_actions |= actions  # a Tuple still needs an action for an agent that has left
+        joint = tuple(self._last_actions[agent] for agent in range(len(self.spaces)))
+        observation, reward, terminated, truncated, info = self.env.step(joint if self._is_team else joint[0])
+        if self._is_team:  # highway-env keeps each agent's own figures in info
+            reward = info.get("agents_rewards", reward)
+            terminated = np.logical_or(terminated, info.get("agents_terminated", False))
+        if vehicles := getattr(self.env.unwrapped, "controlled_vehicles", None):
+            # highway-env's info tells only of the first vehicle, and its multi-agent wrapper hides the common ending.
+            info = info | {"crashed": any(vehicle.crashed for vehicle in vehicles)}
+            terminated = np.logical_or(terminated, self._is_team and info["crashed"])
+        reports = self._reports(observation, info, reward, terminated, truncated)
+        return {agent: reports[agent] for agent in actions}
+
+    def _reports(self, observation: Any, info: dict[str, Any], *figures: Any) -> dict[int, Report]:
+        mask, count = info["action_mask"] if "action_mask" in info else self._get_mask(), len(self.spaces)
+        if not self._is_team:
+            return {0: Report(observation, info | {"action_mask": mask}, float(figures[0]), *map(bool, figures[1:]))}
+        infos = [info | {"action_mask": None if mask is None else mask[agent]} for agent in range(count)]
+        rows = zip(observation, infos, *(np.broadcast_to(figure, count).tolist() for figure in figures), strict=True)
+        return {agent: Report(*row) for agent, row in enumerate(rows)}
+
+
+class PettingZooAgents:
+    step_limit = None
+
+    def __init__(self, env: Any) -> None:
+        if not getattr(env, "possible_agents", None):
+            raise ValueError("it does not list its possible_agents")
+        self.env, self._names = env, list(env.possible_agents)
+        self.spaces = [(env.observation_space(name), env.action_space(name)) for name in self._names]
+
+    def reset(self, seed: int) -> dict[int, Report]:
+        observations, infos = self.env.reset(seed=seed)
+        present = ((agent, name) for agent, name in enumerate(self._names) if name in self.env.agents)
+        return {agent: Report(observations[name], infos.get(name, {})) for agent, name in present}
+
+    def step(self, actions: Mapping[int, Any]) -> dict[int, Report]:
+        given = {self._names[agent]: action for agent, action in actions.items()}
+        observations, rewards, terminations, truncations, infos = self.env.step(given)
+        reports = {}
+        for agent, name in enumerate(self._names):
+            if name in given or name in self.env.agents:
+                truncated = bool(truncations.get(name)) and name in observations
+                terminated = bool(terminations.get(name)) or not (truncated or name in self.env.agents)
+                reward = float(rewards.get(name, 0))
+                reports[agent] = Report(observations.get(name), infos.get(name, {}), reward, terminated, truncated)
+        return reports
+
+
+def agents_of(env: Any) -> GymnasiumAgents | PettingZooAgents:
+    if isinstance(env, gymnasium.Env):
+        return GymnasiumAgents(env)
+    if isinstance(env, pettingzoo.AECEnv):
+        raise ValueError("its agents take turns; PettingZoo's parallel API is needed")
+    if isinstance(env, pettingzoo.ParallelEnv):
+        return PettingZooAgents(env)
+    raise ValueError(f"it is a {type(env).__name__}, not a Gymnasium or a PettingZoo parallel environment")

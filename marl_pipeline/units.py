@@ -1,0 +1,14 @@
+"""Continuous actions [..., dimensions], between the pipeline's range of -1 to 1 and the task's own."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def to_task_units(actions: np.ndarray, bounds: ArrayLike) -> np.ndarray:
+    low, high = np.transpose(bounds)
+    return ((high + low) / 2 + actions * (high - low) / 2).clip(low, high).astype(np.float32)
+
+
+def from_task_units(actions: np.ndarray, bounds: ArrayLike) -> np.ndarray:
+    low, high = np.transpose(bounds)
+    return ((2 * actions - high - low) / np.where(high > low, high - low, 1)).astype(np.float32)
