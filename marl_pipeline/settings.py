@@ -1,13 +1,16 @@
 """The base of every settings class, and the value types that several of them share."""
 
 from collections import Counter
+from functools import cache
+from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic_core import PydanticCustomError
 
 MAX_EVALUATION_EPISODES = 1_000_000
-_NAMED_ENTRIES = ("variants", "conditions", "pin")  # their keys are names, such as lr0.001, not dotted paths
+MAX_LISTED_SEEDS = 20_000
+NAMED_ENTRIES = ("variants", "conditions", "pin")  # their keys are names, such as lr0.001, not dotted paths
 
 
 class Settings(BaseModel):
@@ -22,17 +25,35 @@ class Settings(BaseModel):
     def _tidy(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        tidied = {key: value for key, value in values.items() if value is not None}
+        # An empty key that is no name is a slip that YAML accepts, such as {density:hard}.
+        tidied = {key: value for key, value in values.items() if value is not None or not str(key).isidentifier()}
         for key, value in tidied.items():
             if key not in cls.model_fields:
                 raise PydanticCustomError("unknown_key", "unknown key", {"key": key, "valid": list(cls.model_fields)})
-            if isinstance(value, str) and get_origin(annotation := cls.model_fields[key].annotation) is Literal:
-                tidied[key] = value.lower() if value.lower() in get_args(annotation) else value
+            if choices := _choices_of(cls, key):
+                tidied[key] = _as_choice(value, choices)
         return tidied
 
     def plain(self) -> dict[str, Any]:
         """The settings as JSON values, defaults filled in."""
         return self.model_dump(mode="json", serialize_as_any=True)
+
+
+@cache
+def _choices_of(model: type[Settings], key: str) -> frozenset[Any]:
+    def literals(annotation: Any) -> set[Any]:
+        if get_origin(annotation) is Literal:
+            return set(get_args(annotation))
+        return {choice for part in get_args(annotation) for choice in literals(part)}
+
+    return frozenset(literals(model.model_fields[key].annotation))
+
+
+def _as_choice(value: Any, choices: frozenset[Any]) -> Any:
+    """A choice may be written in any case."""
+    if isinstance(value, list):
+        return [_as_choice(item, choices) for item in value]
+    return value.lower() if isinstance(value, str) and value not in choices and value.lower() in choices else value
 
 
 def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False, split: bool = True) -> dict[str, Any]:
@@ -46,11 +67,20 @@ def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False,
         nested = {rest: value} if dot else value
         below = result.get(head)
         if isinstance(nested, dict) and nested:
-            has_names = not dot and head in _NAMED_ENTRIES
-            result[head] = merged(below if isinstance(below, dict) else {}, nested, clear, split=not has_names)
+            has_names = not dot and head in NAMED_ENTRIES
+            result[head] = merged(_as_section(head, below), nested, clear, split=not has_names)
         elif clear or nested not in (None, {}) or not isinstance(below, dict):
             result[head] = nested
     return result
+
+
+def _as_section(key: str, value: Any) -> dict[str, Any]:
+    """Spells out a short form, so that overriding one key in it keeps the rest."""
+    if isinstance(value, str):
+        return {"name": value}
+    if key in NAMED_ENTRIES and isinstance(value, list):
+        return dict.fromkeys(map(str, value))
+    return value if isinstance(value, dict) else {}
 
 
 def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -84,10 +114,12 @@ def _distinct(values: list[int]) -> list[int]:
 def _safe_name(name: str) -> str:
     if not name or len(name.encode()) > 100 or name != name.strip() or not name.isprintable():
         raise ValueError("a name needs 1 to 100 printable characters, with no space at either end")
-    if "/" in name or "\\" in name or name.startswith("."):
-        raise ValueError("a name is used as a folder, so it cannot hold a slash or start with a dot")
+    if "/" in name or "\\" in name or name.startswith(".") or PureWindowsPath(name).drive:
+        raise ValueError("a name is used as a folder, so it cannot hold a slash or start with a dot or a drive letter")
     return name
 
+
+NAME_SCHEMA = {"type": ["string", "number"], "not": {"type": "string", "pattern": r"^\.|[/\\]|^$"}}
 
 Int = Annotated[int, BeforeValidator(_not_boolean)]
 Float = Annotated[float, BeforeValidator(_not_boolean)]
@@ -96,6 +128,11 @@ NonNegative = Annotated[Float, Field(ge=0)]
 Share = Annotated[Float, Field(ge=0, le=1)]
 SceneCount = Annotated[Int, Field(ge=1, le=MAX_EVALUATION_EPISODES)]
 Seed = Annotated[Int, Field(ge=0, lt=2**32)]
-Seeds = Annotated[list[Seed], Field(min_length=1), BeforeValidator(_as_list), AfterValidator(_distinct)]
-Name = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_safe_name)]
+Seeds = Annotated[
+    list[Seed],
+    Field(min_length=1, max_length=MAX_LISTED_SEEDS),
+    BeforeValidator(_as_list),
+    AfterValidator(_distinct),
+]
+Name = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_safe_name), WithJsonSchema(NAME_SCHEMA)]
 Overrides = dict[str, Any]

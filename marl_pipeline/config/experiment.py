@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from marl_pipeline.config import yaml_file
+from marl_pipeline.config import limits, yaml_file
 from marl_pipeline.config.params import Params, Recipe
 from marl_pipeline.config.problems import BadSettings, Key, Problem, dotted, one_of, under
 from marl_pipeline.config.variants import Variant, plan_variant
@@ -25,7 +25,7 @@ def load_experiment(path: Path | None, overrides: Overrides | None = None) -> Ex
     """`overrides` has dotted keys. Without a path, they apply to the defaults."""
     values = merged(yaml_file.read_values(path) if path else {}, overrides or {}, clear=True)
     with explained(path, overrides or {}):
-        return _plan(values)
+        return plan_experiment(values)
 
 
 def write_overrides(path: Path, overrides: Overrides) -> None:
@@ -41,37 +41,58 @@ def explained(path: Path | None, overrides: Overrides) -> Iterator[None]:
         with under():
             yield
     except BadSettings as error:
-        lines = [f"{_source(key, path, overrides)}{dotted(key)}: {message}" for key, message in error.problems]
-        raise PipelineError("\n".join(dict.fromkeys(line.removeprefix(": ") for line in lines))) from None
+        keys = [key for key, _ in error.problems]
+        lines = yaml_file.lines_of(path, keys) if path else [None] * len(keys)
+        texts = [
+            ": ".join(filter(None, (_source(key, path, line, overrides), dotted(key), message)))
+            for (key, message), line in zip(error.problems, lines, strict=True)
+        ]
+        raise PipelineError("\n".join(dict.fromkeys(texts))) from None
 
 
-def _source(key: Key, path: Path | None, overrides: Overrides) -> str:
+def _source(key: Key, path: Path | None, line: int | None, overrides: Overrides) -> str:
     name = f"{dotted(key)}."
     if path is None or any(name.startswith(f"{given}.") or given.startswith(name) for given in overrides):
         return ""
-    line = yaml_file.line_of(path, key)
-    return f"{path}:{line}: " if line else f"{path}: "
+    return f"{path}:{line}" if line else str(path)
 
 
-def _plan(values: dict[str, Any]) -> Experiment:
+def plan_experiment(values: dict[str, Any]) -> Experiment:
+    """Raises what `under` turns into problems."""
     params = Params.model_validate(values)
-    shared = {section: value for section, value in values.items() if section in Recipe.model_fields}
     variants = {}
-    for name, overrides in (params.variants or {"default": {}}).items():
-        with under(*(("variants", name) if overrides else ())):
-            variants[name] = plan_variant(Recipe.model_validate(merged(shared, overrides)), params.compute.device)
+    for name, recipe in _recipes(params, values).items():
+        with under(*_prefix(params, name)):
+            variants[name] = plan_variant(recipe, params.compute.device)
     if len({variant.recipe.task.name for variant in variants.values()}) > 1:
         raise BadSettings(Problem(("variants",), "all must have the same task.name, so that they share one report."))
     if params.plot.baseline and params.plot.baseline not in variants:
         raise BadSettings(Problem(("plot", "baseline"), one_of(params.plot.baseline, variants)))
-    for variant in variants.values():
-        for name, pin in variant.recipe.select.pin.items():
-            with under("select", "pin", name):
-                _check_pin(name, Pin.parse(pin), variants)
-    for checkpoint in params.plot.checkpoints:
-        if isinstance(checkpoint, int) and any(checkpoint not in v.plans[0].checkpoints for v in variants.values()):
-            raise BadSettings(Problem(("plot", "checkpoints"), f"not every run saves a checkpoint at {checkpoint}."))
+    for name, pin in sorted({pin for variant in variants.values() for pin in variant.recipe.select.pin.items()}):
+        with under("select", "pin", name):
+            _check_pin(name, Pin.parse(pin), variants)
+    if wanted := {checkpoint for checkpoint in params.plot.checkpoints if isinstance(checkpoint, int)}:
+        for variant in variants.values():
+            if missing := wanted.difference(variant.plans[0].checkpoints):
+                message = f"not every run saves a checkpoint at {min(missing)}."
+                raise BadSettings(Problem(("plot", "checkpoints"), message))
     return Experiment(params, variants)
+
+
+def _recipes(params: Params, values: dict[str, Any]) -> dict[str, Recipe]:
+    shared = {section: value for section, value in values.items() if section in Recipe.model_fields}
+    recipes, totals = {}, limits.Totals()
+    for name, overrides in (params.variants or {"default": {}}).items():
+        with under(*_prefix(params, name)):
+            recipes[name] = Recipe.model_validate(merged(shared, overrides))
+            limits.check_rollout(recipes[name])
+        totals.add(recipes[name])
+    return recipes
+
+
+def _prefix(params: Params, variant: str) -> Key:
+    """A variant without overrides has no lines of its own to blame."""
+    return ("variants", variant) if params.variants.get(variant) else ()
 
 
 def _check_pin(name: str, pin: Pin, variants: dict[str, Variant]) -> None:

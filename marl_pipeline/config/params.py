@@ -1,5 +1,6 @@
 """The shape of params.yaml."""
 
+import unicodedata
 from typing import Annotated, Any
 
 from pydantic import Field, field_validator
@@ -49,6 +50,6 @@ class Params(Recipe):
     @field_validator("variants")
     @classmethod
     def _check_folders_differ(cls, variants: dict[str, Overrides]) -> dict[str, Overrides]:
-        if len({name.casefold() for name in variants}) < len(variants):
+        if len({unicodedata.normalize("NFC", name).casefold() for name in variants}) < len(variants):
             raise ValueError("two names differ only in case, and would share a folder on some systems")
         return variants

@@ -1,6 +1,7 @@
 """What is wrong with the settings, in words that name the key and the nearest valid one."""
 
 import difflib
+import reprlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from marl_pipeline.config.params import Params
 from marl_pipeline.settings import flattened
 
 Key = tuple[str | int, ...]
+MAX_PROBLEMS = 20  # a long list can be wrong in every item
 
 
 class Problem(NamedTuple):
@@ -44,7 +46,7 @@ def under(*prefix: str | int) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        raise BadSettings(*(_explain(details, prefix) for details in error.errors())) from None
+        raise BadSettings(*(_explain(details, prefix) for details in error.errors()[:MAX_PROBLEMS])) from None
     except BadSettings as error:
         raise BadSettings(*(Problem((*prefix, *key), message) for key, message in error.problems)) from None
 
@@ -53,6 +55,7 @@ def _explain(details: ErrorDetails, prefix: Key) -> Problem:
     # pydantic adds markers such as `[key]` and `literal[...]` to the path.
     key = (*prefix, *(part for part in details["loc"] if not str(part).endswith("]")))
     context, given = details.get("ctx", {}), details["input"]
+    shown = reprlib.repr(given)
     match details["type"]:
         case "unknown_key":
             return Problem(
@@ -64,15 +67,29 @@ def _explain(details: ErrorDetails, prefix: Key) -> Problem:
             return Problem(key, one_of(str(given), context["expected"].split("'")[1::2]))
         case "value_error":
             return Problem(key, f"{context['error']}.")
+        case "missing":
+            return Problem(key, "is missing.")
+        case "too_short":
+            return Problem(key, f"has too few entries: it needs at least {context['min_length']:,}.")
+        case "too_long":
+            return Problem(key, f"has more than {context['max_length']:,} entries, which is the limit.")
+        case "list_type" | "tuple_type":
+            return Problem(key, f"should be a list in square brackets, not {shown}.")
         case "model_type" | "dict_type":
-            return Problem(key, f"should be a section of keys, not {given!r}.")
+            return Problem(key, f"should be a section of keys, not {shown}.")
         case "string_pattern_mismatch" if key[-1] == "device":
             return Problem(key, one_of(given, ["cpu", "cuda", "cuda:N"]))
-    return Problem(key, f"{details['msg'].removeprefix('Input ').partition(', ')[0]}, not {given!r}.")
+    return Problem(key, f"{details['msg'].removeprefix('Input ').partition(', ')[0]}, not {shown}.")
 
 
 def _suggest_key(section: Key, word: str, valid: list[str]) -> str:
     """The nearest key of this section, unless the word is exactly a key of another."""
+    if hidden := next((character for character in word if not character.isprintable()), None):
+        return f"It holds the invisible character U+{ord(hidden):04X}."
+    if ":" in word or "=" in word:
+        return "Write `key: value`, with a space after the colon."
+    if "." in word and word.partition(".")[0] in valid:
+        return "Dotted keys work only in overrides. Here, nest each key under its section."
     elsewhere = [key for key in flattened(Params().plain()) if key == word or key.endswith(f".{word}")]
     if elsewhere and not nearest(word, valid, cutoff=0.8):
         return f"Did you mean {' or '.join(elsewhere[:3])}?"

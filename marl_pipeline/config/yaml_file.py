@@ -1,40 +1,61 @@
 """Reading and editing params.yaml with the YAML 1.2 rules that DVC uses, under which 5e-4 is a number."""
 
 import io
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.representer import RoundTripRepresenter
 
+from marl_pipeline.config.text_file import BOM, read_text, read_verbatim
+from marl_pipeline.config.yaml_rules import MAX_NESTING, Refused, kind_of, line_of_node, reader
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import replacing
 
+_NO_BREAK_SPACE = re.compile("^[^#'\"\n]*\xa0", re.MULTILINE)  # as pasted from a web page; outside comments and quotes
 
-def _text(path: Path) -> str:
+
+def _parse(text: str, source: Path | str) -> Any:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise PipelineError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise PipelineError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        return reader().load(text)
+    except Refused as error:
+        line, cause = error.line, str(error)
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        cause = f"not valid YAML: the character U+{error.character:04X} is not allowed. Is the file UTF-8 text?"
+    except MarkedYAMLError as error:
+        line, cause = (error.problem_mark or error.context_mark).line + 1, f"not valid YAML: {_cause(error)}"
+        if (pasted := _NO_BREAK_SPACE.search(text)) and (first := text.count("\n", 0, pasted.end()) + 1) <= line:
+            line, cause = first, "not valid YAML: a no-break space (U+00A0), where YAML needs a plain one"
+    where = f"{source}:{line}" if isinstance(source, Path) else source
+    raise PipelineError(f"{where}: {cause}{'' if cause.endswith('?') else '.'}")
 
 
-def _parse(text: str, source: str) -> Any:
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except (YAMLError, ValueError) as error:
-        mark, cause = getattr(error, "problem_mark", None), str(getattr(error, "problem", error))
-        cause = "a tab, where YAML needs spaces" if "'\\t'" in cause else cause.partition(" with value")[0]
-        raise PipelineError(f"{source}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {cause}.") from None
+def _cause(error: MarkedYAMLError) -> str:
+    problem, start = str(error.problem), error.context_mark
+    if "'\\t'" in problem:
+        return "a tab, where YAML needs spaces"
+    if "'`'" in problem:
+        return "a backtick. Remove the ``` lines around text that was copied from Markdown"
+    if problem == "but found another document":
+        return "a second document starts here. Remove this `---`"
+    if problem == "mapping values are not allowed here":
+        return "a `:` is out of place. Check the indentation, and that each key's `:` has a space after it"
+    if start and error.problem_mark and start.line != error.problem_mark.line:  # such as a quote left open
+        return f"{problem}, {error.context} that starts on line {start.line + 1}"
+    return problem.partition(" with value")[0]
 
 
 def read_values(path: Path) -> dict[str, Any]:
-    values = _parse(_text(path), str(path))
+    values = _parse(read_text(path), path)
     if not isinstance(values, dict | None):
-        raise PipelineError(f"{path} should hold sections of keys, such as `task:` and `train:`.")
+        raise PipelineError(f"{path}:1: should hold sections of keys, such as `task:` and `train:`.")
     return values or {}
 
 
@@ -43,23 +64,43 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     overrides = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
-        if not equals or not key.strip():
+        if not equals or not key.strip() or key.count(".") > MAX_NESTING or not key.strip().isprintable():
             raise PipelineError(f"--set {assignment}: expected KEY=VALUE, such as task.density=easy.")
         overrides[key.strip()] = _parse(value, f"--set {key}")
     return overrides
 
 
-def line_of(path: Path, key: tuple[str | int, ...]) -> int | None:
-    """The line of the key, or of the deepest section around it that the file has."""
-    node, line, parts = YAML().load(_text(path)), None, [str(part) for part in key]
-    while parts and isinstance(node, CommentedMap):
-        names = {str(name): name for name in node}
-        length = next((n for n in range(len(parts), 0, -1) if ".".join(parts[:n]) in names), 0)  # keys may be dotted
-        name = names.get(".".join(parts[:length]))
-        if not length or name not in (node.lc.data or {}):
-            break
-        node, line, parts = node[name], node.lc.key(name)[0] + 1, parts[length:]
-    return line
+def lines_of(path: Path, keys: Iterable[Sequence[str | int]]) -> list[int | None]:
+    """The line of each key or list item, or of the deepest section around it that the file has."""
+    root = reader().compose(read_text(path))
+    return [_find(root, ".".join(map(str, key)))[1] for key in keys]
+
+
+def _find(node: Node | None, dotted: str) -> tuple[int, int | None]:
+    """How much of the key lies below this node, and where. Any stretch of it may be written as one dotted key."""
+    best: tuple[int, int | None] = 0, None
+    for name, start, child in _entries(node):
+        if f"{dotted}.".startswith(f"{name}."):
+            length, line = _find(child, dotted[len(name) + 1 :])
+            found = len(name) + 1 + length, line or line_of_node(start)
+        elif name.startswith(f"{dotted}."):
+            found = len(dotted) + 1, line_of_node(start)
+        else:
+            continue
+        best = found if found[0] > best[0] else best
+    return best
+
+
+def _entries(node: Node | None) -> list[tuple[str, Node, Node]]:
+    """A section's own keys, then those that it takes from others with `<<`."""
+    if isinstance(node, SequenceNode):
+        return [(str(index), item, item) for index, item in enumerate(node.value)]
+    pairs = node.value if isinstance(node, MappingNode) else []
+    entries = [(key.value, key, value) for key, value in pairs if kind_of(key) != "merge"]
+    for shared in (value for key, value in pairs if kind_of(key) == "merge"):
+        for section in shared.value if isinstance(shared, SequenceNode) else [shared]:
+            entries += _entries(section)
+    return entries
 
 
 class _SpellsOutNull(RoundTripRepresenter):
@@ -70,18 +111,22 @@ _SpellsOutNull.add_representer(type(None), lambda self, _: self.represent_scalar
 
 
 def write_values(path: Path, values: dict[str, Any]) -> None:
-    """Make the file hold these values, keeping its comments and whatever has not changed."""
+    """Make the file hold these values, keeping its comments, its line endings and whatever has not changed."""
     editor = YAML()
     editor.Representer = _SpellsOutNull
     editor.preserve_quotes, editor.width = True, 4096
-    document = editor.load(_text(path)) or CommentedMap()
+    original, text, buffer = read_verbatim(path), read_text(path), io.StringIO()
+    document = editor.load(text)
+    if document is None:  # ruamel keeps no comment of a file without keys
+        document = CommentedMap()
+        buffer.writelines(f"{line}\n" for line in text.split("\n") if line.lstrip().startswith("#"))
     _update(document, values)
-    buffer = io.StringIO()
     editor.dump(document, buffer)
-    if _parse(buffer.getvalue(), str(path)) != values:
+    if _parse(buffer.getvalue(), path) != values:
         raise PipelineError(f"{path} shares that section through a YAML anchor, so others would change too. Edit it.")
     with replacing(path) as draft:
-        draft.write_text(buffer.getvalue(), encoding="utf-8")
+        edited = (BOM if original.startswith(BOM) else "") + buffer.getvalue()
+        draft.write_text(edited, encoding="utf-8", newline="\r\n" if "\r\n" in original else "\n")
 
 
 def _update(section: CommentedMap, values: dict[str, Any]) -> None:
