@@ -69,6 +69,27 @@ def check(params: ParamsFile = None, assignments: Assignments = None) -> None:
 
 
 @app.command()
+def schema() -> None:
+    """Print the JSON Schema of params.yaml, for editors."""
+    from marl_pipeline.config.schema import schema_text
+
+    sys.stdout.write(schema_text())
+
+
+@app.command()
+def import_ini(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A settings file of the published code.")],
+    learner: Annotated[str, typer.Option(metavar="NAME", help="The algorithm, which the file leaves out.")] = "maa2c",
+    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="Where to write.")] = PARAMS_FILE,
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that holds settings of its own.")] = False,
+) -> None:
+    """Turn a settings file of the published code (MARL_CAVs) into a params.yaml."""
+    from marl_pipeline.commands.import_ini import import_settings
+
+    import_settings(file, learner, out, force)
+
+
+@app.command()
 def evaluate(
     policy: PolicyName,
     assignments: Assignments = None,
