@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from marl_pipeline.config.params import Params, Recipe
-from marl_pipeline.config.schema.sections import Registry, name_in
+from marl_pipeline.config.schema.sections import OWN_KEYS, REFERENCE, Registry, name_in
 from marl_pipeline.config.schema.values import CLOSED, Schema, either, ref, target
 
 _FREE: Schema = {"type": "object", "additionalProperties": True}
@@ -26,10 +26,14 @@ def rules_for(definitions: dict[str, Schema], registries: Mapping[str, Registry]
         own = builder.dotted([{key: ref(built_in)}])
         own["properties"][key] = either(ref(built_in), name_in(registry))
         own["patternProperties"][f"^(?!{_starting(key)[1:]})"] = True
-        outside = [_has(key, registry.from_outside()), _has(f"{key}.name", registry.outside_name())]
-        checks = [_each_variant({"if": either(*outside), "else": own})]
-        checks += [_at(path, ref(built_in)) for path in _free_sections(definitions, root, key)]
-        rules.append({"if": outside[0], "else": {"allOf": checks}})
+        names = _outside_names(definitions, registry)
+        in_section = either(*(_spelt(path, name) for path, name in names if path))
+        anywhere = either(*(_spelt((key, *path), name) for path, name in names))
+        definitions[f"{key}.from_outside"], outside = anywhere, ref(f"{key}.from_outside")
+        definitions[f"{key}.changes"] = {"if": in_section, "else": ref(built_in)}
+        checks = [_each_variant({"if": outside, "else": own})]
+        checks += [_at(path, ref(f"{key}.changes")) for path in _free_sections(definitions, root, key)]
+        rules.append({"if": outside, "else": {"allOf": checks}})
     return rules
 
 
@@ -52,16 +56,23 @@ class _Builder:
         for key, schema in (entry for section in sections for entry in section.items()):
             options[key].append(schema)
             for part in schema.get("anyOf", [schema]):
-                name = target(part)
-                if name and "properties" in self._definitions[name]:
+                name = self._keys_of(part)
+                if name:
                     below = self._definitions[self.of(name)]
                     for inner in below["properties"]:
                         options[f"{key}.{inner}"].append(ref(f"{self.of(name)}/properties/{inner}"))
                     patterns |= {f"^{re.escape(key)}\\.{inner[1:]}": True for inner in below["patternProperties"]}
-                elif part.get("type") == "object" or name not in (None, "boolean"):  # named entries, or a plug-in
+                elif part.get("type") == "object":  # its keys are names, or free
                     patterns[f"^{re.escape(key)}\\."] = True
         properties = {key: self._any_of(schemas) for key, schemas in options.items()}
         return {"type": ["object", "null"], "properties": properties, "patternProperties": patterns, **CLOSED}
+
+    def _keys_of(self, schema: Schema) -> str | None:
+        """The definition that lists the keys, if the schema refers to a section."""
+        if (name := target(schema)) is None or schema != ref(name):
+            return None
+        listed = (found for found in (name + OWN_KEYS, name) if "properties" in self._definitions.get(found, {}))
+        return next(listed, None)
 
     def _any_of(self, schemas: list[Schema]) -> Schema:
         description = {"description": schemas[0]["description"]} if "description" in schemas[0] else {}
@@ -73,10 +84,8 @@ class _Builder:
             return either(*map(self._partial, schema["anyOf"]))
         if isinstance(entry := schema.get("additionalProperties"), dict):
             return schema | {"additionalProperties": self._partial(entry)}
-        name = target(schema)
-        if name and name != "boolean" and schema == ref(name):
-            is_plain = "properties" in self._definitions[name]
-            return ref(self.of(name)) if is_plain else either(schema, {"type": "object"})
+        if name := self._keys_of(schema):
+            return either(ref(self.of(name)), *[{"type": "string"}] * name.endswith(OWN_KEYS))
         return {word: value for word, value in schema.items() if word not in ("description", "default")}
 
 
@@ -88,8 +97,24 @@ def _starting(key: str) -> str:
     return f"^{key}(\\.|$)"
 
 
-def _has(key: str, value: Schema) -> Schema:
-    return {"type": "object", "required": [key], "properties": {key: value}}
+def _outside_names(definitions: dict[str, Schema], registry: Registry) -> list[tuple[tuple[str, ...], Schema]]:
+    """Where in a section a plug-in can be named, and what its name then looks like."""
+    inner = dict.fromkeys(
+        key
+        for model in registry.classes().values()
+        for key, schema in definitions[model.__name__]["properties"].items()
+        if any(name + OWN_KEYS in definitions for name in _targets(schema))
+    )
+    places = [((), registry.outside_name()), *(((key,), REFERENCE) for key in inner)]
+    return [(path, name) for place, name in places for path in (place, (*place, "name"))]
+
+
+def _spelt(path: tuple[str, ...], value: Schema) -> Schema:
+    """Matches a section that has this value at the path, whichever parts of the path are dotted."""
+    if not path:
+        return value
+    starts = {".".join(path[:length]): _spelt(path[length:], value) for length in range(1, len(path) + 1)}
+    return either(*({"type": "object", "required": [key], "properties": {key: rest}} for key, rest in starts.items()))
 
 
 def _each_variant(schema: Schema) -> Schema:

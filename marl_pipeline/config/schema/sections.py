@@ -11,7 +11,8 @@ from marl_pipeline.config.schema.values import BOOLEAN, CLOSED, NULL, Schema, an
 from marl_pipeline.learners.settings import LEARNERS, LearnerSettings
 from marl_pipeline.tasks.settings import TASKS, TaskSettings
 
-_REFERENCE: Schema = {"type": "string", "pattern": ":"}
+REFERENCE: Schema = {"type": "string", "pattern": ":"}
+OWN_KEYS = ".own"  # marks the keys of a plug-in section inside another, such as an encoder, while it is a built-in
 
 
 class Registry(NamedTuple):
@@ -22,11 +23,7 @@ class Registry(NamedTuple):
         return {name: pkgutil.resolve_name(reference) for name, reference in self.built_in.items()}
 
     def outside_name(self) -> Schema:
-        return {"type": "string", "not": {"pattern": any_case(self.built_in)}} if self.any_name else _REFERENCE
-
-    def from_outside(self) -> Schema:
-        """Matches a section, or a bare name, whose keys cannot be known here."""
-        return _named(self.outside_name())
+        return {"type": "string", "not": {"pattern": any_case(self.built_in)}} if self.any_name else REFERENCE
 
 
 REGISTRIES = {TaskSettings.__name__: Registry(TASKS, any_name=True), LearnerSettings.__name__: Registry(LEARNERS)}
@@ -57,7 +54,8 @@ def definitions_of(root: type[BaseModel]) -> dict[str, Schema]:
         if name in REGISTRIES:
             definitions[name] = _chosen_by_name(REGISTRIES[name], schema["properties"]["name"])
         elif "name" in schema.get("properties", {}) and name not in {model.__name__ for model in built_in}:
-            definitions[name] = either({"type": "string"}, _named(_REFERENCE), definitions[name])
+            definitions[name + OWN_KEYS] = definitions[name]
+            definitions[name] = either({"type": "string"}, named(REFERENCE), ref(name + OWN_KEYS))
     return definitions
 
 
@@ -70,7 +68,8 @@ def _section(schema: Schema) -> Schema:
     return section | ({"required": required} if required else {})
 
 
-def _named(name: Schema) -> Schema:
+def named(name: Schema) -> Schema:
+    """A section with such a name, or the bare name."""
     return either(name, {"type": "object", "required": ["name"], "properties": {"name": name}})
 
 
