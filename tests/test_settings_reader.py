@@ -94,6 +94,7 @@ def test_a_spelling_gives_the_clean_result(typed, clean):
         ("variants:\n  true: {}", 2, "read as true or false"),
         ("variants:\n  [a, b]: {}", 2, "a key should be a name"),
         ("task: &t\n  reward: *t", 2, "lies inside the section that it refers to"),
+        ("- 1\n" * 50_000, 30_001, "more than 30,000 keys and values"),
         (ALIAS_BOMB, 7, "aliases expand the file past the limit"),
         (MERGE_BOMB, 7, "aliases expand the file past the limit"),
         (ALIAS_CHAIN, 30, "nested more than 30 levels"),

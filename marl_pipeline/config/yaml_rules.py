@@ -12,6 +12,7 @@ from ruamel.yaml.events import AliasEvent, Event
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 MAX_NESTING = 30
+MAX_WRITTEN_VALUES = 30_000  # ruamel reads about 10,000 a second
 MAX_EXPANDED_CHARACTERS = 1_000_000
 _MAX_NUMBER_CHARACTERS = 100
 _STANDARD = "tag:yaml.org,2002:"
@@ -76,6 +77,8 @@ class _Composer(Composer):
     def _check_size(self, event: Any, levels: int) -> None:
         if self._level + levels > MAX_NESTING:
             raise Refused(event, f"nested more than {MAX_NESTING} levels deep")
+        if len(self._measures) > MAX_WRITTEN_VALUES:
+            raise Refused(event, f"more than {MAX_WRITTEN_VALUES:,} keys and values, which is the limit")
         if self._characters > MAX_EXPANDED_CHARACTERS:
             raise Refused(event, f"aliases expand the file past the limit of {MAX_EXPANDED_CHARACTERS:,} characters")
 
