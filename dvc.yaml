@@ -7,7 +7,8 @@ stages:
     params:
       - params.yaml:
     outs:
-      - results/settings
+      - results/settings:
+          persist: true  # or a second pipeline would delete it under the first
 
   train:
     cmd: python -m marl_pipeline stage train

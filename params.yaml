@@ -1,18 +1,21 @@
+# yaml-language-server: $schema=params.schema.json
 # The keys that people change most. Every key has a default, and docs/parameters.md lists them all.
 # `marl-pipeline check` validates this file.
 
 experiment: merge            # names the report, the MLflow experiment and the registered models
 
 task:
-  name: merge
+  name: merge                # or an environment such as CartPole-v1, with its own keys: see docs/extending.md
   density: hard              # easy, medium or hard
   backend: compiled          # the Numba twin, or highway_env itself
   supervisor_horizon: 0      # decisions that the safety supervisor looks ahead; 0 is off
   supervisor: joint          # our design, or priority for the paper's
+  control: discrete          # or continuous: acceleration and steering
   through_lanes: 1           # 1 or 2
   varied_hdvs: false         # draw each human driver's habits with the scene
   observed_vehicles: 5       # rows of the observation, the vehicle's own included
   reward:                    # shapes training only; scores always use the published reward
+    name: published          # or file.py:Class
     kind: mixed              # local, regional, global, or mixed (half local, half global)
     collision: 200
     speed: 1
@@ -20,12 +23,12 @@ task:
     headway: 4
 
 learner:
-  name: mappo                # mappo, maa2c, maacktr or madqn
+  name: mappo                # mappo, maa2c, maacktr, madqn, masac, or file.py:Class
   masking: true              # rule out illegal actions
   encoder: null              # flat, state_split, per_vehicle or pointnet; null is the learner's default
   width: null
   learning_rate: null
-  critic: null               # central or local (madqn has none)
+  critic: null               # central or local (not for madqn or masac)
 
 train:
   seeds: [0, 1, 2]           # one run for each
@@ -71,3 +74,4 @@ variants: {}
 compute:
   workers: null              # processes; null suits the cores. Results do not depend on it.
   device: cpu
+  ray: null                  # host:port of a Ray cluster, in place of local processes

@@ -9,7 +9,7 @@ import typer
 from marl_pipeline.console import plural, say
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.stages import STAGES
-from marl_pipeline.study import PARAMS_FILE, Study
+from marl_pipeline.study import PARAMS_FILE, PREFECT_PORT, Study
 
 app = typer.Typer(
     help="Train, evaluate, select, test and plot multi-agent driving policies. The current folder is the study.",
@@ -23,7 +23,8 @@ Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VAL
 PolicyName = Annotated[
     str,
     typer.Argument(
-        metavar="POLICY", help="A saved policy's folder, a models:/ address, or idle, merge_now, brake or random."
+        metavar="POLICY",
+        help="A saved policy's folder, a models:/ address, a driver plug-in, or idle, merge_now, brake or random.",
     ),
 ]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")]
@@ -34,6 +35,14 @@ def _settings(params: Path | None, assignments: list[str] | None) -> tuple[Path 
     from marl_pipeline.config.yaml_file import parse_assignments
 
     return params or (PARAMS_FILE if PARAMS_FILE.exists() else None), parse_assignments(assignments or [])
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", file_okay=False)]) -> None:
+    """Make a new study, with git, DVC and the Prefect flow set up."""
+    from marl_pipeline.commands.init import init_study
+
+    init_study(folder)
 
 
 @app.command()
@@ -142,7 +151,19 @@ def pin(address: Annotated[str, typer.Argument(help="Such as models:/merge-defau
 
 
 @app.command()
-def serve(port: Port = 4200) -> None:
+def clean(
+    old: Annotated[bool, typer.Option("--old", help="Delete the saved runs that no study here uses.")] = False,
+    current: Annotated[bool, typer.Option("--current", help="Delete this study's, to train afresh.")] = False,
+    params: ParamsFile = None,
+) -> None:
+    """Show the disk that saved runs hold, or free it."""
+    from marl_pipeline.commands.clean import clean as clean_study
+
+    clean_study(Study.here(), _settings(params, None)[0], old, current)
+
+
+@app.command()
+def serve(port: Port = PREFECT_PORT) -> None:
     """Start a local Prefect server, and serve the deployment train-eval/default on it."""
     from marl_pipeline.commands import servers
 

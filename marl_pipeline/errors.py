@@ -1,4 +1,6 @@
-"""The error whose message is all that a user needs to see, and the commonest check that raises it."""
+"""The error whose message is all that a user needs to see, and tests for common causes."""
+
+import errno
 
 
 class PipelineError(Exception):
@@ -13,3 +15,9 @@ def check_format(source: object, stored: object, known: int) -> None:
             f"{source} has format version {found}, and this marl-pipeline reads version {known}. "
             "If it is newer, upgrade marl-pipeline."
         )
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """shutil's copies report their errors as text."""
+    causes = errno.ENOSPC, errno.EDQUOT
+    return isinstance(error, OSError) and any(f"[Errno {cause}]" in str(error) for cause in causes)

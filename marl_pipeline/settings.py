@@ -10,7 +10,14 @@ from pydantic_core import PydanticCustomError
 
 MAX_EVALUATION_EPISODES = 1_000_000
 MAX_LISTED_SEEDS = 20_000
-NAMED_ENTRIES = ("variants", "conditions", "pin")  # their keys are names, such as lr0.001, not dotted paths
+NAMED_ENTRIES = (
+    "variants",
+    "conditions",
+    "pin",
+    "drivers",
+    "quotas",
+    "metrics",
+)  # their keys are names, such as lr0.001, not dotted paths
 
 
 class Settings(BaseModel):

@@ -3,8 +3,20 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from marl_pipeline.errors import check_format
+from marl_pipeline.files import read_json
 
 PARAMS_FILE = Path("params.yaml")
+PREFECT_PORT = 4200  # as in prefect.toml
+STAMP = ".stage.json"  # in each stage's folder: the format of its tables, and the settings that made them
+RESULTS_FORMAT = 1
+
+
+def read_stamp(file: Path) -> dict[str, Any]:
+    check_format(file, stamp := read_json(file), RESULTS_FORMAT)
+    return dict(stamp)
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,15 @@ class Study:
     @property
     def work(self) -> Path:
         return self.root / ".work"
+
+    @property
+    def saved_runs(self) -> Path:
+        return self.work / "runs"
+
+    @property
+    def run_keys(self) -> Path:
+        """Says which saved run each folder of results/train is a copy of."""
+        return self.output("train") / ".keys.json"
 
     @property
     def metrics(self) -> Path:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import replacing
+from marl_pipeline.study import STAMP, read_stamp
 
 NAME_COLUMNS = ("variant", "condition", "other", "driver", "instance")  # these hold what users typed
 _FORMULA_START = r"^([=+\-@'])"
@@ -24,6 +25,8 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def read_table(path: Path) -> pd.DataFrame:
+    if (stamp := path.with_name(STAMP)).is_file():
+        read_stamp(stamp)
     try:
         table = pd.read_csv(
             path, dtype=dict.fromkeys(NAME_COLUMNS, str), keep_default_na=False, na_values=[""], low_memory=False
@@ -32,4 +35,6 @@ def read_table(path: Path) -> pd.DataFrame:
         raise PipelineError(f"{path} is missing. Run the stage that makes it, or `dvc pull`.") from None
     except pd.errors.EmptyDataError:
         return pd.DataFrame()
+    except ValueError as error:
+        raise PipelineError(f"{path} is damaged: {error}") from None
     return table.assign(**{name: table[name].str.removeprefix("'") for name in NAME_COLUMNS if name in table})

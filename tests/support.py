@@ -1,7 +1,6 @@
 """What several test files need."""
 
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -78,14 +77,9 @@ def cli(folder, *arguments, **options):
 
 
 def new_study(folder, overrides):
-    """The repository's own study files, made small, in a git repository of their own."""
-    folder.mkdir(parents=True, exist_ok=True)
-    files = "params.yaml dvc.yaml prefect.toml .gitignore .dvcignore flows/train_eval.py mlruns/.gitkeep"
-    for name in [*files.split(), ".dvc/config", ".dvc/.gitignore", ".dvc/plots/by_variant.json"]:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(REPOSITORY / name, folder / name)
+    """A new study, made small, in a git repository of their own."""
+    cli(folder.parent, "init", folder)
     write_overrides(folder / "params.yaml", SMALL | overrides)
-    run(folder, "git", "init", "--quiet")
     commit(folder)
     return folder
 

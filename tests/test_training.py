@@ -7,7 +7,8 @@ from support import DISCRETE_LEARNERS, contents, plan
 
 from marl_pipeline import load_policy
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.stages.train_job import WorkFolder, train_job
+from marl_pipeline.stages.train_job import train_job
+from marl_pipeline.stages.work_folder import WorkFolder
 from marl_pipeline.tables import read_table
 from marl_pipeline.training.loop import train
 from marl_pipeline.training.resume import Snapshots
@@ -30,7 +31,7 @@ class Listener:
 
 def trained(folder, **overrides):
     work = WorkFolder(folder)
-    train_job(plan(**QUICK | overrides).plain(), work)
+    train_job(plan(**QUICK | overrides).plain(), folder)
     return work.output
 
 

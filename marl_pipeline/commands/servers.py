@@ -12,12 +12,11 @@ from pathlib import Path
 from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.processes import supervised
-from marl_pipeline.study import Study
+from marl_pipeline.study import PREFECT_PORT, Study
 from marl_pipeline.tracking.store import Store
 from marl_pipeline.usage_reporting import SWITCHED_OFF
 
 HOST = "127.0.0.1"
-PREFECT_PORT = 4200  # as in prefect.toml
 START_SECONDS = 300
 FLOW = Path("flows/train_eval.py")
 
@@ -50,7 +49,10 @@ def ui(study: Study, port: int) -> None:
         say(f"MLFLOW_TRACKING_URI names a server, which has its own UI: {store.uri}")
         return
     if store.is_local and not store.database.is_file():
-        raise PipelineError(f"There is no {store.database} yet. Run the pipeline first.")
+        raise PipelineError(
+            f"There is no {store.database} yet. Run the pipeline or, if results/ is there, `marl-pipeline stage track`."
+        )
+    store.follow_move()
     _check_free(port)
     # A plain `mlflow ui` starts 16 processes.
     environment = os.environ | SWITCHED_OFF | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}

@@ -1,6 +1,8 @@
 """The shape of params.yaml."""
 
+import re
 import unicodedata
+from importlib.util import find_spec
 from typing import Annotated, Any
 
 from pydantic import Field, field_validator
@@ -18,6 +20,17 @@ class ComputeSettings(Settings):
     """Processes for the runs of a stage. Empty suits the cores. Results do not depend on it."""
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
     """Where learners run: `cpu`, `cuda` or `cuda:N`."""
+    ray: str | None = None
+    """A Ray cluster for the runs of every stage: its head's `host:port`, or `auto`. Results do not depend on it."""
+
+    @field_validator("ray")
+    @classmethod
+    def _check_installed(cls, address: str | None) -> str | None:
+        if address and not re.fullmatch(r"auto|[^/\s]+:\d+", address):
+            raise ValueError("should be auto, or host:port such as 10.0.0.1:6379")
+        if address and find_spec("ray") is None:
+            raise ValueError('needs an extra: pip install "marl-pipeline[ray]"')
+        return address
 
 
 class Recipe(Settings):

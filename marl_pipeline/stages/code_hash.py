@@ -50,3 +50,8 @@ def _package_hash(stage: str) -> str:
 def code_hash(stage: str, plug_ins: Iterable[Path] = ()) -> str:
     outside = sorted({digest_of_text_files([path]) for path in plug_ins})
     return digest_of([_package_hash(stage), outside, versions()])
+
+
+def installation() -> dict[str, str]:
+    """What two machines must share to give the same results."""
+    return {"marl-pipeline": digest_of([_package_hash("train"), _package_hash("test")]), **versions()}

@@ -77,3 +77,6 @@ class Context(StageInput):
     stage = "context"
     experiment: str
     workers: int | None = None
+    ray: str | None = None
+    files: list[str] = Field(default_factory=list)
+    """What a cluster's nodes need from the study."""

@@ -1,5 +1,7 @@
 """Checks params.yaml, and writes each stage's own settings with the defaults filled in."""
 
+import os
+import sysconfig
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from marl_pipeline.files import digest_of, write_json
 from marl_pipeline.settings import Overrides
 from marl_pipeline.stages import inputs
 from marl_pipeline.stages.code_hash import NUMERICAL_LIBRARIES, code_hash, versions
+from marl_pipeline.stages.work_folder import adopt_results
 from marl_pipeline.study import Study
 from marl_pipeline.training.settings import TrainingPlan
 
@@ -16,6 +19,8 @@ from marl_pipeline.training.settings import TrainingPlan
 def run(study: Study, params: Path | None, overrides: Overrides) -> None:
     for stage_input in stage_inputs(load_experiment(params, overrides)):
         write_json(study.settings(stage_input.stage), stage_input.plain())
+        if isinstance(stage_input, inputs.TrainInput):
+            adopt_results(study, stage_input.runs)  # now, since DVC empties results/train before training
 
 
 def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
@@ -25,7 +30,7 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
         recipe = variant.recipe
         scored = partial(inputs.ScoredVariant, seeds=recipe.train.seeds, encoder=recipe.learner.encoder.name)
         for plan in variant.plans:
-            key = _run_key(plan)
+            key = run_key(plan)
             runs.append(inputs.PlannedRun(variant=name, key=key, allow_failed=recipe.train.allow_failed, plan=plan))
         interval[name] = scored(conditions=[variant.interval_condition])
         select[name] = scored(conditions=[variant.select_condition], select=recipe.select)
@@ -33,12 +38,15 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
             conditions=variant.test_conditions, baselines=recipe.test.baselines, drivers=recipe.test.drivers
         )
 
+    compute = params.compute
+    shipped = _own_files([run.plan for run in runs], test) if compute.ray else []
+
     def code(stage: str, settings: object) -> str:
         encoders = [variant.recipe.learner.encoder for variant in variants.values()]
         return code_hash(stage, plugins.source_files([settings, encoders]))
 
     return [
-        inputs.Context(experiment=params.experiment, workers=params.compute.workers),
+        inputs.Context(experiment=params.experiment, workers=compute.workers, ray=compute.ray, files=shipped),
         inputs.TrainInput(code=code_hash("train"), runs=runs),
         inputs.IntervalEvalInput(code=code("interval-eval", interval), variants=interval),
         inputs.SelectInput(code=code("select", select), variants=select),
@@ -54,5 +62,13 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
     ]
 
 
-def _run_key(plan: TrainingPlan) -> str:
+def run_key(plan: TrainingPlan) -> str:
     return digest_of([plan.plain(), code_hash("train", plugins.source_files(plan))])
+
+
+def _own_files(plans: list[TrainingPlan], test: object) -> list[str]:
+    """The plug-ins and other files that the settings name, apart from installed packages."""
+    starts = [Path(plan.start_from) for plan in plans if plan.start_from]
+    installed = [Path(sysconfig.get_path(name)).resolve() for name in ("purelib", "platlib")]
+    files = {file.resolve() for file in plugins.source_files([plans, test, starts])}
+    return sorted(os.path.relpath(file) for file in files if not any(map(file.is_relative_to, installed)))

@@ -1,14 +1,16 @@
 """Runs stages in a study, one pipeline at a time."""
 
 import importlib
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from marl_pipeline.config.problems import one_of
 from marl_pipeline.console import say
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.errors import PipelineError, is_disk_full
 from marl_pipeline.files import digest_of
 from marl_pipeline.settings import Overrides
 from marl_pipeline.stages import STAGES, freshness
@@ -16,22 +18,38 @@ from marl_pipeline.study import Study
 
 
 def run_stages(study: Study, stages: Iterable[str], params: Path | None, overrides: Overrides) -> None:
-    lock = FileLock(study.work / "locks" / f"{digest_of(str(study.folder))}.lock")
     try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise PipelineError(f"Another pipeline is running in {study.folder}. Wait for it, or stop it.") from None
-    try:
-        for stage in stages:
-            if stage not in STAGES:
-                raise PipelineError(f"The stage {one_of(stage, STAGES)}")
-            freshness.check_inputs(study, stage)
-            # Imported only now: `resolve` must not wait for what the others need.
-            module = importlib.import_module(f"marl_pipeline.stages.{stage.replace('-', '_')}")
-            module.run(*((study, params, overrides) if stage == "resolve" else (study,)))
-            freshness.stamp_output(study, stage)
+        with sole_pipeline(study):
+            for stage in stages:
+                if stage not in STAGES:
+                    raise PipelineError(f"The stage {one_of(stage, STAGES)}")
+                freshness.check_inputs(study, stage)
+                # Imported only now: `resolve` must not wait for what the others need.
+                module = importlib.import_module(f"marl_pipeline.stages.{stage.replace('-', '_')}")
+                module.run(*((study, params, overrides) if stage == "resolve" else (study,)))
+                freshness.stamp_output(study, stage)
     except KeyboardInterrupt:
         say("Stopped. Run the same command again to go on from the last checkpoints.", style="yellow")
         raise
-    finally:
-        lock.release()
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        raise PipelineError(
+            f"The disk of {study.root} is full. Finished runs and checkpoints are kept. Free some space "
+            "(`marl-pipeline clean` shows what old runs hold), and run the same command again."
+        ) from None
+
+
+@contextmanager
+def sole_pipeline(study: Study) -> Iterator[None]:
+    lock = study.work / "locks" / f"{digest_of(str(study.folder))}.lock"
+    holder = lock.with_suffix(".pid")
+    try:
+        held = FileLock(lock).acquire(timeout=0)
+    except Timeout:
+        who = f", as process {pid}" if holder.is_file() and (pid := holder.read_text()) else ""
+        raise PipelineError(f"Another pipeline is running in {study.folder}{who}. Wait for it, or stop it.") from None
+    with held:
+        with suppress(OSError):  # `clean` has to work on a full disk
+            holder.write_text(str(os.getpid()))
+        yield

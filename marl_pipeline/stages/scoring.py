@@ -13,6 +13,7 @@ from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation.drivers import DriverSettings, driver_from
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.stages.inputs import Context, ScoredVariant
+from marl_pipeline.stages.job import Job
 from marl_pipeline.stages.workers import describe_failure, run_jobs
 from marl_pipeline.study import Study
 
@@ -37,19 +38,19 @@ def trained_runs(study: Study, variants: dict[str, ScoredVariant]) -> Iterator[t
 
 def score(study: Study, entries: Sequence[Entry]) -> list[pd.DataFrame]:
     """The episode rows of each entry. Entries that differ only in their labels are run once."""
-    keys = [_Job.of(entry) for entry in entries]
-    jobs = {key: key.run for key in keys}
+    keys = [_Request.of(entry) for entry in entries]
+    jobs = {key: Job(key.run, key.policy) for key in keys}
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("  scoring", total=len(jobs))
-        futures = run_jobs(jobs, Context.read(study).workers, lambda ended: bar.update(task, completed=len(ended)))
-    for job, future in futures.items():
+        futures = run_jobs(jobs, Context.read(study), lambda ended: bar.update(task, completed=len(ended)))
+    for request, future in futures.items():
         if error := future.exception():
-            raise PipelineError(f"Could not score {job.policy or job.driver}: {describe_failure(error)}")
+            raise PipelineError(f"Could not score {request.policy or request.driver}: {describe_failure(error)}")
     tables = [futures[key].result() for key in keys]
     return [rows.assign(**entry.labels)[[*entry.labels, *rows]] for entry, rows in zip(entries, tables, strict=True)]
 
 
-class _Job(NamedTuple):
+class _Request(NamedTuple):
     """Settings travel as JSON, since a class from a plug-in file cannot be pickled."""
 
     policy: Path | None
@@ -58,20 +59,20 @@ class _Job(NamedTuple):
     condition: str
 
     @classmethod
-    def of(cls, entry: Entry) -> "_Job":
+    def of(cls, entry: Entry) -> "_Request":
         actor, condition = entry.actor, json.dumps(entry.condition.plain())
         if isinstance(actor, Path):
             return cls(actor, entry.encoder, None, condition)
         return cls(None, None, json.dumps(actor if isinstance(actor, str) else actor.plain()), condition)
 
-    def run(self) -> pd.DataFrame:
+    def run(self, policy: Path) -> pd.DataFrame:
         # Imported here, so that the parent process starts without torch.
         from marl_pipeline.evaluation.rollout import evaluate
         from marl_pipeline.policies.saved import load_policy
 
         condition = Condition.model_validate_json(self.condition)
         if self.policy:
-            return evaluate(load_policy(self.policy, self.encoder), condition)
+            return evaluate(load_policy(policy, self.encoder), condition)
         driver, task = json.loads(str(self.driver)), condition.task
         return evaluate(
             task.driver(driver) if isinstance(driver, str) else driver_from(driver).build(task.spaces()), condition

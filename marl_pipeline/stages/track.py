@@ -49,9 +49,10 @@ def _mirror(study: Study, store: Store) -> None:
 
 
 def _state(study: Study, store: Store) -> list[object]:
-    """Differs from the receipt if the results, the code that mirrors them or the database have changed."""
+    """Differs from the receipt if the results, the code that mirrors them or the store have changed."""
     results = [study.output("interval-eval") / "curves.csv", study.selection, study.output("test") / "policies.csv"]
     code = sorted((Path(__file__).parents[1] / "tracking").glob("*.py"))
     files = [study.settings("train"), study.settings("plot"), *results, *code]
     modified = store.database.stat().st_mtime_ns if store.database.is_file() else None
-    return [digest_of_text_files(path for path in files if path.is_file()), modified]
+    models = sum(1 for _ in store.artifacts.glob("*/models/*/artifacts/MLmodel"))
+    return [digest_of_text_files(path for path in files if path.is_file()), modified, models]

@@ -1,15 +1,14 @@
-"""One training run in a worker process, and the folder in which it is kept between pipelines."""
+"""One training run in a worker process."""
 
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock
+from filelock import Timeout
 
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import read_json, write_json
-from marl_pipeline.study import RunFolder
+from marl_pipeline.files import write_json
+from marl_pipeline.stages.work_folder import WorkFolder
 from marl_pipeline.training.record_book import RecordBook
 from marl_pipeline.training.settings import TrainingPlan
 
@@ -20,46 +19,33 @@ PROGRESS_SECONDS = 0.5
 RECENT_RECORDS = 3
 
 
-@dataclass(frozen=True)
-class WorkFolder:
-    path: Path
-
-    @property
-    def output(self) -> RunFolder:
-        return RunFolder(self.path / "output")
-
-    @property
-    def progress(self) -> Path:
-        return self.path / "progress.json"
-
-    @property
-    def notes(self) -> Path:
-        return self.path / "notes.txt"
-
-    @property
-    def finished(self) -> bool:
-        return self.output.summary.is_file()
-
-    def read_progress(self) -> dict[str, Any] | None:
-        try:
-            return dict(read_json(self.progress))
-        except PipelineError:
-            return None
-
-
-def train_job(plan_values: dict[str, Any], work: WorkFolder) -> None:
+def train_job(plan_values: dict[str, Any], folder: Path) -> None:
     # Imported here, so that the parent process, which only watches, starts without torch.
-    import torch
-
     from marl_pipeline.training.loop import train
     from marl_pipeline.training.resume import Snapshots
 
-    plan = TrainingPlan.model_validate(plan_values)
-    if plan.device != "cpu" and not torch.cuda.is_available():
-        raise PipelineError(f"compute.device is {plan.device}, but torch finds no GPU. Set it to cpu.")
-    with FileLock(work.path / "lock"):  # another study of this repository may be training the same run
+    plan, work = TrainingPlan.model_validate(plan_values), WorkFolder(folder)
+    check_device(plan.device)
+    reporter, lock = _FileReporter(work), work.lock()
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        reporter.note("waiting for another process, which is training the same run")
+        held = lock.acquire()
+    with held:
         if not work.finished:
-            train(plan, work.output, Snapshots(work.path / "snapshots"), _monitor(plan), _FileReporter(work))
+            train(plan, work.output, Snapshots(work.path / "snapshots"), _monitor(plan), reporter)
+
+
+def check_device(device: str) -> None:
+    if device != "cpu":
+        import torch
+
+        if (torch.device(device).index or 0) >= (count := torch.cuda.device_count()):
+            found = f"only {count}" if count else "no GPU"
+            raise PipelineError(
+                f"compute.device is {device}, but torch {torch.__version__} finds {found}. Set it to cpu."
+            )
 
 
 def _monitor(plan: TrainingPlan) -> "Monitor | None":

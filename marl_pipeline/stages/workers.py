@@ -1,18 +1,20 @@
-"""Runs a stage's jobs in parallel processes. A job that fails or dies takes no other with it."""
+"""Runs a stage's jobs in parallel, in local processes or on Ray. A job that fails or dies takes no other with it."""
 
 import multiprocessing
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import TypeVar
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
 
 from pebble import ProcessExpired, ProcessPool
 
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.processes import exit_with_parent
+from marl_pipeline.stages.inputs import Context
+from marl_pipeline.stages.job import Job, Submit, prepare_worker
 
 K = TypeVar("K")
-R = TypeVar("R")
 POLL_SECONDS = 0.5
 
 
@@ -22,21 +24,30 @@ def worker_count(asked: int | None, jobs: int) -> int:
     return min(jobs, asked or (jobs if jobs <= 1.5 * cores else cores))
 
 
-def run_jobs(
-    jobs: Mapping[K, Callable[[], R]], workers: int | None, on_poll: Callable[[set[K]], None]
-) -> dict[K, "Future[R]"]:
+def run_jobs(jobs: Mapping[K, Job], context: Context, on_poll: Callable[[set[K]], None]) -> dict[K, "Future[Any]"]:
     """Returns when all have ended. `on_poll` is told regularly which have."""
     if not jobs:
         return {}
-    spawn = multiprocessing.get_context("spawn")
-    pool = ProcessPool(worker_count(workers, len(jobs)), initializer=_prepare_worker, context=spawn)
-    try:
-        futures: dict[K, Future[R]] = {key: pool.schedule(job) for key, job in jobs.items()}
+    if context.ray:
+        from marl_pipeline.stages.cluster import cluster  # Ray is optional
+
+        workers = cluster(context, len(jobs))
+    else:
+        workers = _local_processes(worker_count(context.workers, len(jobs)))
+    with workers as submit:
+        futures = {key: submit(job) for key, job in jobs.items()}
         pending = set(futures.values())
         while pending:
             pending = wait(pending, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED).not_done
             on_poll({key for key, future in futures.items() if future not in pending})
         return futures
+
+
+@contextmanager
+def _local_processes(count: int) -> Iterator[Submit]:
+    pool = ProcessPool(count, initializer=prepare_worker, context=multiprocessing.get_context("spawn"))
+    try:
+        yield lambda job: pool.schedule(partial(job.call, job.folder))
     finally:
         pool.stop()
         pool.join()
@@ -44,12 +55,6 @@ def run_jobs(
 
 def describe_failure(error: BaseException) -> str:
     if isinstance(error, ProcessExpired):
-        return f"Its process died with exit code {error.exitcode}."
+        hint = " The system may have run out of memory: try fewer compute.workers." if error.exitcode == -9 else ""
+        return f"Its process died with exit code {error.exitcode}.{hint}"
     return str(error) if isinstance(error, PipelineError) else f"{type(error).__name__}: {error}"
-
-
-def _prepare_worker() -> None:
-    exit_with_parent()
-    import torch
-
-    torch.set_num_threads(1)  # torch's rounding depends on the thread count

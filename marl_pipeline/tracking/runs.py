@@ -20,7 +20,7 @@ _CURVE_FIGURES = ["return_mean", "return_std", "length_mean", "collision_rate", 
 
 class TrackedRun(KeyedRun):
     def __init__(self, store: Store, experiment: str, variant: str, key: str, plan: TrainingPlan) -> None:
-        self.variant, self.plan = variant, plan
+        self.variant, self.plan, self._last_stretch = variant, plan, -1
         curriculum = [phase.plain() for phase in plan.phases[:-1]]
         train = {name: value for name, value in plan.plain().items() if name not in ("seed", "learner", "phases")}
         train |= {
@@ -37,7 +37,12 @@ class TrackedRun(KeyedRun):
 
     def log_training(self, folder: RunFolder, checkpoint: int) -> None:
         """Log the training curves as far as a checkpoint. Steps are episodes."""
+        monitor = read_table(folder.log("monitor"))
+        self.log_checkpoint_curves("monitor", monitor[monitor["checkpoint"] <= checkpoint])
         budget, curves = self.plan.episodes, {}
+        if (stretch := checkpoint * stretches.STRETCHES // budget) == self._last_stretch:
+            return  # rereading the logs at each of thousands of checkpoints would take quadratic time
+        self._last_stretch = stretch
         if len(episodes := read_table(folder.log("episodes"))):
             curves["train"] = stretches.episode_means(episodes, self.plan.task, budget)
         if len(updates := read_table(folder.log("updates"))):
@@ -49,8 +54,6 @@ class TrackedRun(KeyedRun):
         for prefix, means in curves.items():
             # Until the end, more updates may yet fall in the stretch that closes at the checkpoint.
             self.log_curves(prefix, means[(means.index < checkpoint) | (checkpoint == budget)])
-        monitor = read_table(folder.log("monitor"))
-        self.log_checkpoint_curves("monitor", monitor[monitor["checkpoint"] <= checkpoint])
 
     def log_checkpoint_curves(self, prefix: str, summaries: pd.DataFrame) -> None:
         self.log_curves(prefix, summaries.set_index("checkpoint").filter([*_CURVE_FIGURES, *own_figures(summaries)]))

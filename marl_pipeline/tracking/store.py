@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sqlite3
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import slug
+from marl_pipeline.files import replacing, slug
 from marl_pipeline.study import Study
+from marl_pipeline.tracking.moves import follow_move
 from marl_pipeline.usage_reporting import SWITCHED_OFF
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ class Store:
         os.environ.update(SWITCHED_OFF)
         # By default a server that is down holds each call up for minutes.
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
         os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
         import mlflow  # takes seconds, and reads those switches as it loads
@@ -39,9 +42,23 @@ class Store:
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         logging.getLogger("alembic").setLevel(logging.ERROR)
         with FileLock(self._study.work / "locks" / "mlflow.lock"):  # first writers race to create the tables
+            if self.is_local and not self.database.is_file():
+                with replacing(self.database) as draft:  # one that was left half made could never be opened
+                    mlflow.MlflowClient(f"sqlite:///{draft.as_posix()}").search_experiments()
+            self.follow_move()
             mlflow.set_tracking_uri(self.uri)
             mlflow.set_registry_uri(os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
             return mlflow.MlflowClient()
+
+    def follow_move(self) -> None:
+        if self.is_local:
+            try:
+                follow_move(self.database, self.artifacts)
+            except sqlite3.DatabaseError as error:
+                raise PipelineError(
+                    f"{self.database} cannot be read: {error}. If it is damaged, rename it and run "
+                    "`marl-pipeline stage track`, which builds a new store from results/."
+                ) from None
 
     def experiment_id(self, name: str) -> str:
         """Find or create the experiment. One that was deleted in the UI is brought back, as its name stays taken."""
@@ -50,11 +67,6 @@ class Store:
         if found is None:
             # The UI would otherwise guess the kind of experiment, and ask.
             return self.client.create_experiment(name, location, {"mlflow.experimentKind": "custom_model_development"})
-        if location and found.artifact_location != location:
-            raise PipelineError(
-                f"{self.database} keeps the models of {name} in {found.artifact_location}, outside this study, as it "
-                "does after a move. Rename that file and run again: a new store is built without retraining."
-            )
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
         return str(found.experiment_id)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any, Protocol
 
+from marl_pipeline.errors import PipelineError
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.saved import save_policy
 from marl_pipeline.study import RunFolder
@@ -48,6 +49,8 @@ def train(
                 if diagnostics:
                     log.add("updates", {"episodes": trainer.episodes, "steps": trainer.steps, **diagnostics})
 
+            if not all(weights.isfinite().all() for weights in learner.policy.state_dict().values()):
+                raise PipelineError(f"Training diverged after {trainer.episodes} episodes: the weights are not finite.")
             # A checkpoint follows the update in which its count was reached, so the run may be a little past it.
             progress = {"checkpoint": checkpoint, "trained_episodes": trainer.episodes, "steps": trainer.steps}
             save_policy(learner.policy, folder.policy(checkpoint), origin(progress), learner.critic)
