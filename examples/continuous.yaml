@@ -1,7 +1,7 @@
 # The merge task with acceleration and steering as actions.
 experiment: continuous
 task: {density: easy, control: continuous, reward: {collision: 50}}
-train: {episodes: 10000, checkpoint_every: 1000}
+train: {episodes: 5000, checkpoint_every: 500}
 select: {candidates: 3, episodes: 1000}
 variants:
   mappo: {}

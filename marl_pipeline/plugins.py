@@ -93,7 +93,13 @@ def _import(source: str) -> ModuleType:
         return _run_file(path := Path(source).resolve(), path.read_bytes())
     if (here := str(Path.cwd())) not in sys.path:  # `python -m`, which DVC runs, has it; the installed command not
         sys.path.append(here)
-    return importlib.import_module(source)
+    try:
+        return importlib.import_module(source)
+    except ModuleNotFoundError as error:
+        package, _, name = source.rpartition(".")
+        if error.name != source or not hasattr(sys.modules.get(package), name):
+            raise
+        return getattr(sys.modules[package], name)  # mpe2 keeps its modules under other names
 
 
 @cache

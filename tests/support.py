@@ -15,6 +15,7 @@ from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.processes import is_alive
 from marl_pipeline.tasks.merge.settings import MergeTask
+from marl_pipeline.training.trainer import Trainer
 from marl_pipeline.usage_reporting import SWITCHED_OFF
 
 REPOSITORY = Path(__file__).parents[1]
@@ -43,6 +44,26 @@ def plan(**overrides):
     """The first run's plan. Write `__` for the dot in a key."""
     dotted = {key.replace("__", "."): value for key, value in overrides.items()}
     return load_experiment(None, dotted).variants["default"].plans[0]
+
+
+def trained_policy(on_record=lambda record: None, **overrides):
+    """A policy trained in this process, and its task."""
+    trainer = Trainer(plan(**overrides))
+    while trainer.episodes < trainer.plan.episodes:
+        trainer.iterate(on_record)
+    return trainer.learner.policy, trainer.plan.task
+
+
+class Listener:
+    def __init__(self, stop_at=None):
+        self.stop_at, self.notes = stop_at, []
+
+    def progress(self, episodes, steps, checkpoint, book):
+        if checkpoint == self.stop_at:
+            raise KeyboardInterrupt
+
+    def note(self, text):
+        self.notes.append(text)
 
 
 def condition(task=None, episodes=32, split="validation", **others):
@@ -113,12 +134,14 @@ def still_running(processes):
 
 
 @contextmanager
-def server(folder, command, port):
+def server(folder, command, port, **extra_environment):
     """Run `marl-pipeline serve` or `ui`. It must listen on loopback only, and leave nothing behind after Ctrl-C."""
     log = folder.parent / f"{command}-{port}.log"
     with log.open("w") as output:
         arguments = ["marl-pipeline", command, "--port", str(port)]
-        process = psutil.Popen(arguments, cwd=folder, env=environment(), stdout=output, stderr=subprocess.STDOUT)
+        process = psutil.Popen(
+            arguments, cwd=folder, env=environment(**extra_environment), stdout=output, stderr=subprocess.STDOUT
+        )
     try:
         wait_until(lambda: "is ready" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()

@@ -67,6 +67,10 @@ def test_act_refuses_bad_input(policy, observations, legal, message):
         policy.act(observations, legal)
 
 
+def replace_in_card(folder, old, new):
+    (folder / "policy.json").write_text((folder / "policy.json").read_text().replace(old, new))
+
+
 def edit_card(folder, **changes):
     card = folder / "policy.json"
     card.write_text(json.dumps(json.loads(card.read_text()) | changes))
@@ -81,6 +85,7 @@ def edit_card(folder, **changes):
         (lambda folder: (folder / "policy.json").write_text("{"), "damaged"),
         (lambda folder: edit_card(folder, format_version=2), "format version 2"),
         (lambda folder: edit_card(folder, policy={}), "damaged"),
+        (lambda folder: replace_in_card(folder, '"masking": true', '"masking": false'), "policy_digest"),
     ],
 )
 def test_a_missing_or_damaged_policy_is_an_error(folder, damage, message):

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from support import DISCRETE_LEARNERS, contents, plan
+from support import DISCRETE_LEARNERS, Listener, contents, plan
 
 from marl_pipeline import load_policy
 from marl_pipeline.errors import PipelineError
@@ -15,18 +15,6 @@ from marl_pipeline.training.resume import Snapshots
 from marl_pipeline.training.trainer import Trainer
 
 QUICK = {"task__density": "easy", "learner__parallel_scenes": 8, "train__episodes": 50, "train__checkpoint_every": 20}
-
-
-class Listener:
-    def __init__(self, stop_at=None):
-        self.stop_at, self.notes = stop_at, []
-
-    def progress(self, episodes, steps, checkpoint, book):
-        if checkpoint == self.stop_at:
-            raise KeyboardInterrupt
-
-    def note(self, text):
-        self.notes.append(text)
 
 
 def trained(folder, **overrides):
@@ -88,6 +76,26 @@ def test_a_stopped_run_ends_with_the_same_bytes(tmp_path, overrides):
     assert resumed.notes[1] == "going on from checkpoint 20"
     assert "000000040.state is damaged" in resumed.notes[0]
     assert contents(stopped.output.path) == contents(trained(tmp_path / "unbroken", **settings).path)
+
+
+@pytest.mark.parametrize(
+    "file", ["checkpoints/000040/weights.safetensors", "checkpoints/000040/critic.safetensors", "monitor.csv"]
+)
+def test_a_resumed_run_falls_back_to_before_an_altered_file(tmp_path, file):
+    stopped, the_plan = WorkFolder(tmp_path / "stopped"), plan(**QUICK, train__monitor_episodes=0)
+    snapshots, resumed = Snapshots(stopped.path / "snapshots"), Listener()
+    with pytest.raises(KeyboardInterrupt):
+        train(the_plan, stopped.output, snapshots, None, Listener(stop_at=40))
+    (stopped.output.path / file).write_bytes((stopped.output.path / file).read_bytes()[:-2] + b"?\n")
+    train(the_plan, stopped.output, snapshots, None, resumed)
+    assert resumed.notes[1] == "going on from checkpoint 20"
+    assert contents(stopped.output.path) == contents(trained(tmp_path / "unbroken", train__monitor_episodes=0).path)
+
+
+def test_a_snapshot_of_a_newer_format_is_refused(tmp_path):
+    Snapshots(tmp_path).save(0, {"format_version": 2})
+    with pytest.raises(PipelineError, match="format version 2"):
+        list(Snapshots(tmp_path).newest_first())
 
 
 def test_a_curriculum_is_one_run_whose_phases_count_in_the_budget(tmp_path):

@@ -204,8 +204,12 @@ class MasacSettings(ReplaySettings):
 
     name: str = "masac"
     learning_rate: Positive = 2e-3
-    discount: Share = 0.97
+    reward_scale: Positive = 10
+    parallel_scenes: Count = 32
+    rollout_steps: Count = 1
+    normalizer_share: Annotated[Share, Field(gt=0)] = 0.5  # the first episodes are short, and show little of the task
     batch_size: Count = 256
+    gradient_steps: Count = 1
     critic_width: Width | None = None
     """Of a separate critic; empty means `width`."""
     critic_learning_rate: Positive | None = None

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -51,7 +52,7 @@ class Records:
             for step in zip(actions.tolist(), alive.tolist(), strict=True)
         ]
         score, episode, scene = outcomes.pop("return"), outcomes.pop("episode"), int(finished.scenes[row])
-        del outcomes["phase"]
+        outcomes = {key: None if pd.isna(value) else value for key, value in outcomes.items() if key != "phase"}
         return Record(instance=name, scene=scene, score=score, episode=episode, outcomes=outcomes, actions=listed)
 
     def demonstrations(self) -> Demonstrations | None:

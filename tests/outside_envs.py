@@ -1,0 +1,88 @@
+"""Small Gymnasium and PettingZoo environments with the awkward features that real ones have."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+
+class Echo(gymnasium.Env):
+    """Tells in `info` what it was given. It never ends."""
+
+    def __init__(self, sees=None, does=None, mask=None):
+        self.observation_space = eval(sees or "spaces.Discrete(3)")
+        self.action_space, self.mask = eval(does or "spaces.Discrete(3, start=5)"), mask
+
+    def reset(self, *, seed=None, options=None):
+        self.observation_space.seed(seed)
+        self.first_seed = seed
+        return self.observation_space.sample(), self._info(0)
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        return self.observation_space.sample(), 1.0, False, False, self._info(np.sum(action))
+
+    def _info(self, given):
+        return {"given": given, "seed": self.first_seed} | ({"action_mask": np.array(self.mask)} if self.mask else {})
+
+
+class Relay(ParallelEnv):
+    """`early` leaves after one step, `late` joins after two, and `stayer` runs into the time limit at four.
+
+    Their spaces differ. Each step pays 1 for an agent's last legal action, and an illegal one is an error.
+    """
+
+    possible_agents = ("early", "stayer", "late")
+    metadata = {"name": "relay"}  # noqa: RUF012
+
+    def observation_space(self, agent):
+        seen = spaces.Box(0, 9, (1 + (agent == "late"),))
+        return spaces.Dict({"observation": seen, "action_mask": spaces.MultiBinary(int(self.action_space(agent).n))})
+
+    def action_space(self, agent):
+        return spaces.Discrete(4 if agent == "stayer" else 3)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = ["early", "stayer"], 0
+        return self._observe(self.agents), {agent: {} for agent in self.agents}
+
+    def _observe(self, agents):
+        return {
+            agent: {
+                "observation": np.full(1 + (agent == "late"), self.time, np.float32),
+                "action_mask": np.array([1] * (self.action_space(agent).n - 1) + [0], np.int8),
+            }
+            for agent in agents
+        }
+
+    def step(self, actions):
+        assert set(actions) == set(self.agents)
+        assert all(action < self.action_space(agent).n - 1 for agent, action in actions.items())
+        self.time += 1
+        told = self.agents + ["late"] * (self.time == 2)
+        rewards = {agent: float(actions.get(agent) == self.action_space(agent).n - 2) for agent in told}
+        terminations, truncations = {agent: agent == "early" for agent in told}, dict.fromkeys(told, self.time == 4)
+        self.agents = [agent for agent in told if not (terminations[agent] or truncations[agent])]
+        return self._observe(told), rewards, terminations, truncations, {agent: {} for agent in told}
+
+
+class Mixed(Relay):
+    def action_space(self, agent):
+        return spaces.Box(-1, 1, (3,)) if agent == "late" else spaces.Discrete(3)
+
+    def observation_space(self, agent):
+        return spaces.Discrete(2)
+
+
+class Aim(gymnasium.Env):
+    """One step, whose best action is 10 + the cue and 3 - the cue."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (1,)), spaces.Box(np.float32([8, 0]), np.float32([12, 5]))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+        return self.cue, {}
+
+    def step(self, action):
+        return self.cue, -float(np.square(action - [10 + self.cue[0], 3 - self.cue[0]]).sum()), True, False, {}

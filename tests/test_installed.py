@@ -1,0 +1,88 @@
+"""A built wheel, installed outside the checkout."""
+
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+from support import EXAMPLES, REPOSITORY, cli, contents, environment, free_port, run, server
+
+from marl_pipeline.commands.init import FILES
+
+pytestmark = pytest.mark.tools
+PARAMS = """
+task: {name: "task.py:StopAtTheLine", max_steps: 10}
+learner: {parallel_scenes: 4}
+train: {seeds: 0, episodes: 12, checkpoint_every: 12, monitor_episodes: 0}
+interval_eval: {episodes: 2}
+select: {episodes: 2}
+test: {episodes: 2}
+plot: {formats: []}
+"""
+
+
+def install(source, venv):
+    wheels, pip = source.with_name("wheels"), [sys.executable, "-m", "pip", "--quiet"]
+    shutil.rmtree(wheels, ignore_errors=True)
+    run(source, *pip, "wheel", "--no-deps", "--no-build-isolation", "--no-index", "--wheel-dir", wheels, ".")
+    run(venv, *pip, "--python", venv, "install", "--no-deps", "--no-index", "--force-reinstall", *wheels.iterdir())
+
+
+def stages_run(output):
+    return set(re.findall(r"Running stage '([\w-]+)'", output)) - {"resolve", "track"}
+
+
+def test_a_study_made_by_the_wheel_runs_under_dvc_prefect_and_mlflow(tmp_path):
+    source, venv, study = tmp_path / "source", tmp_path / "venv", tmp_path / "ma première étude"
+    for name in run(REPOSITORY, "git", "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(REPOSITORY / name, source / name, follow_symlinks=False)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    # It borrows the dependencies, but not the link to the checkout, which a .pth file's own .pth files would add.
+    (next(venv.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    install(source, venv)
+    inside = {"PATH": f"{venv}/bin:{environment()['PATH']}"}
+    assert str(venv) in run(tmp_path, "python", "-c", "import marl_pipeline; print(marl_pipeline.__file__)", **inside)
+
+    cli(tmp_path, "init", study, **inside)
+    assert all((study / name).read_bytes() == (REPOSITORY / name).read_bytes() for name in FILES.values())
+    assert run(study, "git", "status", "--porcelain") == ""
+    (study / "params.yaml").write_text(PARAMS)
+    shutil.copy(EXAMPLES / "task.py", study)
+    with server(study, "serve", port := free_port(), **inside):
+        deployment = ["prefect", "deployment", "run", "train-eval/default", "--watch"]
+        run(study, *deployment, PREFECT_API_URL=f"http://127.0.0.1:{port}/api")
+    assert stages_run(run(study, "dvc", "repro", **inside)) == set()
+    assert "2 test scenes" in cli(study, "evaluate", "models:/merge-default@candidate", **inside)
+    assert "Traceback" not in run(study, "dvc", "plots", "show", **inside)
+
+    with (source / "marl_pipeline/report/charts.py").open("a") as file:
+        file.write("\n")
+    (source / "pyproject.toml").write_text(
+        (source / "pyproject.toml").read_text().replace('version = "', 'version = "9')
+    )
+    install(source, venv)
+    assert stages_run(run(study, "dvc", "repro", **inside)) == {"plot"}
+    with (study / "task.py").open("a") as file:
+        file.write("STEP = 0.4\n")
+    assert stages_run(run(study, "dvc", "repro", "train", **inside)) == {"train"}
+
+
+def test_init_overwrites_nothing(tmp_path):
+    (tmp_path / "params.yaml").write_text("mine")
+    assert "already has params.yaml" in cli(tmp_path, "init", ".", succeeds=False)
+    assert contents(tmp_path) == {"params.yaml": b"mine"}
+
+
+@pytest.mark.parametrize("git", ["is missing", "already holds the folder"])
+def test_dvc_works_in_the_new_study_when_git(tmp_path, git):
+    if git == "is missing":
+        assert "without it" in cli(tmp_path, "init", "study", PATH=sysconfig.get_path("scripts"))
+    else:
+        run(tmp_path, "git", "init")
+        cli(tmp_path, "init", "study")
+    assert not (tmp_path / "study/.git").exists()
+    run(tmp_path / "study", "dvc", "repro", "resolve")
+    assert (tmp_path / "study/dvc.lock").is_file()
