@@ -203,11 +203,16 @@ def test_overrides_are_written_with_the_comments_kept_and_only_if_valid(tmp_path
 
 def keys_of(model, prefix=""):
     for name, value in model:
-        yield from keys_of(value, f"{prefix}{name}.") if isinstance(value, BaseModel) else [f"{prefix}{name}"]
+        yield from (
+            keys_of(value, f"{prefix}{name}.")
+            if isinstance(value, BaseModel) and name != "encoder"
+            else [f"{prefix}{name}"]
+        )
 
 
 def test_the_parameters_page_lists_every_key_and_no_other():
     keys = {key for name in LEARNERS for key in keys_of(Params(learner={"name": name}))}
+    keys |= {*keys_of(Params(task={"name": "CartPole-v1"}, train={"pool": {}}))}
     assert set(re.findall(r"^\| `([\w.]+)` \|", (REPOSITORY / "docs/parameters.md").read_text(), re.MULTILINE)) == keys
 
 
