@@ -10,7 +10,7 @@ class GapKeeper(DriverSettings):
     time_gap: float = 1.5  # s
 
     def act(self, observations: np.ndarray, legal: np.ndarray) -> np.ndarray:
-        table = observations.reshape(len(observations), -1, 5) * [1, 150, 12, 45, 45]
+        table = observations[:, :25].reshape(-1, 5, 5) * [1, 150, 12, 45, 45]
         speed, (present, x, y, _, _) = table[:, 0, 3], table[:, 1:].T
         blocked = (present * (abs(y + 4) < 2) * (abs(x) < 12)).any(axis=0)
         gap = np.where(present * (abs(y) < 2) * (x > 0), x, np.inf).min(axis=0)

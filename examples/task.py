@@ -25,5 +25,5 @@ class StopAtTheLine(gymnasium.Env[np.ndarray, np.ndarray]):
         self.speed = max(self.speed + float(action[0]) * STEP, 0)
         self.left -= self.speed * STEP
         ended, miss = bool(self.speed == 0 or self.left < -30), abs(self.left)
-        info = {"miss": miss, "is_success": ended and miss < 2}
+        info = {"miss": miss, "is_success": miss < 2} if ended else {}
         return np.array([self.left, self.speed], np.float32), -miss if ended else -0.1, ended, False, info

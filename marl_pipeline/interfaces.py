@@ -65,6 +65,7 @@ class BatchedEnv(ABC):
         """Take one decision [scenes, agents, *action_shape] in every running scene.
 
         Continuous actions may lie outside -1 to 1, and are clipped. Empty slots score 0 and have nobody alive.
+        The caller keeps the tensors, so each call needs new ones.
         """
 
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:

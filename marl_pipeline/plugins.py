@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import os
 import sys
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -67,15 +68,15 @@ def source_files(value: Any) -> set[Path]:
     if not isinstance(value, Settings):
         return set()
     own = set(value.files()) if isinstance(value, PlugIn) else set()
-    classes = (defining_files(kind) for kind in type(value).__mro__ if issubclass(kind, Settings))
+    classes = (defining_files(kind.__module__) for kind in type(value).__mro__ if issubclass(kind, Settings))
     return own.union(*classes, source_files(dict(value)))
 
 
-def defining_files(thing: Any) -> set[Path]:
-    """The file of a class or function, or its whole package if it lies in one. Ours are hashed by stage instead."""
-    top = thing.__module__.partition(".")[0]
-    source = getattr(sys.modules[top], "__file__", None) or getattr(sys.modules[thing.__module__], "__file__", None)
-    if top == __package__ or source is None:
+def defining_files(module: str) -> set[Path]:
+    """A module's file, or its whole package if it lies in one. Ours are hashed by stage instead."""
+    top = module.partition(".")[0]
+    source = getattr(sys.modules.get(top), "__file__", None) or getattr(sys.modules.get(module), "__file__", None)
+    if top in (__package__, *sys.stdlib_module_names) or source is None:
         return set()
     return set(Path(source).parent.rglob("*.py")) if source.endswith("__init__.py") else {Path(source)}
 
@@ -83,23 +84,17 @@ def defining_files(thing: Any) -> set[Path]:
 def load(reference: str) -> Any:
     source, _, attribute = reference.rpartition(":")
     try:
-        return getattr(_import(source), attribute)
+        return getattr(import_source(source), attribute)
     except Exception as error:  # importing runs the user's code, which may raise anything
         raise ValueError(f"cannot load {reference}: {type(error).__name__}: {error}") from error
 
 
-def _import(source: str) -> ModuleType:
+def import_source(source: str) -> ModuleType:
     if source.endswith(".py"):
-        return _run_file(path := Path(source).resolve(), path.read_bytes())
+        return _run_file(path := Path(os.path.normpath(Path(source).absolute())), path.read_bytes())
     if (here := str(Path.cwd())) not in sys.path:  # `python -m`, which DVC runs, has it; the installed command not
         sys.path.append(here)
-    try:
-        return importlib.import_module(source)
-    except ModuleNotFoundError as error:
-        package, _, name = source.rpartition(".")
-        if error.name != source or not hasattr(sys.modules.get(package), name):
-            raise
-        return getattr(sys.modules[package], name)  # mpe2 keeps its modules under other names
+    return importlib.import_module(source)
 
 
 @cache

@@ -138,7 +138,8 @@ def test_a_full_disk_loses_no_checkpoint(tmp_path, original):
     private = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
     if not shutil.which("unshare") or subprocess.run([*private, f"mount -t tmpfs x '{disk}'"], check=False).returncode:
         pytest.skip("a small disk cannot be mounted here")
-    script = """mount -t tmpfs -o size=300k x .work/runs && marl-pipeline stage resolve && ! marl-pipeline stage train &&
+    script = """mount -t tmpfs -o size=300k x .work/runs && marl-pipeline stage resolve &&
+        ! marl-pipeline stage train &&
         mount -o remount,size=9m .work/runs && marl-pipeline stage train"""
     first, _, second = run(study, *private, script).partition("Finished runs and checkpoints are kept")
     assert f"The disk of {study} is full" in first
@@ -176,7 +177,7 @@ def test_training_outlives_the_mlflow_server_and_track_catches_up(tmp_path):
                 member.kill()
 
     with mlflow_server() as _, started(study, "marl-pipeline", "run", **uri) as (process, tree):
-        workers = [member for member in tree if "spawn_main" in str(member.cmdline())]
+        workers = [member for member in tree if member != process]
         for member in workers:
             member.suspend()
         wait_until(lambda: rows("select * from metrics where key = 'monitor/return_mean'"))

@@ -68,8 +68,9 @@ def test_the_cap_truncates_and_the_tasks_own_metrics_are_summed_up():
     task = echo({"given": "sum"}, mask=[0, 1, 0], sees="spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 1, (2, 2))])")
     assert task.spaces().observation_size == 7
     assert summarize(at_random(task)).items() >= {"length_max": 20, "return_mean": 20, "given_mean": 120}.items()
-    with pytest.raises(PipelineError, match=r"names gvien, but info never had it.*given"):
-        at_random(echo({"gvien": "sum"}))
+    with pytest.raises(PipelineError, match="its info has given, but not gvien"):
+        plan(task=echo().plain() | {"metrics": {"gvien": "sum"}})
+    assert np.isnan(summarize(at_random(echo({"other": "last"})))["other_mean"])
 
 
 def test_agents_that_leave_and_join():
@@ -129,8 +130,8 @@ def test_highway_envs_tuples_become_agents(name):
     ("settings", "message"),
     [
         ({"task": {"name": "CartPol-v1"}}, "Did you mean: `CartPole`"),
-        ({"task": {"name": "mpe2.simple_spraed_v3"}}, "cannot use mpe2.simple_spraed_v3"),
-        ({"task": {"name": "mpe2.simple_spread_v3:env"}}, "its agents take turns"),
+        ({"task": {"name": "mpe2.simple_spraed_v4"}}, "cannot use mpe2.simple_spraed_v3"),
+        ({"task": {"name": "mpe2.simple_spread_v4:env"}}, "its agents take turns"),
         ({"task": {"name": "CartPole-v1", "options": {"gravity": 1}}}, "gravity"),
         ({"task": {"name": "CartPole-v1", "density": "easy"}}, "task.density: unknown key"),
         ({"task": {"name": f"{ENVS}:Mixed"}}, "discrete actions and others continuous"),
@@ -143,6 +144,9 @@ def test_highway_envs_tuples_become_agents(name):
         ({"task": {"name": f"{ENVS}:Echo", "options": {"sees": "spaces.Box(0, 1, (96, 96, 3))"}}}, "images need"),
         ({"task": {"name": f"{ENVS}:Echo", "options": {"mask": [1, 0]}}}, "mask has 2 flags"),
         ({"task": {"name": "Pendulum-v1"}, "learner__name": "madqn"}, "These can: mappo, maa2c, masac"),
+        ({"task": {"name": "CartPole-v1"}, "test__seeds": [2**31]}, "test seeds must be below"),
+        ({"task": {"name": "CartPole-v1", "metrics": {"density": "last"}}}, "cannot be named density"),
+        ({"task__control": "continuous", "plot__q_dimensions": [0, 5]}, "plot.q_dimensions"),
         ({"learner__name": "masac"}, "masac cannot learn this task's discrete actions"),
         ({"task": {"name": "CartPole-v1"}, "learner__name": "maa2c"}, "state_split needs a row for each vehicle"),
         ({"task": {"name": "CartPole-v1"}, "select__metric": "crashed"}, "is not one of return, length"),

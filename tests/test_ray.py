@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import TOY, cli, contents, environment, free_port, still_running, wait_until
+from support import TOY, cli, contents, environment, free_port, run, still_running, wait_until
 
 pytestmark = pytest.mark.tools
 PARAMS = {
@@ -42,6 +42,7 @@ def cluster():
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     settings = {"HOME": str(home), "RAY_TMPDIR": str(home), "RAY_USAGE_STATS_ENABLED": "0"}
     settings |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_health_check_period_ms": "500"}  # the first: loopback
+    run(home, "ray", "get-auth-token", "--generate", **settings)
     common = ["--block", "--num-cpus=1", "--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
     try:
         for role in (["--head", f"--port={port}", "--include-dashboard=false"], [f"--address=127.0.0.1:{port}"]):

@@ -2,11 +2,12 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
 import torch
-from support import EXAMPLES, REPOSITORY, Listener, plan, trained_policy
+from support import EXAMPLES, REPOSITORY, Listener, contents, plan, trained_policy
 
 from marl_pipeline import load_policy
 from marl_pipeline.errors import PipelineError
@@ -14,6 +15,7 @@ from marl_pipeline.seeding import SceneStream
 from marl_pipeline.stages.train_job import train_job
 from marl_pipeline.study import RunFolder
 from marl_pipeline.tables import read_table
+from marl_pipeline.training.integrity import damage_since_finishing
 from marl_pipeline.training.loop import train
 from marl_pipeline.training.record_book import read_records
 from marl_pipeline.training.resume import Snapshots
@@ -122,3 +124,13 @@ def test_records_on_cvrplib_are_valid_tours_that_beat_nearest_neighbour():
     for name, record in records.items():
         assert check_record(record, folder / f"{name}.vrp") < nearest_neighbour(folder / f"{name}.vrp")
         assert record.outcomes["gap_percent"] >= 0
+
+
+@pytest.mark.parametrize("file", ["record.json", "policy-*/weights.safetensors"])
+def test_a_damaged_record_is_found_again(run, tmp_path, file):
+    shutil.copytree(run.path, (copy := RunFolder(tmp_path / "output")).path)
+    next(copy.records.glob(f"scene-1/{file}")).write_text("cut")
+    assert damage_since_finishing(copy) == "its record on scene-1 is missing or damaged"
+    copy.summary.unlink()
+    train_job(plan(**POOL).plain(), tmp_path)
+    assert contents(copy.path) == contents(run.path)

@@ -76,6 +76,11 @@ def test_bad_settings_name_the_key_and_the_way_out(load, text, message):
         load(text)
 
 
+def test_one_override_swaps_the_shipped_task_for_an_outside_one():
+    variant = load_experiment(REPOSITORY / "params.yaml", {"task.name": "CartPole-v1"}).variants["default"]
+    assert [condition.task.name for condition in variant.test_conditions] == ["CartPole-v1"]
+
+
 def test_bad_settings_stop_the_run_before_any_work(tmp_path):
     assert "Did you mean train.episodes?" in cli(tmp_path, "run", "--set", "train.episods=5", succeeds=False)
     assert not (tmp_path / "results").exists()

@@ -16,7 +16,7 @@ from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import read_json
 from marl_pipeline.report.text_table import Column, tabulate, text
 from marl_pipeline.stages.resolve import run_key
-from marl_pipeline.stages.runner import sole_pipeline
+from marl_pipeline.stages.runner import no_pipeline
 from marl_pipeline.stages.work_folder import WorkFolder
 from marl_pipeline.study import Study
 
@@ -36,7 +36,7 @@ def clean(study: Study, params: Path | None, old: bool, current: bool) -> None:
         _show(study, runs)
         return
     doomed = runs[runs["use"].isin([OLD] * old + [CURRENT] * current)]
-    with sole_pipeline(study):
+    with no_pipeline(study):
         if current:
             study.run_keys.unlink(missing_ok=True)  # or the runs would be taken back from results/
         freed = doomed.loc[[_delete(WorkFolder.of(study, key)) for key in doomed["key"]]]

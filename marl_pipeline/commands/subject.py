@@ -9,11 +9,11 @@ from typing import Any
 import torch
 
 from marl_pipeline import plugins
-from marl_pipeline.config import yaml_file
-from marl_pipeline.config.experiment import explained
+from marl_pipeline.config.experiment import explained, file_values
 from marl_pipeline.config.params import Params
 from marl_pipeline.config.problems import nearest, under
 from marl_pipeline.config.variants import headline_condition
+from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation.drivers import driver_from
 from marl_pipeline.evaluation.row_actor import RowActor
@@ -44,7 +44,7 @@ class _Request:
     overrides: Overrides
 
     def recipe(self, variant: str | None = None, own_task: Overrides | None = None) -> Params:
-        in_file = yaml_file.read_values(self.params) if self.params else {}
+        in_file = file_values(self.params, self.overrides)
         variants = merged(in_file, self.overrides, clear=True).get("variants")
         of_variant = variants.get(variant) if isinstance(variants, dict) else None
         values = merged(merged(in_file, of_variant or {}), self.overrides, clear=True)
@@ -121,6 +121,8 @@ def _own_task(policy: str, saved: Overrides, named: Overrides) -> Overrides | No
                 f"{policy} was trained on {saved['name']}, whose code is run only if you name it. "
                 f"Use the --params file that trained it, or add --set task.name={saved['name']}"
             )
+        if changed := [f"task.{key} was {value}" for key, value in saved.items() if named.get(key) != value]:
+            say(f"In this policy's training, {', '.join(changed)}.", style="yellow")
         return None
     if not saved or named["name"] != "merge":
         return None

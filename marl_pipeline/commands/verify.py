@@ -59,7 +59,7 @@ def _difference(found: pd.DataFrame, logged: pd.DataFrame) -> str | None:
     if list(found["scene"]) != list(logged["scene"]):
         return f"the log has {plural(len(logged), 'scene')} that are not the {len(found):,} of the settings."
     numbers = found.select_dtypes("number").columns
-    differs = ~np.isclose(found[numbers], logged[numbers], rtol=0, atol=TOLERANCE).all(axis=1)
+    differs = ~np.isclose(found[numbers], logged[numbers], rtol=0, atol=TOLERANCE, equal_nan=True).all(axis=1)
     if not differs.any():
         return None
     return (

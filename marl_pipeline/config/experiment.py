@@ -1,7 +1,7 @@
 """Loads and checks a whole params.yaml. All that is wrong with it is found here, before any work starts."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from marl_pipeline.config.problems import BadSettings, Key, Problem, dotted, one
 from marl_pipeline.config.variants import Variant, plan_variant
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation.settings import Pin
-from marl_pipeline.settings import Overrides, merged
+from marl_pipeline.settings import Overrides, flattened, merged
+from marl_pipeline.tasks.settings import is_outside
 
 
 @dataclass(frozen=True)
@@ -23,15 +24,26 @@ class Experiment:
 
 def load_experiment(path: Path | None, overrides: Overrides | None = None) -> Experiment:
     """`overrides` has dotted keys. Without a path, they apply to the defaults."""
-    values = merged(yaml_file.read_values(path) if path else {}, overrides or {}, clear=True)
-    with explained(path, overrides or {}):
-        return plan_experiment(values)
+    with explained(path, overrides := overrides or {}):
+        return plan_experiment(merged(file_values(path, overrides), overrides, clear=True))
+
+
+def file_values(path: Path | None, overrides: Overrides) -> dict[str, Any]:
+    """If the overrides swap the merge task for an outside one, the merge task's keys and conditions are left out."""
+    values = yaml_file.read_values(path) if path else {}
+    old, new = (flattened(merged({}, keys)).get("task.name") for keys in (values, overrides))
+    with suppress(ValueError):  # a name that cannot be loaded is reported with the other problems
+        if str(old or "merge").lower() == "merge" and new and is_outside(str(new)):
+            return merged(values, {"task": None, "test.conditions": None}, clear=True)
+    return values
 
 
 def write_overrides(path: Path, overrides: Overrides) -> None:
     """Change the file, as `dvc exp run -S` does, but only if the result is valid."""
-    load_experiment(path, overrides)
-    yaml_file.write_values(path, merged(yaml_file.read_values(path), overrides, clear=True))
+    values = merged(yaml_file.read_values(path), overrides, clear=True)
+    with explained(path, overrides):
+        plan_experiment(values)
+    yaml_file.write_values(path, values)
 
 
 @contextmanager
@@ -76,6 +88,9 @@ def plan_experiment(values: dict[str, Any]) -> Experiment:
             if missing := wanted.difference(variant.plans[0].checkpoints):
                 message = f"not every run saves a checkpoint at {min(missing)}."
                 raise BadSettings(Problem(("plot", "checkpoints"), message))
+    for spaces in {variant.recipe.task.spaces() for variant in variants.values()}:
+        if spaces.bounds and 1 < spaces.actions <= max(params.plot.q_dimensions):
+            raise BadSettings(Problem(("plot", "q_dimensions"), f"this task's are 0 to {spaces.actions - 1}."))
     return Experiment(params, variants)
 
 

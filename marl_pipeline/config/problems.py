@@ -91,6 +91,8 @@ def _suggest_key(section: Key, word: str, valid: list[str]) -> str:
     if "." in word and word.partition(".")[0] in valid:
         return "Dotted keys work only in overrides. Here, nest each key under its section."
     elsewhere = [key for key in flattened(Params().plain()) if key == word or key.endswith(f".{word}")]
+    if dotted((*section, word)) in elsewhere:
+        return f"It does not go with this {dotted((*section, 'name'))}, whose keys are {', '.join(valid)}."
     if elsewhere and not nearest(word, valid, cutoff=0.8):
         return f"Did you mean {' or '.join(elsewhere[:3])}?"
     suggestion = f"Did you mean {dotted((*section, str(nearest(word, valid))))}?"

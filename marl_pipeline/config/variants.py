@@ -33,13 +33,16 @@ def plan_variant(recipe: Recipe, device: str) -> Variant:
             recipe = recipe.model_copy(update={"train": TrainSettings(**recipe.train.plain() | budget)})
     with under("evaluation", "task"):
         headline = headline_condition(recipe, _changed(recipe.task, recipe.evaluation.task))
+    tests = _test_conditions(headline, recipe.test.conditions)
+    if max(max(test.seeds or [0]) for test in tests) >= recipe.task.test_scenes:
+        raise BadSettings(Problem(("test",), f"this task's test seeds must be below {recipe.task.test_scenes:,}."))
     validation = headline.model_copy(update={"split": "validation", "seeds": None})
     return Variant(
         recipe,
         _training_plans(recipe, pool, device),
         validation.model_copy(update={"episodes": recipe.interval_eval.episodes}),
         validation.model_copy(update={"episodes": recipe.select.episodes, "first_scene": FIRST_SELECTION_SCENE}),
-        _test_conditions(headline, recipe.test.conditions),
+        tests,
     )
 
 

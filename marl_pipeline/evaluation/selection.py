@@ -1,10 +1,11 @@
 """Ranking checkpoints by their validation figures, and saying why one came first."""
 
+import math
 from collections.abc import Mapping
 from typing import TypeVar
 
 from marl_pipeline.evaluation.settings import SelectSettings
-from marl_pipeline.evaluation.summary import Summary, figure_of
+from marl_pipeline.evaluation.summary import Summary, figure_of, known
 
 K = TypeVar("K")
 
@@ -16,7 +17,8 @@ def _excess_risk(summary: Summary, settings: SelectSettings) -> float:
 
 
 def _merit(summary: Summary, settings: SelectSettings) -> float:
-    return summary[figure_of(settings.metric)] * (1 if settings.goal == "highest" else -1)
+    value = known(summary).get(figure_of(settings.metric))
+    return -math.inf if value is None else value * (1 if settings.goal == "highest" else -1)
 
 
 def ranked(scores: Mapping[K, Summary], settings: SelectSettings) -> list[K]:
@@ -44,6 +46,8 @@ def pick(scores: Mapping[K, Summary], settings: SelectSettings, noun: str) -> tu
     """The best of the rescored candidates, and the reason in words."""
     best = ranked(scores, settings)[0]
     field = f"{len(scores)} {noun}{'s' if len(scores) > 1 else ''}"
+    if _merit(scores[best], settings) == -math.inf:
+        return best, f"The last of {field}, since no validation episode gave {settings.metric}."
     extreme = f"{settings.goal.capitalize()} validation {settings.metric}"
     if settings.rule != "safety_first" or "collision_rate" not in scores[best]:
         return best, f"{extreme} of {field}."

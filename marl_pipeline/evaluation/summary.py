@@ -1,5 +1,6 @@
 """One policy's episode rows, as a handful of figures."""
 
+import math
 from collections.abc import Iterable
 
 import pandas as pd
@@ -34,19 +35,23 @@ def summarize(rows: pd.DataFrame) -> Summary:
         figures = {"mean": values.mean(), "std": values.std(), "min": values.min(), "max": values.max()}
         summary |= {f"{name}_{figure}": float(value) for figure, value in figures.items()}
     summary["discounted_return_mean"] = float(rows["discounted_return"].mean())
-    if "crashed" in rows:
-        summary["crashes"] = crashes = int(rows["crashed"].sum())
+    if "crashed" in rows and rows["crashed"].notna().any():
+        summary["crashes"] = crashes = int((rows["crashed"] > 0).sum())
         summary["collision_rate"] = crashes / len(rows)
         summary["collision_rate_upper"] = collision_upper_bound(crashes, len(rows))
     counts = COUNTS if set(COUNTS) <= set(rows) else ()
-    for name in (
-        rows.loc[:, "length":].dropna(axis=1).select_dtypes(["number", "bool"]).columns.drop(["length", *counts])
-    ):
-        summary[figure_of(name)] = float(rows[name].mean())
+    numbers = rows.loc[:, "length":].select_dtypes(["number", "bool"]).columns
+    for name in numbers.drop(["length", "crashed", "crash", "crash_lane", *counts], errors="ignore"):
+        summary[figure_of(name)] = float(rows[name].mean())  # NaN if no episode has it
     if counts:
         summary["merged_share"] = float(rows["merged_cavs"].sum() / rows["ramp_cavs"].sum())
         summary["override_rate"] = float(rows["overrides"].sum() / (rows["cavs"] * rows["length"]).sum())
     return {name: round(value, 6) for name, value in summary.items()}
+
+
+def known(summary: Summary) -> Summary:
+    """Without the missing figures, which JSON cannot hold."""
+    return {name: value for name, value in summary.items() if math.isfinite(value)}
 
 
 def summarize_by(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

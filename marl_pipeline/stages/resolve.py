@@ -70,5 +70,5 @@ def _own_files(plans: list[TrainingPlan], test: object) -> list[str]:
     """The plug-ins and other files that the settings name, apart from installed packages."""
     starts = [Path(plan.start_from) for plan in plans if plan.start_from]
     installed = [Path(sysconfig.get_path(name)).resolve() for name in ("purelib", "platlib")]
-    files = {file.resolve() for file in plugins.source_files([plans, test, starts])}
-    return sorted(os.path.relpath(file) for file in files if not any(map(file.is_relative_to, installed)))
+    files = plugins.source_files([plans, test, starts])
+    return sorted(os.path.relpath(file) for file in files if not any(map(file.resolve().is_relative_to, installed)))

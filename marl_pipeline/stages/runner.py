@@ -3,7 +3,7 @@
 import importlib
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -19,7 +19,7 @@ from marl_pipeline.study import Study
 
 def run_stages(study: Study, stages: Iterable[str], params: Path | None, overrides: Overrides) -> None:
     try:
-        with sole_pipeline(study):
+        with _sole_pipeline(study):
             for stage in stages:
                 if stage not in STAGES:
                     raise PipelineError(f"The stage {one_of(stage, STAGES)}")
@@ -41,15 +41,26 @@ def run_stages(study: Study, stages: Iterable[str], params: Path | None, overrid
 
 
 @contextmanager
-def sole_pipeline(study: Study) -> Iterator[None]:
-    lock = study.work / "locks" / f"{digest_of(str(study.folder))}.lock"
-    holder = lock.with_suffix(".pid")
-    try:
-        held = FileLock(lock).acquire(timeout=0)
-    except Timeout:
-        who = f", as process {pid}" if holder.is_file() and (pid := holder.read_text()) else ""
-        raise PipelineError(f"Another pipeline is running in {study.folder}{who}. Wait for it, or stop it.") from None
-    with held:
-        with suppress(OSError):  # `clean` has to work on a full disk
-            holder.write_text(str(os.getpid()))
+def _sole_pipeline(study: Study) -> Iterator[None]:
+    lock = study.work / "locks" / f"pipeline-{digest_of(str(study.folder))}.lock"
+    with _holding(lock, study.folder):
+        lock.with_suffix(".pid").write_text(str(os.getpid()))
         yield
+
+
+@contextmanager
+def no_pipeline(study: Study) -> Iterator[None]:
+    """Hold off the pipelines of all studies that share this one's saved runs."""
+    with ExitStack() as locks:
+        for holder in (study.work / "locks").glob("pipeline-*.pid"):
+            locks.enter_context(_holding(holder.with_suffix(".lock"), study.root))
+        yield
+
+
+def _holding(lock: Path, where: Path) -> AbstractContextManager[object]:
+    try:
+        return FileLock(lock).acquire(timeout=0)
+    except Timeout:
+        holder = lock.with_suffix(".pid")
+        who = f", as process {pid}" if holder.is_file() and (pid := holder.read_text()) else ""
+        raise PipelineError(f"Another pipeline is running in {where}{who}. Wait for it, or stop it.") from None

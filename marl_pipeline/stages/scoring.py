@@ -17,6 +17,8 @@ from marl_pipeline.stages.job import Job
 from marl_pipeline.stages.workers import describe_failure, run_jobs
 from marl_pipeline.study import Study
 
+_IMPORTS = ["marl_pipeline.evaluation.rollout", "marl_pipeline.policies.saved", "numba"]
+
 
 class Entry(NamedTuple):
     labels: dict[str, Any]  # the first columns of its rows
@@ -42,7 +44,7 @@ def score(study: Study, entries: Sequence[Entry]) -> list[pd.DataFrame]:
     jobs = {key: Job(key.run, key.policy) for key in keys}
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("  scoring", total=len(jobs))
-        futures = run_jobs(jobs, Context.read(study), lambda ended: bar.update(task, completed=len(ended)))
+        futures = run_jobs(jobs, Context.read(study), lambda ended: bar.update(task, completed=len(ended)), _IMPORTS)
     for request, future in futures.items():
         if error := future.exception():
             raise PipelineError(f"Could not score {request.policy or request.driver}: {describe_failure(error)}")

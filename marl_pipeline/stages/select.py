@@ -9,7 +9,7 @@ from marl_pipeline.console import plural, say
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation.selection import pick, shortlist
 from marl_pipeline.evaluation.settings import Pin, SelectSettings
-from marl_pipeline.evaluation.summary import Summary, summarize
+from marl_pipeline.evaluation.summary import Summary, known, summarize
 from marl_pipeline.files import replacing_folder, write_json
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.stages.inputs import SelectInput
@@ -28,21 +28,27 @@ def run(study: Study) -> None:
 
     entries, candidates = [], []
     for name, seed in trained_runs(study, variants):
-        curve = curves.get_group((name, seed)).set_index("checkpoint").loc[:, "episodes":].to_dict("index")
+        curve = (
+            curves.get_group((name, seed))
+            .set_index("checkpoint")
+            .loc[:, "episodes":]
+            .dropna(axis=1, how="all")
+            .to_dict("index")
+        )
         pinned = {pins[name].checkpoint} if name in pins and pins[name].run_seed == seed else set()
         for checkpoint in sorted({*shortlist(curve, rules[name]), *pinned}):
             entries.append(
                 policy_entry(study, name, seed, checkpoint, variants[name].conditions[0], variants[name].encoder)
             )
             pin = Pin(seed, checkpoint, read_card(study.run(name, seed).policy(checkpoint)).fingerprint)
-            candidates.append({"checkpoint": checkpoint, "pin": str(pin), "interval_eval": curve[checkpoint]})
+            candidates.append({"checkpoint": checkpoint, "pin": str(pin), "interval_eval": known(curve[checkpoint])})
     say(f"select: {plural(len(entries), 'candidate')} on fresh validation scenes", style="bold")
 
     tables = score(study, entries)
     by_run: dict[str, dict[int, list[dict[str, Any]]]] = {}
     for entry, candidate, rows in zip(entries, candidates, tables, strict=True):
         of_variant = by_run.setdefault(entry.labels["variant"], {})
-        of_variant.setdefault(entry.labels["run_seed"], []).append(candidate | {"validation": summarize(rows)})
+        of_variant.setdefault(entry.labels["run_seed"], []).append(candidate | {"validation": known(summarize(rows))})
     selection = {name: _select(runs, rules[name], pins.get(name)) for name, runs in by_run.items()}
 
     with replacing_folder(study.output("select")) as draft:

@@ -16,9 +16,11 @@ from marl_pipeline.stages.code_hash import installation
 from marl_pipeline.stages.job import Job, prepare_worker
 from marl_pipeline.stages.workers import describe_failure
 from marl_pipeline.study import RunFolder
+from marl_pipeline.training.record_book import RECORD
 
 SEND_SECONDS = 1.0
-_LAST = "progress.json", RunFolder(Path()).summary.name  # these vouch for the other files, so they arrive after them
+_SUMMARY = RunFolder(Path()).summary.name
+_LAST = "progress.json", RECORD, _SUMMARY  # these vouch for other files, so they are written after them
 
 
 class StudyFiles(NamedTuple):
@@ -96,7 +98,7 @@ def run_on_node(job: Job, files: dict[str, bytes], study: StudyFiles) -> Iterato
 
 def _changes(folder: Path, sent: dict[str, tuple[int, int, int]], ended: bool) -> Changes:
     """What differs from `sent`, which is brought up to date."""
-    now = {name: version for name, version in _versions(folder).items() if ended or Path(name).name != _LAST[1]}
+    now = {name: version for name, version in _versions(folder).items() if ended or Path(name).name != _SUMMARY}
     changes = Changes({}, set(sent) - set(now))
     for name in now:
         if sent.get(name) != now[name]:

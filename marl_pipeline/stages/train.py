@@ -18,6 +18,8 @@ from marl_pipeline.study import RunFolder, Study
 from marl_pipeline.tracking.live import LiveView
 from marl_pipeline.training.integrity import damage_since_finishing
 
+_IMPORTS = ["marl_pipeline.training.loop", "torch._dynamo", "numba"]  # torch's optimisers load the second
+
 
 def run(study: Study) -> None:
     runs, context = TrainInput.read(study).runs, Context.read(study)
@@ -37,7 +39,7 @@ def run(study: Study) -> None:
         for run in to_train
     }
     with TrainingDisplay() as display, closing(LiveView(study, context.experiment)) as live:
-        futures = run_jobs(jobs, context, Watcher(to_train, work, display, live).poll)
+        futures = run_jobs(jobs, context, Watcher(to_train, work, display, live).poll, _IMPORTS)
     failures = {key: error for key, future in futures.items() if (error := future.exception())}
     _account_for(runs, failures, work)
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
@@ -24,8 +25,10 @@ def worker_count(asked: int | None, jobs: int) -> int:
     return min(jobs, asked or (jobs if jobs <= 1.5 * cores else cores))
 
 
-def run_jobs(jobs: Mapping[K, Job], context: Context, on_poll: Callable[[set[K]], None]) -> dict[K, "Future[Any]"]:
-    """Returns when all have ended. `on_poll` is told regularly which have."""
+def run_jobs(
+    jobs: Mapping[K, Job], context: Context, on_poll: Callable[[set[K]], None], imports: list[str]
+) -> dict[K, "Future[Any]"]:
+    """Returns when all have ended. `on_poll` is told regularly which have. `imports` are the jobs' slow ones."""
     if not jobs:
         return {}
     if context.ray:
@@ -33,7 +36,7 @@ def run_jobs(jobs: Mapping[K, Job], context: Context, on_poll: Callable[[set[K]]
 
         workers = cluster(context, len(jobs))
     else:
-        workers = _local_processes(worker_count(context.workers, len(jobs)))
+        workers = _local_processes(worker_count(context.workers, len(jobs)), imports)
     with workers as submit:
         futures = {key: submit(job) for key, job in jobs.items()}
         pending = set(futures.values())
@@ -44,8 +47,11 @@ def run_jobs(jobs: Mapping[K, Job], context: Context, on_poll: Callable[[set[K]]
 
 
 @contextmanager
-def _local_processes(count: int) -> Iterator[Submit]:
-    pool = ProcessPool(count, initializer=prepare_worker, context=multiprocessing.get_context("spawn"))
+def _local_processes(count: int, imports: list[str]) -> Iterator[Submit]:
+    # The server imports torch once, for the workers of all stages. Elsewhere than on Linux, forking it is not safe.
+    multiprocessing.set_forkserver_preload(imports)
+    starter = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+    pool = ProcessPool(count, initializer=prepare_worker, context=starter)
     try:
         yield lambda job: pool.schedule(partial(job.call, job.folder))
     finally:

@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, SerializeAsAny
 
@@ -17,6 +17,8 @@ OUTSIDE = "marl_pipeline.tasks.outside.settings:OutsideTask"  # reads any Gymnas
 
 
 class TaskSettings(plugins.PlugIn):
+    test_scenes: ClassVar[int] = 2**32
+
     name: str
     """Which task."""
 
@@ -83,7 +85,7 @@ def is_registered_id(name: str) -> bool:
     return bool(re.search(r"-v\d+$", name))
 
 
-def _is_outside(name: str) -> bool:
+def is_outside(name: str) -> bool:
     if is_registered_id(name) or not plugins.is_reference(name):
         return is_registered_id(name) or "." in name or "/" in name
     found = plugins.load(name)
@@ -91,7 +93,7 @@ def _is_outside(name: str) -> bool:
 
 
 def task_from(values: Any) -> TaskSettings:
-    if not isinstance(values, TaskSettings) and _is_outside(str(plugins.as_section(values).get("name"))):
+    if not isinstance(values, TaskSettings) and is_outside(str(plugins.as_section(values).get("name"))):
         return plugins.load(OUTSIDE).model_validate(plugins.as_section(values))
     return plugins.choose(values, TaskSettings, TASKS)  # type: ignore[type-abstract]
 

@@ -45,7 +45,7 @@ class KeyedRun:
         points = []
         for column, values in curves.items():
             name = f"{prefix}/{slug(column)}"
-            new = values[values.index > self._last_step(name)]
+            new = values[values.index > self._last_step(name)].dropna()
             points += [(name, value, step) for step, value in new.items()]
             self._last_steps[name] = max(self._last_steps[name], *new.index, -1)
         self._log(points)

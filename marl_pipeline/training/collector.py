@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from marl_pipeline.errors import PipelineError
 from marl_pipeline.interfaces import BatchedEnv, Observation
 from marl_pipeline.learners.base import Learner, Rollout
 from marl_pipeline.training.schedule import FreshScenes, PoolScenes
 
 Columns = dict[str, np.ndarray]
+LONGEST_WAIT = 100  # steps before the last slot starts
 EMPTY = -1  # the scene of a slot that has none
 
 
@@ -31,7 +33,7 @@ class Collector:
         self.env, self._schedule, self._steps_taken = env, schedule, 0
         # Slots start one after another. If they started together and nobody crashed, every rollout would show
         # all scenes at the same stretch of road.
-        self._start_step = np.arange(env.slots) * env.max_steps // env.slots
+        self._start_step = np.arange(env.slots) * min(env.max_steps, LONGEST_WAIT) // env.slots
         self._scenes = np.full(env.slots, EMPTY)
         self._returns, self._lengths = np.zeros(env.slots), np.zeros(env.slots, np.int64)
         self._observation: Observation | None = None
@@ -44,6 +46,10 @@ class Collector:
             seen = self._observation = self._observation or self._start(np.flatnonzero(self._start_step == 0))
             actions = learner.explore(Observation(*(tensor.to(learner.device) for tensor in seen))).cpu()
             step = self.env.step(actions)
+            if step.observation.features.data_ptr() == seen.features.data_ptr():
+                raise PipelineError(
+                    "The task's step must return new tensors, since the rollout keeps the earlier ones."
+                )
             self._steps_taken += 1
             self._returns += step.score.numpy()
             self._lengths += 1
@@ -55,7 +61,7 @@ class Collector:
                 episodes.append(Finished(len(history), counted, self._scenes[counted], columns))
                 most_episodes -= len(counted)
             history.append((seen, step.observation, actions, step.reward, step.terminated, step.truncated))
-            if self._steps_taken < self.env.max_steps:
+            if self._steps_taken < LONGEST_WAIT:
                 free = np.concatenate([free, np.flatnonzero(self._start_step == self._steps_taken)])
             self._observation = self._start(free) if len(free) else step.observation
 

@@ -56,9 +56,12 @@ def train(
             save_policy(learner.policy, folder.policy(checkpoint), origin(progress), learner.critic)
             log.add("monitor", progress | (monitor(learner.policy) if monitor else {}))
             log.flush()
-            snapshots.save(checkpoint, {"checkpoint": checkpoint, "logs": log.marks, "trainer": trainer.state_dict()})
+            snapshots.save(
+                checkpoint,
+                {"checkpoint": checkpoint, "logs": log.marks, "records": book.scores, "trainer": trainer.state_dict()},
+            )
             saved = checkpoint
-    mark_finished(folder, plan, trainer.steps, log.marks)
+    mark_finished(folder, plan, trainer.steps, log.marks, book.scores)
     snapshots.discard()
 
 
@@ -70,7 +73,10 @@ def _resume(trainer: Trainer, folder: RunFolder, snapshots: Snapshots, reporter:
             continue
         saved = state["checkpoint"]
         if problem := damage(
-            folder, [earlier for earlier in trainer.plan.checkpoints if earlier <= saved], state["logs"]
+            folder,
+            [earlier for earlier in trainer.plan.checkpoints if earlier <= saved],
+            state["logs"],
+            state["records"],
         ):
             reporter.note(f"{problem}, so it cannot go on from checkpoint {saved:,}")
             continue

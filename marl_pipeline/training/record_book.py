@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from marl_pipeline.errors import PipelineError, check_format
 from marl_pipeline.files import read_json, slug, write_json
+from marl_pipeline.policies.card import is_intact
 
 FORMAT_VERSION = 1
 RECORD = "record.json"
@@ -45,14 +46,27 @@ def _read(file: Path) -> Record:
         raise PipelineError(f"{file} is damaged: {error.errors()[0]['msg']}.") from None
 
 
+def intact_record(folder: Path) -> Record | None:
+    try:
+        record = _read(folder / RECORD)
+    except PipelineError:
+        return None
+    return record if is_intact(folder / record.policy_folder) else None
+
+
 class RecordBook:
     """A record is only ever replaced by a better one, so those set since the last checkpoint outlive a restart."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.records = {record.instance: record for record in read_records(folder)}  # oldest first
-        for record in self.records.values():
+        intact = sorted(filter(None, map(intact_record, folder.glob("*/"))), key=lambda record: record.episode)
+        self.records = {record.instance: record for record in intact}  # oldest first
+        for record in intact:
             self._drop_other_policies(record)
+
+    @property
+    def scores(self) -> dict[str, float]:
+        return {name: record.score for name, record in sorted(self.records.items())}
 
     def enter(self, record: Record, save_policy: Callable[[Path], None]) -> None:
         if record.instance in self.records and record.score <= self.records[record.instance].score:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import pickle
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 import torch
 
-from marl_pipeline.errors import check_format
+from marl_pipeline.errors import PipelineError, check_format
 from marl_pipeline.files import replacing
 
 FORMAT_VERSION = 1
@@ -21,11 +22,19 @@ class Snapshots:
     """They lie under the key of the run's settings and code, so no other version ever reads them."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._readable = folder, False
 
     def save(self, checkpoint: int, state: dict[str, Any]) -> None:
         buffer = io.BytesIO()
         torch.save({"format_version": FORMAT_VERSION, **state}, buffer)
+        if not self._readable:  # found out now, and not when the run has to resume
+            try:
+                torch.load(io.BytesIO(buffer.getvalue()), map_location="cpu", weights_only=True)
+            except pickle.UnpicklingError:
+                raise PipelineError(
+                    "A state_dict may hold only tensors and plain values, not NumPy arrays or objects."
+                ) from None
+            self._readable = checkpoint > 0
         with replacing(self._folder / f"{checkpoint:09d}.state") as draft:
             draft.write_bytes(hashlib.sha256(buffer.getbuffer()).digest() + buffer.getbuffer())
         # Any later ones are from before a fall-back, and no longer match the logs.

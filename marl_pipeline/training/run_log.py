@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from marl_pipeline.errors import PipelineError
 from marl_pipeline.study import RunFolder
 from marl_pipeline.tables import csv_text
 from marl_pipeline.training.integrity import Marks
@@ -31,9 +32,24 @@ class RunLog:
     def flush(self) -> None:
         for name, chunks in self._pending.items():
             if chunks:
-                table = pd.DataFrame({key: np.hstack([chunk[key] for chunk in chunks]) for key in chunks[0]})
+                table = self._table(name, chunks)
                 size, crc = self.marks[name]
                 with self._folder.log(name).open("ab") as file:
                     file.write(text := csv_text(table, header=not size).encode())
                 self.marks[name] = [size + len(text), zlib.crc32(text, crc)]
                 chunks.clear()
+
+    def _table(self, name: str, chunks: list[dict[str, Any]]) -> pd.DataFrame:
+        """With the columns that the file began with. A row may leave some out."""
+        keys = list(dict.fromkeys(key for chunk in chunks for key in chunk))
+        if self.marks[name][0]:
+            header = list(pd.read_csv(self._folder.log(name), nrows=0))
+            if late := [key for key in keys if key not in header]:
+                raise PipelineError(
+                    f"{late[0]} first came after a checkpoint. Give every figure of {name}.csv from the start."
+                )
+            keys = header
+        gaps = [np.full(np.size(next(iter(chunk.values()))), np.nan) for chunk in chunks]
+        return pd.DataFrame(
+            {key: np.hstack([chunk.get(key, gap) for chunk, gap in zip(chunks, gaps, strict=True)]) for key in keys}
+        )

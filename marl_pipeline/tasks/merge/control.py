@@ -16,6 +16,7 @@ from marl_pipeline.tasks.merge.state import (
     Car,
     Lanes,
 )
+from marl_pipeline.tasks.merge.trigonometry import SMALL, asin
 
 SPEED_GAIN = 1 / 0.6  # 1/s
 LATERAL_GAIN = 1 / 0.6  # 1/s
@@ -61,13 +62,14 @@ def steer(car: Car, lanes: Lanes) -> None:
     if offset == 0 and car.heading == 0 and lane.amplitude == 0:
         car.slip = 0.0
         return
-    speed = not_zero(car.speed)
-    approach = clip(math.asin(clip(-LATERAL_GAIN * offset / speed, -1.0, 1.0)), -MAX_APPROACH, MAX_APPROACH)
-    wanted_heading = lane_heading(lane, car.x - lane.start + car.speed * PURSUIT_TIME) + approach
+    speed, rough = not_zero(car.speed), car.imagined
+    approach = clip(asin(clip(-LATERAL_GAIN * offset / speed, -1.0, 1.0), rough), -MAX_APPROACH, MAX_APPROACH)
+    wanted_heading = lane_heading(lane, car.x - lane.start + car.speed * PURSUIT_TIME, rough) + approach
     turn_rate = HEADING_GAIN * wrapped(wanted_heading - car.heading)
-    wanted_slip = math.asin(clip(CAR_LENGTH / 2 / speed * turn_rate, -1.0, 1.0))
-    wheels = clip(math.atan(2 * math.tan(wanted_slip)), -MAX_STEERING, MAX_STEERING)
-    car.slip = math.atan(math.tan(wheels) / 2)
+    car.slip = asin(clip(CAR_LENGTH / 2 / speed * turn_rate, -1.0, 1.0), rough)
+    if not (rough and abs(car.slip) < SMALL):  # short of the wheels' limit, this changes only the last bit
+        wheels = clip(math.atan(2 * math.tan(car.slip)), -MAX_STEERING, MAX_STEERING)
+        car.slip = math.atan(math.tan(wheels) / 2)
 
 
 @compiled

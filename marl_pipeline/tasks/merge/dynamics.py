@@ -4,10 +4,9 @@ The twin does highway-env's arithmetic in highway-env's order, even where algebr
 unstable below about 0.7 m/s, where a difference in the last bit grows to centimetres within two seconds.
 """
 
-import math
-
 import numpy as np
 
+from marl_pipeline.tasks.merge import trigonometry
 from marl_pipeline.tasks.merge.collisions import handle_contacts
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
 from marl_pipeline.tasks.merge.control import apply_action, follow_road, hold_speed, steer
@@ -32,7 +31,7 @@ def _move(car: Car, dt: float) -> None:
         car.acceleration = max(car.acceleration, -MAX_SPEED - car.speed)
 
     course = car.heading + car.slip
-    cos, sin = (math.cos(course), math.sin(course)) if car.slip else (car.cos, car.sin)
+    cos, sin = trigonometry.cos_and_sin(course, car.imagined) if car.slip else (car.cos, car.sin)
     car.x += car.speed * cos * dt
     car.y += car.speed * sin * dt
     if car.pushed:
@@ -40,8 +39,8 @@ def _move(car: Car, dt: float) -> None:
         car.y += car.push_y
         car.crashed, car.pushed = True, False
     if car.slip:
-        car.heading += car.speed * math.sin(car.slip) / (CAR_LENGTH / 2) * dt
-        car.cos, car.sin = math.cos(car.heading), math.sin(car.heading)
+        car.heading += car.speed * trigonometry.sin(car.slip, car.imagined) / (CAR_LENGTH / 2) * dt
+        car.cos, car.sin = trigonometry.cos_and_sin(car.heading, car.imagined)
     car.speed += car.acceleration * dt
     car.lane_timer += dt
 

@@ -1,5 +1,6 @@
 """Merge scenes in the order that Gymnasium's and PettingZoo's `reset(seed)` asks for."""
 
+import secrets
 from typing import Any, cast, get_args
 
 import numpy as np
@@ -17,7 +18,8 @@ class Episodes:
     def __init__(self, slots: int, split: str, task: dict[str, Any]) -> None:
         if split not in get_args(Split):
             raise ValueError(f"split must be one of {', '.join(get_args(Split))}, not {split!r}.")
-        self.batch = MergeBatch(MergeTask(**task), slots, SceneStream(cast(Split, split)))
+        # Until it is given a seed, each copy of an environment trains on scenes of its own.
+        self.batch = MergeBatch(MergeTask(**task), slots, SceneStream(cast(Split, split), secrets.randbits(63)))
         self.spaces, self._next_scene = self.batch.task.spaces(), 0
 
     def start(self, slots: np.ndarray, seed: int | None = None) -> Observation:

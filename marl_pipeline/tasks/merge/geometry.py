@@ -2,9 +2,10 @@
 
 import math
 
-from marl_pipeline.tasks.merge.compiler import compiled
-from marl_pipeline.tasks.merge.road import LANE_WIDTH
+from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
+from marl_pipeline.tasks.merge.road import LANE_WIDTH, ROAD_END
 from marl_pipeline.tasks.merge.state import CAR_LENGTH, NONE, Car, Lane, Lanes
+from marl_pipeline.tasks.merge.trigonometry import atan
 
 TOUCH_DISTANCE = LANE_WIDTH / 2 + 1.0  # m from a lane's centre within which HDVs see a car as in it
 
@@ -37,11 +38,11 @@ def lane_offset(lane: Lane, x: float, y: float) -> float:
 
 
 @compiled
-def lane_heading(lane: Lane, along: float) -> float:
+def lane_heading(lane: Lane, along: float, rough: bool) -> float:
     if lane.amplitude == 0:
         return 0.0
     pulsation = math.pi / (lane.end - lane.start)
-    return math.atan(lane.amplitude * pulsation * math.cos(pulsation * along + math.pi / 2))
+    return atan(lane.amplitude * pulsation * math.cos(pulsation * along + math.pi / 2), rough)
 
 
 @compiled
@@ -59,8 +60,27 @@ def can_enter(car: Car, lanes: Lanes, index: int) -> bool:
 
 
 @compiled
+def _is_well_inside(car: Car, lane: Lane) -> bool:
+    """So near the lane's centre and so far from its joints that no other lane is closer, or touched."""
+    centre = lane.y
+    if lane.amplitude:
+        share = (car.x - lane.start) / (lane.end - lane.start)
+        centre += lane.amplitude * (1 + share * share * (4 * share - 6))  # within 0.07 m of the curve's cosine
+    clear = lane.start + CAR_LENGTH <= car.x and (car.x < lane.end - CAR_LENGTH or lane.end == ROAD_END)
+    return clear and abs(car.y - centre) < 0.9 and abs(car.heading) < 1
+
+
+@compiled
 def locate(car: Car, lanes: Lanes) -> None:
     """Set the car's lane (the closest by position and heading) and the lanes that it touches."""
+    if _is_well_inside(car, lanes[car.lane]):
+        car.touched_lanes = (car.x < lanes[car.lane].end + CAR_LENGTH) << car.lane
+    else:
+        _search_lanes(car, lanes)
+
+
+@compiled_apart
+def _search_lanes(car: Car, lanes: Lanes) -> None:
     x, y = car.x, car.y
     closest, least, touched = 0, math.inf, 0
     for index in range(len(lanes)):
@@ -72,7 +92,7 @@ def locate(car: Car, lanes: Lanes) -> None:
         offset = abs(lane_offset(lane, x, y))
         if offset <= TOUCH_DISTANCE and lane.start - CAR_LENGTH <= x < lane.end + CAR_LENGTH:
             touched |= 1 << index
-        distance = offset + beyond + abs(wrapped(car.heading - lane_heading(lane, x - lane.start)))
+        distance = offset + beyond + abs(wrapped(car.heading - lane_heading(lane, x - lane.start, False)))
         if distance < least:
             closest, least = index, distance
     car.lane = closest

@@ -42,7 +42,8 @@ def desired_gap(style: Car, car: Car, ahead: Car) -> float:
 @compiled
 def idm(style: Car, car: Car, cars: Cars, ahead: int, lanes: Lanes) -> float:
     """The acceleration of `car` behind `cars[ahead]`, as a driver with the habits of `style` judges it."""
-    acceleration = style.comfort_acceleration * (1 - math.pow(max(car.speed, 0.0) / car.target_speed, 4.0))
+    ratio = max(car.speed, 0.0) / car.target_speed
+    acceleration = style.comfort_acceleration * (1 - ((ratio * ratio) ** 2 if car.imagined else math.pow(ratio, 4.0)))
     if ahead != NONE:
         crowding = desired_gap(style, car, cars[ahead]) / not_zero(distance_ahead(car, cars[ahead], lanes))
         acceleration -= style.comfort_acceleration * (crowding * crowding)

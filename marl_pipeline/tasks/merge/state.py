@@ -45,7 +45,9 @@ CAR = _record(
     integers="kind lane target_lane speed_index"
     " touched_lanes"  # a bit for each lane in which HDVs see this car
     " way_out",  # the action with which the supervisor last saw this CAV stay safe
-    flags="crashed pushed off_road steered",  # `steered` marks continuous control
+    flags="crashed pushed off_road"
+    " steered"  # in continuous control
+    " imagined",  # a copy in the supervisor's prediction
 )
 
 SCENE = _record(floats="speed_sum", integers="cavs vehicles ramp_cavs decisions overrides", flags="running")

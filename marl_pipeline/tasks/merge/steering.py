@@ -42,7 +42,7 @@ def observe_lanes(
             index = car.lane
             row[first] = lane_offset(lanes[index], car.x, car.y) / OFFSET_SCALE
             row[first + 1] = (
-                wrapped(car.heading - lane_heading(lanes[index], car.x - lanes[index].start)) / HEADING_SCALE
+                wrapped(car.heading - lane_heading(lanes[index], car.x - lanes[index].start, False)) / HEADING_SCALE
             )
             for column in range(first + 2, len(row)):
                 ahead = WAYPOINT_SPACING * (column - first - 1)

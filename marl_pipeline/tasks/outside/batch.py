@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from marl_pipeline.errors import PipelineError
 from marl_pipeline.interfaces import BatchedEnv, Observation, Step
 from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.outside.game import Moment
@@ -14,16 +13,12 @@ from marl_pipeline.tasks.outside.settings import OutsideTask
 from marl_pipeline.tasks.outside.shards import RemoteShard, Shard
 
 # Each split has its own range of seeds, all within the 32 bits that older environments take.
-FIRST_VALIDATION_SEED, FIRST_TRAINING_SEED, SEEDS = 2**31, 2**31 + 2**24, 2**32
+FIRST_VALIDATION_SEED, FIRST_TRAINING_SEED, SEEDS = OutsideTask.test_scenes, 2**31 + 2**24, 2**32
 
 
 def reset_seeds(stream: SceneStream, scenes: np.ndarray) -> list[int]:
     if stream.split == "train":
         return [FIRST_TRAINING_SEED + key % (SEEDS - FIRST_TRAINING_SEED) for key in stream.keys(scenes).tolist()]
-    if stream.split == "test" and scenes.max(initial=0) >= FIRST_VALIDATION_SEED:
-        raise PipelineError(
-            f"Test seeds of this task must be below {FIRST_VALIDATION_SEED}: the rest are the other splits'."
-        )
     return [scene + (FIRST_VALIDATION_SEED if stream.split == "validation" else 0) for scene in scenes.tolist()]
 
 

@@ -95,7 +95,8 @@ def action_codec(space: spaces.Space[Any]) -> Choices | Controls:
         return Controls(space)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         return Choices(space)
-    raise ValueError(f"its action space {space} is not a Discrete, MultiDiscrete, MultiBinary or Box")
+    hint = "; if its parts are agents, set task.team" if isinstance(space, spaces.Tuple) else ""
+    raise ValueError(f"its action space {space} is not a Discrete, MultiDiscrete, MultiBinary or Box{hint}")
 
 
 def shared_spaces(observation_size: int, actions: Sequence[Choices | Controls]) -> Spaces:

@@ -1,16 +1,17 @@
 """One outside environment, in the arrays of one slot of a batch."""
 
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from marl_pipeline.errors import PipelineError
 from marl_pipeline.tasks.outside.codecs import ObservationCodec, action_codec, shared_spaces
-from marl_pipeline.tasks.outside.libraries import Report, agents_of
+from marl_pipeline.tasks.outside.libraries import agents_of
 from marl_pipeline.tasks.outside.settings import OutsideTask, Reduction
 
 DEFAULT_STEP_LIMIT = 1000
+_EVENTS = ("crashed", "is_success", "solved")
 _REDUCE: dict[str, Callable[[list[float]], Any]] = {
     "last": lambda values: values[-1],
     "mean": np.mean,
@@ -33,7 +34,7 @@ class Moment(NamedTuple):
 
 class Game:
     def __init__(self, task: OutsideTask, metrics: Mapping[str, Reduction]) -> None:
-        self.agents, self._metrics = agents_of(task.make()), metrics
+        self.agents, self._metrics = agents_of(task.make(), task.team), metrics
         self._sees = [ObservationCodec(sees) for sees, _ in self.agents.spaces]
         self._does = [action_codec(does) for _, does in self.agents.spaces]
         differ = any(pair != self.agents.spaces[0] for pair in self.agents.spaces)
@@ -75,17 +76,16 @@ class Game:
         return features, legal, alive, reward
 
     def _note_metrics(self) -> None:
-        for name, values in self._values.items():
-            if given := [report.info[name] for report in self.reports.values() if name in report.info]:
-                values.append(float(_REDUCE[how if (how := self._metrics[name]) in ("max", "min") else "mean"](given)))
+        for name, how in self._metrics.items():
+            given = [value for report in self.reports.values() if (value := report.info.get(name)) is not None]
+            if not all(isinstance(value, Real | np.bool_) for value in given):
+                raise ValueError(f"task.metrics names {name}, which is not a number: {given[0]!r}")
+            if given:
+                self._values[name].append(float(_REDUCE[how if how in ("max", "min") else "mean"](given)))
 
     def _outcomes(self) -> dict[str, float]:
-        if missing := [name for name, values in self._values.items() if not values]:
-            raise PipelineError(
-                f"task.metrics names {missing[0]}, but info never had it. It has {info_keys(self.reports)}."
-            )
-        return {name: float(_REDUCE[self._metrics[name]](values)) for name, values in self._values.items()}
-
-
-def info_keys(reports: Mapping[int, Report]) -> list[str]:
-    return sorted({str(key) for report in reports.values() for key, value in report.info.items() if value is not None})
+        """A metric that the episode never gave is missing, but an event that it never reported did not happen."""
+        return {
+            name: float(_REDUCE[self._metrics[name]](values)) if values else 0.0 if name in _EVENTS else np.nan
+            for name, values in self._values.items()
+        }

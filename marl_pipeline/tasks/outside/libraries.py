@@ -20,14 +20,17 @@ class Report(NamedTuple):
 
 
 class GymnasiumAgents:
-    """One agent or, if observations and actions are Tuples of one length, an agent for each of their parts."""
+    """One agent or, in a team, an agent for each part of the Tuples of observations and actions."""
 
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+    def __init__(self, env: gymnasium.Env[Any, Any], team: bool | None) -> None:
         self.env, sees, does = env, env.observation_space, env.action_space
-        self.spaces: list[tuple[Any, Any]] = [(sees, does)]
-        self._is_team = False
+        pairs: list[tuple[Any, Any]] = []
         if isinstance(sees, spaces.Tuple) and isinstance(does, spaces.Tuple) and len(sees) == len(does):
-            self.spaces, self._is_team = list(zip(sees, does, strict=True)), True
+            pairs = list(zip(sees, does, strict=True))
+        self._is_team = bool(pairs) and all(pair == pairs[0] for pair in pairs) if team is None else team
+        if self._is_team and not pairs:
+            raise ValueError("task.team needs observations and actions that are Tuples of one length")
+        self.spaces = pairs if self._is_team else [(sees, does)]
         self.step_limit = env.spec.max_episode_steps if env.spec else None
         self._last_actions: dict[int, Any] = {}
         # Stable-Baselines3's convention.
@@ -47,7 +50,7 @@ class GymnasiumAgents:
         if vehicles := getattr(self.env.unwrapped, "controlled_vehicles", None):
             # highway-env's info tells only of the first vehicle, and its multi-agent wrapper hides the common ending.
             info = info | {"crashed": any(vehicle.crashed for vehicle in vehicles)}
-            terminated = np.logical_or(terminated, self._is_team and info["crashed"])
+            terminated = np.logical_or(terminated, "agents_terminated" in info and info["crashed"])
         reports = self._reports(observation, info, reward, terminated, truncated)
         return {agent: reports[agent] for agent in actions}
 
@@ -87,9 +90,9 @@ class PettingZooAgents:
         return reports
 
 
-def agents_of(env: Any) -> GymnasiumAgents | PettingZooAgents:
+def agents_of(env: Any, team: bool | None) -> GymnasiumAgents | PettingZooAgents:
     if isinstance(env, gymnasium.Env):
-        return GymnasiumAgents(env)
+        return GymnasiumAgents(env, team)
     if isinstance(env, pettingzoo.AECEnv):
         raise ValueError("its agents take turns; PettingZoo's parallel API is needed")
     if isinstance(env, pettingzoo.ParallelEnv):

@@ -1,5 +1,6 @@
 """Makes an outside environment once and takes a step in it, so that what cannot work is refused before training."""
 
+import difflib
 import warnings
 from contextlib import closing
 from pathlib import Path
@@ -9,9 +10,8 @@ import numpy as np
 
 from marl_pipeline import plugins
 from marl_pipeline.interfaces import Spaces
-from marl_pipeline.tasks.outside.game import Game, info_keys
+from marl_pipeline.tasks.outside.game import Game
 from marl_pipeline.tasks.outside.settings import OutsideTask, Reduction
-from marl_pipeline.tasks.settings import is_registered_id
 
 USUAL_METRICS: dict[str, Reduction] = {"crashed": "max", "is_success": "last"}
 
@@ -28,22 +28,30 @@ _known: dict[object, Probe] = {}
 
 
 def probe(task: OutsideTask) -> Probe:
-    factory = plugins.load(task.name) if plugins.is_reference(task.name) and not is_registered_id(task.name) else None
-    if (key := (factory, task.model_dump_json())) not in _known:
-        try:
-            _known[key] = _try_out(task, plugins.defining_files(factory) if factory else set())
-        except Exception as error:  # the environment is someone else's code, and may raise anything
-            kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-            raise ValueError(f"cannot use {task.name}: {kind}{str(error).rstrip('.')}") from error
+    source = task.name.rpartition(":")[0]
+    try:
+        module = plugins.import_source(source) if source else None  # another object once its file is edited
+        if (key := (module, task.model_dump_json())) not in _known:
+            _known[key] = _try_out(task, {module.__name__} if module else set())
+    except Exception as error:  # the environment is someone else's code, and may raise anything
+        kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
+        raise ValueError(f"cannot use {task.name}: {kind}{str(error).rstrip('.')}") from error
     return _known[key]
 
 
-def _try_out(task: OutsideTask, files: set[Path]) -> Probe:
+def _try_out(task: OutsideTask, modules: set[str]) -> Probe:
     with warnings.catch_warnings(action="ignore"):  # training shows them; each stage's check need not
-        game = Game(task, {})
+        game = Game(task, task.metrics or {})
         with closing(game.agents.env) as env:
             legal = game.reset(0).legal
             game.step(np.zeros(legal.shape) if game.spaces.bounds else legal.argmax(-1))
-            files |= plugins.defining_files(type(env.unwrapped))
-    usual = {name: how for name, how in USUAL_METRICS.items() if name in info_keys(game.reports)}
+    seen = {str(key) for report in game.reports.values() for key, value in report.info.items() if value is not None}
+    for name in set(task.metrics or ()) - seen:  # it may yet come with the episode's end
+        if close := difflib.get_close_matches(name, seen - set(task.metrics or ()), 1, cutoff=0.8):
+            raise ValueError(f"its info has {close[0]}, but not {name}")
+    while env is not None:  # through its wrappers
+        modules |= {kind.__module__ for kind in type(env).__mro__}
+        env = vars(env).get("env")
+    files = {file for module in modules for file in plugins.defining_files(module)}
+    usual = {name: how for name, how in USUAL_METRICS.items() if name in seen}
     return Probe(game.spaces, len(legal), game.max_steps, usual if task.metrics is None else task.metrics, files)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,9 +19,12 @@ if TYPE_CHECKING:
 Reduction = Literal["last", "mean", "sum", "max", "min"]
 _ROW_COLUMNS = {"return", "discounted_return", "length", "episode", "episodes", "phase", "instance", "record", "scene"}
 _ROW_COLUMNS |= {"variant", "driver", "run_seed", "checkpoint", "split", "condition", "actions"}
+_ROW_COLUMNS |= {"density", "backend", "supervisor", "supervisor_horizon", "crash", "crash_lane"}
 
 
 class OutsideTask(TaskSettings):
+    test_scenes: ClassVar[int] = 2**31  # higher seeds are the other splits'
+
     options: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments of the environment."""
     max_steps: Annotated[Int, Field(ge=1, le=1_000_000)] | None = None
@@ -30,6 +33,8 @@ class OutsideTask(TaskSettings):
     """Further processes that step one run's environments; 0 steps them in the run's own."""
     metrics: dict[Name, Reduction] | None = None
     """Keys of `info`, each with how an episode's values are summed up. Empty takes `crashed` and `is_success`."""
+    team: bool | None = None
+    """Whether Gymnasium Tuples stand for several agents. Empty says so if all their parts are alike."""
     agent_ids: bool | None = None
     """Add which agent it is to its observation. Empty does so if the agents' spaces differ."""
 

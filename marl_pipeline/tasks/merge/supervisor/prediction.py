@@ -20,5 +20,6 @@ def imagine(cars: Cars, copy: Cars) -> None:
     for index in range(len(cars)):
         copy[index] = cars[index]
         car = copy[index]
+        car.imagined = True
         car.time_gap, car.jam_distance = state.TIME_GAP, state.JAM_DISTANCE
         car.comfort_acceleration, car.comfort_braking = state.COMFORT_ACCELERATION, state.COMFORT_BRAKING
