@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import torch
 import typer
 
@@ -9,8 +10,12 @@ from marl_pipeline import load_policy
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.settings import MAIN, Condition
 from marl_pipeline.evaluation.summary import summarize
+from marl_pipeline.interfaces import Actor
+from marl_pipeline.seeding import SceneStream
 from marl_pipeline.settings import Overrides
+from marl_pipeline.tasks.merge.batch import MergeBatch
 from marl_pipeline.tasks.merge.settings import MergeTask
+from marl_pipeline.tasks.merge.supervisor import Supervisor
 
 DESIGNS: dict[str, Overrides] = {
     "none": {},
@@ -18,6 +23,25 @@ DESIGNS: dict[str, Overrides] = {
     "joint": {"supervisor": "joint", "supervisor_horizon": 8},
     "joint+40": {"supervisor": "joint", "supervisor_horizon": 8, "supervisor_extension": 40},
 }
+
+
+def screen_differences(task: MergeTask, actor: Actor, scenes: int) -> int:
+    """In how many decisions skipping the predictions that the screen clears changes an action or a way out."""
+    env, generator, differences = (
+        MergeBatch(task, scenes, SceneStream("validation")),
+        torch.Generator().manual_seed(0),
+        0,
+    )
+    observation = env.reset(np.arange(scenes), np.arange(scenes))
+    for _ in range(task.decisions):
+        proposed = actor.decide(observation, torch.rand(scenes, env.agents, generator=generator), True)
+        cars, unscreened = env.cars.copy(), proposed.numpy().copy()
+        Supervisor(task, cars, env.scenes.copy(), screened=False).correct(unscreened)
+        observation = env.step(proposed).observation
+        differences += int(
+            ((env.executed != unscreened).any(1) | (env.cars["way_out"] != cars["way_out"]).any(1)).sum()
+        )
+    return differences
 
 
 def main(

@@ -1,6 +1,7 @@
 """Counter-based randomness: every draw is a pure function of a key, so nothing shares a generator."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -23,9 +24,15 @@ def unit(bits: Any) -> Any:
     return (bits >> np.uint64(11)) * 2.0**-53
 
 
-def _keys(domain: str, *counters: Any) -> np.ndarray:
-    keys = np.array([_DOMAINS[domain]], dtype=np.uint64)
-    for counter in (0, *counters):
+@lru_cache(4096)
+def _root(domain: str, counter: int) -> np.ndarray:
+    root = mix(np.array([_DOMAINS[domain]], np.uint64), np.zeros(1, np.uint64))
+    return mix(root, np.array([counter], np.uint64))
+
+
+def _keys(domain: str, first: int, *counters: np.ndarray) -> np.ndarray:
+    keys = _root(domain, first)
+    for counter in counters:
         keys = mix(keys, np.atleast_1d(counter).astype(np.uint64))
     return keys
 

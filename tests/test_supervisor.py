@@ -3,6 +3,7 @@ import pytest
 import torch
 from support import condition, driver
 
+from benchmarks.supervisor import screen_differences
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.merge import state
@@ -69,3 +70,12 @@ def test_it_does_not_know_the_habits_of_varied_hdvs(design):
         decisions.append(actions)
     assert np.array_equal(*decisions)
     assert (decisions[0] != proposed).any()
+
+
+@pytest.mark.parametrize("design", ["joint", "priority"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"density": "easy", "supervisor_extension": 9}, {"through_lanes": 2}], ids=str
+)
+def test_the_screen_changes_no_decision(design, settings):
+    task = MergeTask(supervisor=design, supervisor_horizon=8, **settings)
+    assert screen_differences(task, driver("random"), scenes=40) == 0

@@ -10,6 +10,7 @@ from marl_pipeline.tasks.merge.dynamics import run_frame
 from marl_pipeline.tasks.merge.sensing import is_legal
 from marl_pipeline.tasks.merge.state import CAR_LENGTH, IDLE, LEFT, LOWEST_SPEED, NONE, Car, Cars, Lanes
 from marl_pipeline.tasks.merge.supervisor.prediction import Outlook, imagine
+from marl_pipeline.tasks.merge.supervisor.screen import is_clear
 
 NOW, WAY_OUT = range(2)  # the rows of a plan
 MERGE_GAP = 7.0  # m between centres, and a metre more for each m/s at which the gap closes
@@ -64,6 +65,16 @@ def _stall_ahead(cars: Cars, cavs: int) -> bool:
     return stalled
 
 
+@compiled
+def _is_safe_from_here(cars: Cars, lanes: Lanes, outlook: Outlook, plan: np.ndarray, time: float) -> bool:
+    if not (len(outlook.reaches) and is_clear(cars, lanes, plan[WAY_OUT], time, CONTACT_TIME, outlook.reaches)):
+        return False
+    may_stall = False
+    for hdv in range(plan.shape[1], len(cars) - 1):
+        may_stall |= outlook.reaches[hdv].slowest < LOWEST_SPEED
+    return not (may_stall and outlook.extension > 0)
+
+
 @compiled_apart
 def survival(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.ndarray) -> int:
     """Frames until any CAV crashes. `copy` is left as the prediction ends, with that CAV marked as crashed."""
@@ -74,6 +85,8 @@ def survival(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.nd
         for cav in range(plan.shape[1]):
             action = way_out_action(copy, cav, lanes, plan[WAY_OUT, cav]) if elapsed else plan[NOW, cav]
             apply_action(copy[cav], lanes, action)
+        if elapsed < horizon and _is_safe_from_here(copy, lanes, outlook, plan, (horizon - elapsed) * outlook.dt):
+            return safe_frames(outlook)
         for _ in range(outlook.frames):
             if run_frame(copy, lanes, outlook.dt):
                 return elapsed

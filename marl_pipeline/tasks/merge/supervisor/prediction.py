@@ -12,6 +12,7 @@ class Outlook(NamedTuple):
     extension: int  # further decisions, while a stalled HDV is ahead of a CAV
     frames: int  # per decision
     dt: float  # s per frame
+    reaches: Cars  # the screen's scratch space; if empty, every prediction runs to its end
 
 
 @compiled_apart

@@ -12,6 +12,7 @@ from marl_pipeline.tasks.merge.road import MERGE_END, MERGE_START
 from marl_pipeline.tasks.merge.sensing import is_legal
 from marl_pipeline.tasks.merge.state import ACTIONS, NONE, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.supervisor.prediction import Outlook, imagine
+from marl_pipeline.tasks.merge.supervisor.screen import is_clear
 
 NEVER = 1 << 30  # the crash frame of a CAV that does not crash
 
@@ -59,6 +60,9 @@ def _predict(
         if frame % outlook.frames == 0:
             for cav in range(len(actions)):
                 apply_action(copy[cav], lanes, actions[cav])
+            left = (outlook.decisions * outlook.frames - frame) * outlook.dt
+            if watched == NONE and len(outlook.reaches) and is_clear(copy, lanes, actions, left, 0.0, outlook.reaches):
+                break
         if run_frame(copy, lanes, outlook.dt):
             for cav in range(len(actions)):
                 if copy[cav].crashed:
