@@ -14,6 +14,7 @@ from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.interfaces import Actor
 from marl_pipeline.seeding import SceneStream
+from marl_pipeline.stages.job import prepare_worker
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.training.trainer import Trainer
 
@@ -97,7 +98,7 @@ def row(what: str, value: float, baseline: float, target: str = "") -> None:
 
 
 def main() -> None:
-    torch.set_num_threads(1)
+    prepare_worker()
     task = MergeTask()
     print(f"{'steps/s':58} {'ours':>9} {'baseline':>9} {'ratio':>8} {'target':>7}")
     reference = stepper(task.changed({"backend": "highway_env"}))

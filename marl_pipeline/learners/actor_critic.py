@@ -31,6 +31,11 @@ class Batch(NamedTuple):
     def rows(self, indices: Tensor) -> "Batch":
         return Batch(*(tensor.index_select(0, indices) for tensor in self))
 
+    def one_agent_each(self) -> "Batch":
+        """[agents that are there, 1], which spares the arithmetic of the empty slots."""
+        there = self.alive.flatten().nonzero().squeeze(1)
+        return Batch(*(tensor.flatten(0, 1).index_select(0, there).unsqueeze(1) for tensor in self))
+
     def mean(self, per_agent: Tensor) -> Tensor:
         """The mean over the agents that are there."""
         return (per_agent * self.alive).sum() / self.alive.sum().clamp(min=1)
@@ -88,9 +93,11 @@ class ActorCritic(Learner[S]):
         batch = Batch(
             inputs, legal, alive, actions, self.policy.distribution(outputs).log_prob(actions), gains, returns
         )
-        centred = gains - batch.mean(gains)
+        if settings.critic == "local":
+            batch = batch.one_agent_each()
+        centred = batch.advantages - batch.mean(batch.advantages)
         variance = batch.mean(centred.square())
-        explained = 1 - variance / batch.mean((returns - batch.mean(returns)).square()).clamp(min=1e-12)
+        explained = 1 - variance / batch.mean((batch.returns - batch.mean(batch.returns)).square()).clamp(min=1e-12)
         if settings.normalize_advantages:
             batch = batch._replace(advantages=centred / (variance.sqrt() + 1e-8))
         return batch, {"explained_variance": explained.item()}

@@ -8,8 +8,15 @@ from torch import Tensor, nn
 from marl_pipeline.interfaces import ROW_WIDTH, Spaces
 
 
+class Rectifier(nn.Module):
+    """ReLU, in place while acting. K-FAC needs a layer's own output while learning."""
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        return outputs.relu() if outputs.requires_grad else outputs.relu_()
+
+
 def layer(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU())
+    return nn.Sequential(nn.Linear(inputs, outputs), Rectifier())
 
 
 def flat(spaces: Spaces, width: int) -> nn.Module:

@@ -41,7 +41,7 @@ class Normalizer(nn.Module):
         features = features.double()  # in float32, a large mean would swamp a small spread
         self.count += len(features)
         self.sums += features.sum(0)
-        self.squares += features.square().sum(0)
+        self.squares += (features * features).sum(0)
         mean = self.sums / self.count
         variance = self.squares / self.count - mean.square()
         if self._rows:

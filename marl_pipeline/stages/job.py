@@ -1,5 +1,6 @@
 """A piece of a stage's work, which can run in another process or on another machine."""
 
+import gc
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
@@ -23,3 +24,4 @@ def prepare_worker() -> None:
     import torch
 
     torch.set_num_threads(1)  # torch's rounding depends on the thread count
+    gc.freeze()  # or each full collection walks all of torch's and Numba's objects

@@ -41,10 +41,10 @@ class Collector:
     def collect(self, learner: Learner, steps: int, most_episodes: int) -> tuple[Rollout, list[Finished]]:
         """Take `steps` decisions in every scene, or fewer if `most_episodes` finish before that."""
         history: list[tuple[Any, ...]] = []
-        episodes = []
+        episodes, on_cpu = [], learner.device.type == "cpu"
         while len(history) < steps and most_episodes > 0:
             seen = self._observation = self._observation or self._start(np.flatnonzero(self._start_step == 0))
-            actions = learner.explore(Observation(*(tensor.to(learner.device) for tensor in seen))).cpu()
+            actions = learner.explore(seen if on_cpu else Observation(*(t.to(learner.device) for t in seen))).cpu()
             step = self.env.step(actions)
             if step.observation.features.data_ptr() == seen.features.data_ptr():
                 raise PipelineError(

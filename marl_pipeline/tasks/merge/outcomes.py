@@ -25,9 +25,9 @@ def close_decision(batch: Cars, scenes: Scenes, limit: int, terminated: np.ndarr
 
 def outcomes(batch: Cars, scenes: Scenes, slots: np.ndarray, layout: RoadLayout) -> dict[str, np.ndarray]:
     """The task's columns of the episode rows."""
-    lane, wrecked, x = batch["lane"][slots], batch["crashed"][slots], batch["x"][slots]
+    lane, wrecked = batch["lane"][slots], batch["crashed"][slots]
     cavs, ramp_cavs = scenes["cavs"][slots], scenes["ramp_cavs"][slots]
-    position = np.arange(x.shape[1])
+    position = np.arange(lane.shape[1])
     is_cav = position < cavs[:, None]
     started_on_ramp = is_cav & (position >= (cavs - ramp_cavs)[:, None])
     crashed = (wrecked & is_cav).any(axis=1)
