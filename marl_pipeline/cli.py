@@ -58,7 +58,7 @@ def stage(name: Annotated[str, typer.Argument(help=", ".join(STAGES))]) -> None:
     """Run one stage, as DVC does."""
     from marl_pipeline.stages.runner import run_stages
 
-    run_stages(Study.here(), [name], *_settings(None, None))
+    run_stages(Study.here(), [name], PARAMS_FILE if PARAMS_FILE.exists() else None, {})
 
 
 @app.command()

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import numpy as np
     from torch import Tensor
 
+Split = Literal["train", "validation", "test"]
 ActionKind = Literal["discrete", "continuous"]
 ROW_WIDTH = 5  # present, x, y, vx, vy
 

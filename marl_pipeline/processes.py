@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -50,6 +51,15 @@ def treat_termination_as_interrupt() -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
             signal.signal(getattr(signal, name), signal.default_int_handler)
+
+    def interrupt_again(ignored: Any) -> None:
+        """Python drops an interrupt that lands in a finaliser, and SQLAlchemy has many."""
+        if ignored.exc_type is KeyboardInterrupt:
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM)).start()
+        else:
+            sys.__unraisablehook__(ignored)
+
+    sys.unraisablehook = interrupt_again
 
 
 def exit_with_parent() -> None:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-Split = Literal["train", "validation", "test"]
+from marl_pipeline.interfaces import Split
 
 _DOMAINS = {"train": 1, "validation": 2, "test": 3, "actions": 4, "learner": 5}
 

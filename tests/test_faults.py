@@ -118,6 +118,15 @@ def test_ctrl_c_on_an_outside_environment_says_how_to_go_on_and_what_restarts(tm
     assert "cannot save its state, so 8 open episodes restart" in train(study)
 
 
+def test_ctrl_c_that_lands_in_a_finaliser_still_stops_the_program(tmp_path):
+    script = """import time, weakref, marl_pipeline.processes as processes
+processes.treat_termination_as_interrupt()
+def interrupted(): raise KeyboardInterrupt
+weakref.finalize(set(), interrupted)
+time.sleep(30)"""
+    assert "KeyboardInterrupt" in run(tmp_path, sys.executable, "-c", script, succeeds=False)
+
+
 def test_a_damaged_finished_run_is_never_used(moved, original):
     (weights,) = moved.glob(".work/runs/*/output/checkpoints/000040/weights.safetensors")
     weights.write_bytes(weights.read_bytes()[:-1] + b"?")

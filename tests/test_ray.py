@@ -3,7 +3,9 @@
 import json
 import shutil
 import subprocess
+import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -14,7 +16,7 @@ pytestmark = pytest.mark.tools
 PARAMS = {
     "task": {"name": "mine/toy.py:ToyTask"},
     "learner": {"parallel_scenes": 8, "rollout_steps": 2, "minibatches": 1},
-    "train": {"seeds": [0, 1], "episodes": 12_000, "checkpoint_every": 1500, "monitor_episodes": 2},
+    "train": {"seeds": [0, 1], "episodes": 7500, "checkpoint_every": 1500, "monitor_episodes": 2},
     "interval_eval": {"episodes": 4},
     "select": {"episodes": 4, "candidates": 1},
     "test": {"episodes": 4},
@@ -34,36 +36,44 @@ def tree(process):
     return [process, *process.children(recursive=True)] if still_running([process]) else []
 
 
+TWO_NODES = """
+import json, sys
+from ray.cluster_utils import Cluster
+node = {"num_cpus": 1, "object_store_memory": 100_000_000}
+cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+second = cluster.add_node(**node)
+print(json.dumps([cluster.address, [one.process.pid for (one,) in second.all_processes.values()]]), flush=True)
+sys.stdin.read()
+"""
+
+
 @pytest.fixture
 def cluster():
-    """The address, the environment that joins it, and the two nodes' processes."""
-    home, port, nodes = Path(tempfile.mkdtemp()), free_port(), []  # a short path, for Ray's sockets
+    """The address, the environment that joins it, and the second node's processes."""
+    home = Path(tempfile.mkdtemp())  # a short path, for Ray's sockets
     # Without this file, Ray's head asks the cloud providers' metadata addresses where it runs.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     settings = {"HOME": str(home), "RAY_TMPDIR": str(home), "RAY_USAGE_STATS_ENABLED": "0"}
     settings |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_health_check_period_ms": "500"}  # the first: loopback
     run(home, "ray", "get-auth-token", "--generate", **settings)
-    common = ["--block", "--num-cpus=1", "--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    starter = psutil.Popen([sys.executable, "-c", TWO_NODES], cwd=home, env=environment(**settings), **pipes)
     try:
-        for role in (["--head", f"--port={port}", "--include-dashboard=false"], [f"--address=127.0.0.1:{port}"]):
-            with (log := home / f"node-{len(nodes)}.log").open("w") as output:
-                options = {"cwd": home, "env": environment(PYTHONUNBUFFERED="1", **settings), "stdout": output}
-                nodes.append(psutil.Popen(["ray", "start", *common, *role], stderr=subprocess.STDOUT, **options))
-            wait_until(lambda log=log: "block forever" in log.read_text() or nodes[-1].poll() is not None)
-            assert nodes[-1].poll() is None, log.read_text()
-        sockets = [found for node in nodes for member in tree(node) for found in member.net_connections()]
-        assert {end.ip.removeprefix("::ffff:") for found in sockets for end in (found.laddr, found.raddr) if end} == {
-            "127.0.0.1"
-        }
-        yield f"127.0.0.1:{port}", settings, nodes
+        address, second = json.loads(starter.stdout.readline())
+        ends = [
+            end for member in tree(starter) for found in member.net_connections() for end in (found.laddr, found.raddr)
+        ]
+        assert {end.ip.removeprefix("::ffff:") for end in ends if end} == {"127.0.0.1"}
+        yield address, settings, [psutil.Process(pid) for pid in second]
     finally:
-        for member in [member for node in nodes for member in tree(node)]:
-            member.kill()
+        for member in tree(starter):
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
         shutil.rmtree(home, ignore_errors=True)
 
 
 def test_a_cluster_that_loses_a_node_gives_the_same_bytes(cluster, tmp_path):
-    address, settings, nodes = cluster
+    address, settings, second_node = cluster
     remote, local = new_study(tmp_path / "remote"), new_study(tmp_path / "local")
     command, options = (
         ["marl-pipeline", "run", f"--set=compute.ray={address}"],
@@ -78,10 +88,11 @@ def test_a_cluster_that_loses_a_node_gives_the_same_bytes(cluster, tmp_path):
             return len(saved) == 2 or pipeline.poll() is not None
 
         wait_until(both_long_runs_are_under_way)
-        doomed = tree(nodes[1])
+        doomed = [member for process in second_node for member in tree(process)]
         working_in = [member.cwd() for member in doomed if "run_on_node" in str(member.cmdline())]
         for member in doomed:
-            member.kill()
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
         output = pipeline.communicate(timeout=600)[0]
     assert pipeline.returncode == 0, output
     assert len(working_in) == 1

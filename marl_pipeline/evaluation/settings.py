@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, field_validator
 
 from marl_pipeline.evaluation.drivers import Driver
-from marl_pipeline.seeding import Split
+from marl_pipeline.interfaces import Split
 from marl_pipeline.settings import MAX_EVALUATION_EPISODES, Int, Name, Overrides, SceneCount, Seeds, Settings, Share
 from marl_pipeline.tasks.settings import Task
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny, model_validator
 
 from marl_pipeline import plugins
 from marl_pipeline.interfaces import ActionKind, Spaces
@@ -26,6 +26,8 @@ Count = Annotated[Int, Field(ge=1, le=100_000)]
 
 
 class LearnerSettings(plugins.PlugIn):
+    model_config = ConfigDict(defer_build=True)  # `check` then pays only for the learners that are used
+
     # The kinds of action that the learner handles, and what its policy's outputs then mean.
     outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "logits", "continuous": "gaussian"}
 

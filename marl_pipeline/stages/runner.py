@@ -5,24 +5,23 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
-from marl_pipeline.config.problems import one_of
 from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError, is_disk_full
 from marl_pipeline.files import digest_of
-from marl_pipeline.settings import Overrides
 from marl_pipeline.stages import STAGES, freshness
 from marl_pipeline.study import Study
 
 
-def run_stages(study: Study, stages: Iterable[str], params: Path | None, overrides: Overrides) -> None:
+def run_stages(study: Study, stages: Iterable[str], params: Path | None, overrides: dict[str, Any]) -> None:
     try:
         with _sole_pipeline(study):
             for stage in stages:
                 if stage not in STAGES:
-                    raise PipelineError(f"The stage {one_of(stage, STAGES)}")
+                    raise PipelineError(f"The stage {stage!r} is not one of {', '.join(STAGES)}.")
                 freshness.check_inputs(study, stage)
                 # Imported only now: `resolve` must not wait for what the others need.
                 module = importlib.import_module(f"marl_pipeline.stages.{stage.replace('-', '_')}")

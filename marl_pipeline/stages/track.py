@@ -5,7 +5,6 @@ from pathlib import Path
 from marl_pipeline.console import plural, say
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import digest_of, digest_of_text_files, read_json, write_json
-from marl_pipeline.stages.inputs import PlotInput, TrainInput
 from marl_pipeline.study import Study
 from marl_pipeline.tracking.store import Store
 
@@ -33,6 +32,7 @@ def run(study: Study) -> None:
 
 def _mirror(study: Study, store: Store) -> None:
     # Imported only when there is work, since pandas alone would double the time of a check.
+    from marl_pipeline.stages.inputs import PlotInput, TrainInput
     from marl_pipeline.tracking.mirror import Mirror
     from marl_pipeline.tracking.runs import TrackedRun
 

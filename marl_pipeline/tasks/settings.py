@@ -3,14 +3,16 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, SerializeAsAny
 
 from marl_pipeline import plugins
 from marl_pipeline.interfaces import Actor, BatchedEnv, Spaces
-from marl_pipeline.seeding import SceneStream
 from marl_pipeline.settings import Overrides, merged
+
+if TYPE_CHECKING:
+    from marl_pipeline.seeding import SceneStream  # which loads NumPy
 
 TASKS = {"merge": "marl_pipeline.tasks.merge.settings:MergeTask"}
 OUTSIDE = "marl_pipeline.tasks.outside.settings:OutsideTask"  # reads any Gymnasium or PettingZoo environment's section
@@ -26,7 +28,7 @@ class TaskSettings(plugins.PlugIn):
     def spaces(self) -> Spaces: ...
 
     @abstractmethod
-    def build(self, slots: int, stream: SceneStream) -> BatchedEnv: ...
+    def build(self, slots: int, stream: "SceneStream") -> BatchedEnv: ...
 
     def labels(self) -> dict[str, Any]:
         """The settings that every episode row repeats, because a score means little without them."""

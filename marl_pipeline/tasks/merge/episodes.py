@@ -6,8 +6,8 @@ from typing import Any, cast, get_args
 import numpy as np
 from gymnasium import spaces
 
-from marl_pipeline.interfaces import Observation
-from marl_pipeline.seeding import SceneStream, Split
+from marl_pipeline.interfaces import Observation, Split
+from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.merge.batch import MergeBatch
 from marl_pipeline.tasks.merge.settings import MergeTask
 

@@ -1,15 +1,17 @@
 """Settings of the merge task."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from marl_pipeline.interfaces import ROW_WIDTH, Actor, BatchedEnv, Spaces
-from marl_pipeline.seeding import SceneStream
 from marl_pipeline.settings import Int, Overrides, Positive
 from marl_pipeline.tasks.merge.parts import PUBLISHED, AnyObservation, AnyReward, ObservationSettings, RewardSettings
 from marl_pipeline.tasks.settings import TaskSettings
+
+if TYPE_CHECKING:
+    from marl_pipeline.seeding import SceneStream  # which loads NumPy
 
 START_SLOTS = 6  # per lane
 PUBLISHED_CURVE_SEEDS = [0, 20, 40]
@@ -132,7 +134,7 @@ class MergeTask(TaskSettings):
     def spaces(self) -> Spaces:
         return self.observation.spaces(self.published_spaces())
 
-    def build(self, slots: int, stream: SceneStream) -> BatchedEnv:
+    def build(self, slots: int, stream: "SceneStream") -> BatchedEnv:
         from marl_pipeline.tasks.merge.batch import MergeBatch
 
         return MergeBatch(self, slots, stream)
