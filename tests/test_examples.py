@@ -85,7 +85,10 @@ def test_each_example_is_valid(file, monkeypatch):
 
 def test_each_plug_in_changes_training_and_an_outside_driver_stands_in_the_table(plug_ins):
     table = read_table(plug_ins / "results/plot/tables/headline.csv").set_index("variant")
-    assert table.loc["gap keeper (outside)", "return_mean"] > table.loc["random (scripted)", "return_mean"] + 30
+    assert (
+        table.loc["gap keeper (outside, in the task of learner)", "return_mean"]
+        > table.loc["random (scripted)", "return_mean"] + 30
+    )
     runs = sorted(plug_ins.glob("results/train/*/seed-0"))
     assert len({(folder / "checkpoints/000012/weights.safetensors").read_bytes() for folder in runs}) == 5
     plain, shaped = (read_table(plug_ins / f"results/train/{name}/seed-0/episodes.csv") for name in ("plain", "reward"))

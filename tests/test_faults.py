@@ -178,21 +178,21 @@ def test_training_outlives_the_mlflow_server_and_track_catches_up(tmp_path):
         ]
         settings = environment(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
         process = psutil.Popen([*command, f"--port={port}"], cwd=tmp_path, env=settings, stderr=subprocess.DEVNULL)
+        members = [process]
         try:
             wait_until(lambda: any(s.status == "LISTEN" for c in process.children(True) for s in c.net_connections()))
-            yield
+            yield (members := [*process.children(recursive=True), process])
         finally:
-            for member in [*process.children(recursive=True), process]:
+            for member in still_running(members):
                 member.kill()
 
-    with mlflow_server() as _, started(study, "marl-pipeline", "run", **uri) as (process, tree):
+    with mlflow_server() as server, started(study, "marl-pipeline", "run", **uri) as (process, tree):
         workers = [member for member in tree if member != process]
         for member in workers:
             member.suspend()
         wait_until(lambda: rows("select * from metrics where key = 'monitor/return_mean'"))
-        for member in set(psutil.Process().children(recursive=True)) - set(tree):
-            if str(port) in str(member.cmdline()):
-                member.kill()
+        for member in server:
+            member.kill()
         for member in workers:
             member.resume()
         assert process.wait(300) == 1

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,9 @@ class Figure:
             spec = chart.to_dict(validate=False)
         return cls(name, spec | {"config": _STYLE}, caption)
 
-    def save(self, folder: Path, formats: Iterable[str], dpi: int) -> None:
+    def save(self, folder: Path, formats: Sequence[str], dpi: int) -> None:
+        if not formats:
+            return
         svg = vl_convert.vegalite_to_svg(json.dumps(self.spec), vl_version=VEGA_LITE)
         makers: dict[str, Callable[[], bytes]] = {
             "svg": svg.encode,

@@ -73,15 +73,13 @@ class Results:
         if not (self.study.output("test") / "baselines.csv").is_file():
             return pd.DataFrame(columns=["variant", "driver"])
         rows = self.test("baselines")
-        conditions = self.headline_conditions.items()
-        scenes = rows["variant"].map({name: f"{c.task.describe()} {c.episodes} {c.seeds}" for name, c in conditions})
-        plug_ins = [
-            str(self.recipes[name]["test"]["drivers"].get(driver))
-            for name, driver in rows[["variant", "driver"]].to_numpy()
-        ]
-        return rows[
-            rows["variant"] == rows.groupby([scenes, rows["driver"], pd.Series(plug_ins)])["variant"].transform("last")
-        ]
+        last_with = {}
+        for name, driver in rows[["variant", "driver"]].drop_duplicates().to_numpy():
+            condition, plug_in = self.headline_conditions[name], self.recipes[name]["test"]["drivers"].get(driver)
+            sees = (plug_in, condition.task.describe()) if plug_in else ()  # its score may depend on the observation
+            scenes = condition.task.scenario(), condition.task.labels(), condition.episodes, condition.seeds
+            last_with[str((driver, sees, scenes))] = name, driver
+        return rows[pd.MultiIndex.from_frame(rows[["variant", "driver"]]).isin(list(last_with.values()))]
 
     def budget(self, variant: str) -> int:
         return int(self.recipes[variant]["train"]["episodes"])

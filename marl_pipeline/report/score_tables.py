@@ -39,6 +39,8 @@ def headline_table(results: Results) -> TextTable:
         for (name, driver), episodes in drivers.groupby(["variant", "driver"], sort=False):
             figures = summarize(episodes) | _intervals(episodes["return"].to_numpy()[None])
             kind = "outside" if driver in results.recipes[name]["test"]["drivers"] else "scripted"
+            if kind == "outside" and drivers.loc[drivers["driver"] == driver, "variant"].nunique() > 1:
+                kind += f", in the task of {name}"
             rows.append({"variant": f"{driver} ({kind})", "scripted": True, **labels[name], **figures})
     data = pd.DataFrame(rows)
     columns = [
