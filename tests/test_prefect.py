@@ -85,6 +85,24 @@ def test_cancelling_leaves_no_process_behind(deployment):
     wait_until(lambda: not still_running(working), 30)
 
 
+def test_a_run_that_is_killed_goes_on_in_the_next(deployment):
+    idle, runs_before = set(deployment.process.children(recursive=True)), set(deployment.study.glob(".work/runs/*"))
+    overrides = {
+        "learner.learning_rate": None,
+        "train.seeds": [5],
+        "train.episodes": 1500,
+        "train.checkpoint_every": 300,
+    }
+    deployment.start(overrides)
+    wait_until(
+        lambda: {path.parents[1] for path in deployment.study.glob(".work/runs/*/snapshots/*00.state")} - runs_before
+    )
+    for process in still_running(set(deployment.process.children(recursive=True)) - idle):
+        process.kill()
+    of_the_next = {"logs": {"flow_run_id": {"any_": [deployment.start(overrides, "--watch")]}}}
+    assert any("going on from checkpoint" in line["message"] for line in deployment.ask("logs/filter", of_the_next))
+
+
 def test_a_port_in_use_is_refused(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

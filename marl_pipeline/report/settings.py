@@ -45,5 +45,5 @@ class PlotSettings(Settings):
     @classmethod
     def _check_installed(cls, wanted: bool) -> bool:
         if wanted and find_spec("tensorboardX") is None:
-            raise ValueError('needs an extra: pip install ".[tensorboard]"')
+            raise ValueError("needs the `tensorboard` extra: pip install tensorboardX")
         return wanted
