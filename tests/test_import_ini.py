@@ -177,3 +177,10 @@ def test_the_page_has_every_key_beside_what_it_becomes():
     rows = [row.lower() for row in (REPOSITORY / "docs/published-code.md").read_text().splitlines()]
     for key in KNOWN:
         assert any(f"`{key}`" in row and (key not in RULES or f"`{RULES[key].target}`" in row) for row in rows), key
+
+
+@pytest.mark.parametrize(("switch", "encoder"), [("True", "state_split"), ("False", "flat")])
+def test_state_split_picks_the_encoder(tmp_path, switch, encoder):
+    (tmp_path / "old.ini").write_text(f"[MODEL_CONFIG]\nstate_split = {switch}")
+    assert "Dropped" not in cli(tmp_path, "import-ini", "old.ini")
+    assert load_experiment(tmp_path / "params.yaml").params.learner.encoder.name == encoder

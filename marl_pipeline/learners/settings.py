@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny, model_v
 
 from marl_pipeline import plugins
 from marl_pipeline.interfaces import ActionKind, Spaces
-from marl_pipeline.policies.settings import FLAT, STATE_SPLIT, Encoder, Output, PolicySettings, Width, as_written
+from marl_pipeline.policies.settings import FLAT, STATE_SPLIT, Encoder, Output, PolicySettings, Width
 from marl_pipeline.settings import Float, Int, NonNegative, Positive, Share
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class LearnerSettings(plugins.PlugIn):
     def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner: ...
 
     def policy(self, spaces: Spaces) -> PolicySettings:
-        encoder, output = as_written(self.encoder), self.outputs[spaces.action_kind]
+        encoder, output = self.encoder.plain(), self.outputs[spaces.action_kind]
         return PolicySettings(spaces=spaces, encoder=encoder, width=self.width, masking=self.masking, output=output)
 
 

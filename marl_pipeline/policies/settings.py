@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 
-from pydantic import BeforeValidator, Field, PlainSerializer
+from pydantic import BeforeValidator, Field, SerializeAsAny, SerializerFunctionWrapHandler, model_serializer
 
 from marl_pipeline import plugins
 from marl_pipeline.interfaces import Spaces
@@ -30,6 +30,11 @@ class EncoderSettings(plugins.PlugIn):
     def fits(self, spaces: Spaces) -> bool:
         return bool(spaces.vehicle_rows) or not self.needs_vehicle_rows
 
+    @model_serializer(mode="wrap")
+    def _as_written(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """Just the name, if that says it all."""
+        return values if len(values := dump(self)) > 1 else self.name
+
 
 class BuiltInEncoder(EncoderSettings):
     def build(self, spaces: Spaces, width: int) -> nn.Module:
@@ -45,16 +50,8 @@ def encoder_from(values: Any) -> EncoderSettings:
     return plugins.choose(values, EncoderSettings, ENCODERS)  # type: ignore[type-abstract]
 
 
-def as_written(encoder: EncoderSettings) -> str | dict[str, Any]:
-    """Just the name, if that says it all."""
-    values = encoder.plain()
-    return values if len(values) > 1 else encoder.name
-
-
 Encoder = Annotated[
-    EncoderSettings,
-    BeforeValidator(encoder_from, json_schema_input_type=BuiltInName | EncoderSettings),
-    PlainSerializer(as_written),
+    SerializeAsAny[EncoderSettings], BeforeValidator(encoder_from, json_schema_input_type=BuiltInName | EncoderSettings)
 ]
 FLAT, STATE_SPLIT = BuiltInEncoder(name="flat"), BuiltInEncoder(name="state_split")
 

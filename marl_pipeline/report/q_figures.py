@@ -69,8 +69,8 @@ def q_figures(results: Results, settings: PlotSettings, variant: str) -> list[Fi
             else "Grey actions are illegal."
         )
         caption = (
-            f"Q of {variant}, seed {seed}, checkpoint {checkpoint:,}, in units of the scaled training reward. The "
-            f"observations are from the selected checkpoint's episode on test scene {scene}. {key}"
+            f"Q of {variant}, seed {seed}, checkpoint {checkpoint:,}, in units of the scaled training reward. Test "
+            f"split: n = {len(steps)} observations from the selected checkpoint's episode on scene {scene}. {key}"
         )
         figures.append(Figure.of(f"q_{slug(variant)}_checkpoint{checkpoint}", panels(charts, height=230), caption))
     return figures

@@ -63,7 +63,7 @@ def record_curves(results: Results, variant: str) -> list[Figure]:
         chart = alt.Chart(curves[[name]].reset_index()).mark_line(strokeWidth=1.4, tooltip=True)
         charts[titles[name]] = chart.encode(x=EPISODES, y=y, color=colour("instance", names, columns=7))
     caption = (
-        f"Training split, {variant}, seed {seed}; a line for each of {len(names)} of "
+        f"Training split, {variant}, seed {seed}, so no checkpoint; a line for each of n = {len(names)} of "
         f"{episodes['instance'].nunique():,} instances, over {STRETCHES} stretches, with no band. {_WARNING}"
     )
     return [Figure.of(f"records_{slug(variant)}", panels(charts).resolve_scale(color="shared"), caption)]

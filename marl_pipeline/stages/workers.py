@@ -3,13 +3,14 @@
 import multiprocessing
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from pebble import ProcessExpired, ProcessPool
+from pebble import CONSTS, ProcessExpired, ProcessPool
 
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.stages.inputs import Context
@@ -56,6 +57,9 @@ def _local_processes(count: int, imports: list[str]) -> Iterator[Submit]:
         yield lambda job: pool.schedule(partial(job.call, job.folder))
     finally:
         pool.stop()
+        time.sleep(2 * CONSTS.sleep_unit)  # until the pool no longer replaces workers that die
+        for worker in multiprocessing.active_children():  # `join` would first free the locks that a new one is loading
+            worker.terminate()
         pool.join()
 
 
