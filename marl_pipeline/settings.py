@@ -23,9 +23,7 @@ NAMED_ENTRIES = (
 class Settings(BaseModel):
     """Immutable and strict about keys. A key left empty takes its default."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, validate_default=True, allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod

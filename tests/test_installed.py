@@ -43,7 +43,7 @@ def test_a_study_made_by_the_wheel_runs_under_dvc_prefect_and_mlflow(tmp_path):
     # It borrows the dependencies, but not the link to the checkout, which a .pth file's own .pth files would add.
     (next(venv.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     install(source, venv)
-    inside = {"PATH": f"{venv}/bin:{environment()['PATH']}"}
+    inside = {"PATH": f"{venv}/bin:{environment()['PATH']}", "PYTHONPATH": ""}
     assert str(venv) in run(tmp_path, "python", "-c", "import marl_pipeline; print(marl_pipeline.__file__)", **inside)
 
     cli(tmp_path, "init", study, **inside)

@@ -130,7 +130,7 @@ def test_highway_envs_tuples_become_agents(name):
     ("settings", "message"),
     [
         ({"task": {"name": "CartPol-v1"}}, "Did you mean: `CartPole`"),
-        ({"task": {"name": "mpe2.simple_spraed_v4"}}, "cannot use mpe2.simple_spraed_v3"),
+        ({"task": {"name": "mpe2.simple_spraed_v4"}}, "cannot use mpe2.simple_spraed_v4"),
         ({"task": {"name": "mpe2.simple_spread_v4:env"}}, "its agents take turns"),
         ({"task": {"name": "CartPole-v1", "options": {"gravity": 1}}}, "gravity"),
         ({"task": {"name": "CartPole-v1", "density": "easy"}}, "task.density: unknown key"),

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from marl_pipeline.config.schema.descriptions import descriptions
 from marl_pipeline.config.schema.values import BOOLEAN, CLOSED, NULL, Schema, any_case, choice, either, of_key, ref
 from marl_pipeline.learners.settings import LEARNERS, LearnerSettings
 from marl_pipeline.tasks.settings import TASKS, TaskSettings
@@ -29,15 +30,11 @@ class Registry(NamedTuple):
 REGISTRIES = {TaskSettings.__name__: Registry(TASKS, any_name=True), LearnerSettings.__name__: Registry(LEARNERS)}
 
 
-class _InheritsDescriptions(GenerateJsonSchema):
-    """A class that only changes a key's default does not repeat its docstring."""
-
+class _WithDescriptions(GenerateJsonSchema):
     def model_schema(self, schema: Any) -> Any:
         result = super().model_schema(schema)
-        for parent in schema["cls"].__mro__:
-            for key, field in getattr(parent, "__pydantic_fields__", {}).items():
-                if field.description and key in result.get("properties", {}):
-                    result["properties"][key].setdefault("description", field.description)
+        for key, text in descriptions(schema["cls"]).items():
+            result["properties"][key]["description"] = text
         return result
 
 
@@ -46,7 +43,7 @@ def definitions_of(root: type[BaseModel]) -> dict[str, Schema]:
     _, found = models_json_schema(
         [(model, "validation") for model in (root, *built_in)],
         ref_template=ref("{model}")["$ref"],
-        schema_generator=_InheritsDescriptions,
+        schema_generator=_WithDescriptions,
     )
     definitions = {"boolean": BOOLEAN}
     for name, schema in found["$defs"].items():
