@@ -134,6 +134,15 @@ def test_a_damaged_finished_run_is_never_used(moved, original):
     assert contents(moved / "results/train") == contents(original / "results/train")
 
 
+def test_code_that_is_edited_under_a_pipeline_is_not_saved_as_the_old_code(tmp_path):
+    source = shutil.copy(TOY.rpartition(":")[0], tmp_path / "mine.py")
+    study = toy_study(tmp_path / "study", {"task.name": f"{source}:ToyTask"})
+    cli(study, "stage", "resolve")
+    source.write_text(source.read_text() + "IMMEDIATE = IMMEDIATE * 2\n")
+    assert "code has changed since `resolve` ran" in cli(study, "stage", "train", succeeds=False)
+    assert "seed 0  finished" in train(study)
+
+
 def test_a_diverging_run_fails_alone(tmp_path):
     study = toy_study(tmp_path / "study", {"variants": {"wild": {"learner.learning_rate": 1e30}, "calm": {}}})
     output = train(study, succeeds=False)

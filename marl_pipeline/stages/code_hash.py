@@ -5,7 +5,9 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from marl_pipeline import plugins
 from marl_pipeline.files import digest_of, digest_of_text_files
+from marl_pipeline.settings import Settings
 
 PACKAGE = Path(__file__).parents[1]
 NUMERICAL_LIBRARIES = ("torch", "numpy", "numba", "highway-env", "gymnasium", "pettingzoo")
@@ -50,6 +52,10 @@ def _package_hash(stage: str) -> str:
 def code_hash(stage: str, plug_ins: Iterable[Path] = ()) -> str:
     outside = sorted({digest_of_text_files([path]) for path in plug_ins})
     return digest_of([_package_hash(stage), outside, versions()])
+
+
+def training_code(plan: Settings) -> str:
+    return code_hash("train", plugins.source_files(plan))
 
 
 def installation() -> dict[str, str]:

@@ -27,6 +27,8 @@ class PlannedRun(Settings):
     variant: str
     key: str
     """A hash of the plan and the code. Runs with the same key have the same files."""
+    code: str
+    """The code's share of the key."""
     allow_failed: bool
     plan: TrainingPlan
 

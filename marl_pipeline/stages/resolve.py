@@ -10,7 +10,7 @@ from marl_pipeline.config.experiment import Experiment, load_experiment
 from marl_pipeline.files import digest_of, write_json
 from marl_pipeline.settings import Overrides
 from marl_pipeline.stages import inputs
-from marl_pipeline.stages.code_hash import NUMERICAL_LIBRARIES, code_hash, versions
+from marl_pipeline.stages.code_hash import NUMERICAL_LIBRARIES, code_hash, training_code, versions
 from marl_pipeline.stages.work_folder import adopt_results
 from marl_pipeline.study import Study
 from marl_pipeline.training.settings import TrainingPlan
@@ -30,8 +30,8 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
         recipe = variant.recipe
         scored = partial(inputs.ScoredVariant, seeds=recipe.train.seeds, encoder=recipe.learner.encoder.name)
         for plan in variant.plans:
-            key = run_key(plan)
-            runs.append(inputs.PlannedRun(variant=name, key=key, allow_failed=recipe.train.allow_failed, plan=plan))
+            keys = {"key": run_key(plan), "code": training_code(plan)}
+            runs.append(inputs.PlannedRun(variant=name, **keys, allow_failed=recipe.train.allow_failed, plan=plan))
         interval[name] = scored(conditions=[variant.interval_condition])
         select[name] = scored(conditions=[variant.select_condition], select=recipe.select)
         test[name] = scored(
@@ -63,7 +63,7 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
 
 
 def run_key(plan: TrainingPlan) -> str:
-    return digest_of([plan.plain(), code_hash("train", plugins.source_files(plan))])
+    return digest_of([plan.plain(), training_code(plan)])
 
 
 def _own_files(plans: list[TrainingPlan], test: object) -> list[str]:

@@ -34,7 +34,10 @@ def run(study: Study) -> None:
 
     jobs = {
         run.key: Job(
-            partial(train_job, run.plan.plain()), work[run.key].path, writes=True, gpu=run.plan.device != "cpu"
+            partial(train_job, run.plan.plain(), code=run.code),
+            work[run.key].path,
+            writes=True,
+            gpu=run.plan.device != "cpu",
         )
         for run in to_train
     }

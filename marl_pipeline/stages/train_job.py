@@ -8,6 +8,7 @@ from filelock import Timeout
 
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import write_json
+from marl_pipeline.stages.code_hash import training_code
 from marl_pipeline.stages.work_folder import WorkFolder
 from marl_pipeline.training.record_book import RecordBook
 from marl_pipeline.training.settings import TrainingPlan
@@ -19,12 +20,15 @@ PROGRESS_SECONDS = 0.5
 RECENT_RECORDS = 3
 
 
-def train_job(plan_values: dict[str, Any], folder: Path) -> None:
+def train_job(plan_values: dict[str, Any], folder: Path, code: str | None = None) -> None:
+    """`code` is the hash under which the folder keeps the run."""
     # Imported here, so that the parent process, which only watches, starts without torch.
     from marl_pipeline.training.loop import train
     from marl_pipeline.training.resume import Snapshots
 
     plan, work = TrainingPlan.model_validate(plan_values), WorkFolder(folder)
+    if code and code != training_code(plan):
+        raise PipelineError("Its code has changed since `resolve` ran. Run the whole pipeline again.")
     check_device(plan.device)
     reporter, lock = _FileReporter(work), work.lock()
     try:

@@ -56,10 +56,8 @@ def train(
             save_policy(learner.policy, folder.policy(checkpoint), origin(progress), learner.critic)
             log.add("monitor", progress | (monitor(learner.policy) if monitor else {}))
             log.flush()
-            snapshots.save(
-                checkpoint,
-                {"checkpoint": checkpoint, "logs": log.marks, "records": book.scores, "trainer": trainer.state_dict()},
-            )
+            on_disk = {"checkpoint": checkpoint, "logs": log.marks, "records": book.scores}
+            snapshots.save(checkpoint, on_disk | {"trainer": trainer.state_dict()})
             saved = checkpoint
     mark_finished(folder, plan, trainer.steps, log.marks, book.scores)
     snapshots.discard()
@@ -72,12 +70,8 @@ def _resume(trainer: Trainer, folder: RunFolder, snapshots: Snapshots, reporter:
             reporter.note(f"the snapshot {name} is damaged, so an earlier point is used")
             continue
         saved = state["checkpoint"]
-        if problem := damage(
-            folder,
-            [earlier for earlier in trainer.plan.checkpoints if earlier <= saved],
-            state["logs"],
-            state["records"],
-        ):
+        so_far = [checkpoint for checkpoint in trainer.plan.checkpoints if checkpoint <= saved]
+        if problem := damage(folder, so_far, state["logs"], state["records"]):
             reporter.note(f"{problem}, so it cannot go on from checkpoint {saved:,}")
             continue
         restarted = trainer.load_state_dict(state["trainer"])
