@@ -5,11 +5,12 @@ import pandas as pd
 from marl_pipeline.tasks.settings import TaskSettings
 
 STRETCHES = 100
+INSTANCE_STRETCHES = 20  # fewer, since each instance has only a share of the episodes
 
 
-def stretch_ends(episodes: pd.Series, budget: int) -> pd.Series:
+def stretch_ends(episodes: pd.Series, budget: int, count: int = STRETCHES) -> pd.Series:
     """The episode count at which each row's stretch ends."""
-    width = max(budget // STRETCHES, 1)
+    width = max(budget // count, 1)
     return (-(-episodes // width) * width).clip(upper=budget).rename("checkpoint")
 
 
@@ -27,7 +28,7 @@ def update_means(updates: pd.DataFrame, budget: int) -> pd.DataFrame:
 
 def instance_curves(episodes: pd.DataFrame, budget: int) -> pd.DataFrame:
     """`score`, `best_score` and, if the task can say, `solved_share`, by instance and stretch."""
-    groups = episodes.groupby(["instance", stretch_ends(episodes["episode"], budget)])
+    groups = episodes.groupby(["instance", stretch_ends(episodes["episode"], budget, INSTANCE_STRETCHES)])
     curves = groups["return"].agg(score="mean", best_score="max")
     curves["best_score"] = curves.groupby("instance")["best_score"].cummax()
     return curves.assign(solved_share=groups["solved"].mean()) if "solved" in episodes else curves

@@ -3,7 +3,7 @@
 import altair as alt
 import pandas as pd
 
-from marl_pipeline.evaluation.stretches import STRETCHES, instance_curves
+from marl_pipeline.evaluation.stretches import INSTANCE_STRETCHES, instance_curves
 from marl_pipeline.evaluation.summary import COUNTS
 from marl_pipeline.files import slug
 from marl_pipeline.report.charts import EPISODES, Figure, colour, panels
@@ -53,7 +53,7 @@ def record_curves(results: Results, variant: str) -> list[Figure]:
     seed = results.selection[variant]["best"]["run_seed"]
     if "instance" not in (episodes := results.log(variant, seed, "episodes")):
         return []
-    names = list(episodes["instance"].unique()[:DRAWN_INSTANCES])
+    names = sorted(episodes["instance"].unique(), key=lambda name: (len(name), name))[:DRAWN_INSTANCES]
     curves = instance_curves(episodes[episodes["instance"].isin(names)], results.budget(variant)).round(4)
     titles = {"score": "Score", "best_score": "Best score", "solved_share": "Solved share"}
     charts = {}
@@ -64,6 +64,6 @@ def record_curves(results: Results, variant: str) -> list[Figure]:
         charts[titles[name]] = chart.encode(x=EPISODES, y=y, color=colour("instance", names, columns=7))
     caption = (
         f"Training split, {variant}, seed {seed}, so no checkpoint; a line for each of n = {len(names)} of "
-        f"{episodes['instance'].nunique():,} instances, over {STRETCHES} stretches, with no band. {_WARNING}"
+        f"{episodes['instance'].nunique():,} instances, over {INSTANCE_STRETCHES} stretches, with no band. {_WARNING}"
     )
     return [Figure.of(f"records_{slug(variant)}", panels(charts).resolve_scale(color="shared"), caption)]
