@@ -1,4 +1,4 @@
-# A recipe that trains about three times as fast as the default, and still reaches a return of 70 on hard.
+# A recipe that trains much faster than the default, and still reaches a return of 70 on hard.
 experiment: fast
 task:
   reward: {collision: 50, global_share: 0.25}
