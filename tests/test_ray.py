@@ -16,7 +16,7 @@ pytestmark = pytest.mark.tools
 PARAMS = {
     "task": {"name": "mine/toy.py:ToyTask"},
     "learner": {"parallel_scenes": 8, "rollout_steps": 2, "minibatches": 1},
-    "train": {"seeds": [0, 1], "episodes": 7500, "checkpoint_every": 1500, "monitor_episodes": 2},
+    "train": {"seeds": [0, 1], "episodes": 10_500, "checkpoint_every": 1500, "monitor_episodes": 2},
     "interval_eval": {"episodes": 4},
     "select": {"episodes": 4, "candidates": 1},
     "test": {"episodes": 4},
@@ -55,6 +55,7 @@ def cluster():
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     settings = {"HOME": str(home), "RAY_TMPDIR": str(home), "RAY_USAGE_STATS_ENABLED": "0"}
     settings |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_health_check_period_ms": "500"}  # the first: loopback
+    settings |= {"RAY_worker_niceness": "0"}  # by default they would starve beside the other tests
     run(home, "ray", "get-auth-token", "--generate", **settings)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     starter = psutil.Popen([sys.executable, "-c", TWO_NODES], cwd=home, env=environment(**settings), **pipes)
