@@ -15,7 +15,7 @@ from marl_pipeline.console import plural, say, show_table
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import read_json
 from marl_pipeline.report.text_table import Column, tabulate, text
-from marl_pipeline.stages.resolve import run_key
+from marl_pipeline.stages.resolve import planned_runs
 from marl_pipeline.stages.runner import no_pipeline
 from marl_pipeline.stages.work_folder import WorkFolder
 from marl_pipeline.study import Study
@@ -24,9 +24,9 @@ CURRENT, ELSEWHERE, OLD = "current", "another study", "old"
 
 
 def clean(study: Study, params: Path | None, old: bool, current: bool) -> None:
-    variants = load_experiment(params).variants.values()
+    planned = [run.key for named in load_experiment(params).variants.items() for run in planned_runs(*named)]
     uses = {key: ELSEWHERE for other in _studies(study.root) for key in _last_keys(other)}
-    uses |= dict.fromkeys([*_last_keys(study), *(run_key(plan) for v in variants for plan in v.plans)], CURRENT)
+    uses |= dict.fromkeys([*_last_keys(study), *planned], CURRENT)
     folders = [WorkFolder(path) for path in sorted(study.saved_runs.glob("[!.]*/"))]
     runs = pd.DataFrame(
         [_describe(work, uses.get(work.path.name, OLD)) for work in folders],

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from marl_pipeline import plugins
 from marl_pipeline.config.experiment import Experiment, load_experiment
+from marl_pipeline.config.variants import Variant
 from marl_pipeline.files import digest_of, write_json
 from marl_pipeline.settings import Overrides
 from marl_pipeline.stages import inputs
@@ -29,9 +30,7 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
     for name, variant in variants.items():
         recipe = variant.recipe
         scored = partial(inputs.ScoredVariant, seeds=recipe.train.seeds, encoder=recipe.learner.encoder.name)
-        for plan in variant.plans:
-            keys = {"key": run_key(plan), "code": training_code(plan)}
-            runs.append(inputs.PlannedRun(variant=name, **keys, allow_failed=recipe.train.allow_failed, plan=plan))
+        runs += planned_runs(name, variant)
         interval[name] = scored(conditions=[variant.interval_condition])
         select[name] = scored(conditions=[variant.select_condition], select=recipe.select)
         test[name] = scored(
@@ -62,8 +61,10 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
     ]
 
 
-def run_key(plan: TrainingPlan) -> str:
-    return digest_of([plan.plain(), training_code(plan)])
+def planned_runs(name: str, variant: Variant) -> list[inputs.PlannedRun]:
+    code = training_code(variant.plans[0])  # its plans differ only in their seeds
+    run = partial(inputs.PlannedRun, variant=name, code=code, allow_failed=variant.recipe.train.allow_failed)
+    return [run(key=digest_of([plan.plain(), code]), plan=plan) for plan in variant.plans]
 
 
 def _own_files(plans: list[TrainingPlan], test: object) -> list[str]:
