@@ -10,7 +10,8 @@ import typer
 
 from marl_pipeline.seeding import SceneStream, action_noise
 from marl_pipeline.tasks.merge.batch import MergeBatch
-from marl_pipeline.tasks.merge.settings import DENSITIES, MergeTask
+from marl_pipeline.tasks.merge.presets import DENSITIES
+from marl_pipeline.tasks.merge.settings import MergeTask
 
 TOLERANCE = 1e-6
 CRAWL = 1.0  # m/s; a little below this, highway-env's steering blows up the last bit of rounding

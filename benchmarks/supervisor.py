@@ -11,8 +11,8 @@ from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.settings import MAIN, Condition
 from marl_pipeline.evaluation.summary import summarize
 from marl_pipeline.interfaces import Actor
+from marl_pipeline.overrides import Overrides
 from marl_pipeline.seeding import SceneStream
-from marl_pipeline.settings import Overrides
 from marl_pipeline.tasks.merge.batch import MergeBatch
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.supervisor import Supervisor

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from marl_pipeline.policies.policy import Policy
-    from marl_pipeline.tasks.merge.pettingzoo_env import MergeParallelEnv
+    from marl_pipeline.tasks.merge.adapters.pettingzoo_env import MergeParallelEnv
 
 __all__ = ["evaluate", "load_policy", "parallel_env", "run"]
 
@@ -49,6 +49,6 @@ def load_policy(path: str | Path, encoder: str | None = None) -> Policy:
 
 def parallel_env(split: str = "train", **task: Any) -> MergeParallelEnv:
     """The merge task as a PettingZoo parallel environment. Keywords are the `task` keys of params.yaml."""
-    from marl_pipeline.tasks.merge.pettingzoo_env import MergeParallelEnv
+    from marl_pipeline.tasks.merge.adapters.pettingzoo_env import MergeParallelEnv
 
     return MergeParallelEnv(split, **task)

@@ -4,6 +4,6 @@ import gymnasium
 
 gymnasium.register(
     "OnRampMerge-v0",
-    entry_point="marl_pipeline.tasks.merge.gymnasium_env:MergeEnv",
-    vector_entry_point="marl_pipeline.tasks.merge.gymnasium_env:MergeVectorEnv",
+    entry_point="marl_pipeline.tasks.merge.adapters.gymnasium_env:MergeEnv",
+    vector_entry_point="marl_pipeline.tasks.merge.adapters.gymnasium_env:MergeVectorEnv",
 )

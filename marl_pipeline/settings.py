@@ -10,14 +10,6 @@ from pydantic_core import PydanticCustomError
 
 MAX_EVALUATION_EPISODES = 1_000_000
 MAX_LISTED_SEEDS = 20_000
-NAMED_ENTRIES = (
-    "variants",
-    "conditions",
-    "pin",
-    "drivers",
-    "quotas",
-    "metrics",
-)  # their keys are names, such as lr0.001, not dotted paths
 
 
 class Settings(BaseModel):
@@ -59,42 +51,6 @@ def _as_choice(value: Any, choices: frozenset[Any]) -> Any:
     if isinstance(value, list):
         return [_as_choice(item, choices) for item in value]
     return value.lower() if isinstance(value, str) and value not in choices and value.lower() in choices else value
-
-
-def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False, split: bool = True) -> dict[str, Any]:
-    """`base` with `overrides` laid over it, section by section. Keys of `overrides` may be dotted.
-
-    An empty section in `overrides` leaves the base's as it is, unless `clear` is set.
-    """
-    result = dict(base)
-    for key, value in overrides.items():
-        head, dot, rest = str(key).partition(".") if split else (str(key), "", "")
-        nested = {rest: value} if dot else value
-        below = result.get(head)
-        if isinstance(nested, dict) and nested:
-            has_names = not dot and head in NAMED_ENTRIES
-            result[head] = merged(_as_section(head, below), nested, clear, split=not has_names)
-        elif clear or nested not in (None, {}) or not isinstance(below, dict):
-            result[head] = nested
-    return result
-
-
-def _as_section(key: str, value: Any) -> dict[str, Any]:
-    """Spells out a short form, so that overriding one key in it keeps the rest."""
-    if isinstance(value, str):
-        return {"name": value}
-    if key in NAMED_ENTRIES and isinstance(value, list):
-        return dict.fromkeys(map(str, value))
-    return value if isinstance(value, dict) else {}
-
-
-def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested sections as one mapping of dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        is_section = isinstance(value, dict) and value
-        flat |= flattened(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
-    return flat
 
 
 def _not_boolean(value: Any) -> Any:
@@ -140,4 +96,3 @@ Seeds = Annotated[
     AfterValidator(_distinct),
 ]
 Name = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_safe_name), WithJsonSchema(NAME_SCHEMA)]
-Overrides = dict[str, Any]

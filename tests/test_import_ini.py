@@ -11,7 +11,7 @@ from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.config.ini.keys import KNOWN, RULES
 from marl_pipeline.config.ini.reader import read_entries
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.settings import flattened
+from marl_pipeline.overrides import flattened
 
 PARAMS, INI = Path("params.yaml"), Path("old.ini")
 CLEAN = """\

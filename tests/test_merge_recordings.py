@@ -10,7 +10,8 @@ from support import condition
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.merge import state
-from marl_pipeline.tasks.merge.settings import DENSITIES, MergeTask
+from marl_pipeline.tasks.merge.presets import DENSITIES
+from marl_pipeline.tasks.merge.settings import MergeTask
 
 
 def test_test_seeds_give_the_published_scenes(reference_data):

@@ -16,7 +16,7 @@ from support import AWKWARD_NAME, SMALL, TOY, cli, contents, environment, new_st
 
 from marl_pipeline.config.experiment import write_overrides
 from marl_pipeline.tables import read_table
-from marl_pipeline.tasks.merge.render import ORANGE
+from marl_pipeline.tasks.merge.viewing.render import ORANGE
 
 pytestmark = pytest.mark.tools
 ROW = "variant run_seed checkpoint split condition scene backend supervisor_horizon return discounted_return length crashed mean_speed"  # noqa: E501

@@ -9,7 +9,8 @@ from support import condition
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.learners.returns import advantages
 from marl_pipeline.seeding import SceneStream, action_noise
-from marl_pipeline.tasks.merge.settings import DENSITIES, MergeTask
+from marl_pipeline.tasks.merge.presets import DENSITIES
+from marl_pipeline.tasks.merge.settings import MergeTask
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30)
 roads = {"density": st.sampled_from(DENSITIES), "through_lanes": st.integers(1, 2), "varied_hdvs": st.booleans()}

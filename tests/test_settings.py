@@ -165,10 +165,10 @@ def test_a_setting_changes_only_the_inputs_of_the_stages_that_use_it(overrides, 
     ("file", "stale"),
     [
         ("report/templates/report.css", {"plot"}),
-        ("tasks/merge/render.py", {"plot"}),
+        ("tasks/merge/viewing/render.py", {"plot"}),
         ("evaluation/selection.py", {"select", "plot"}),
         ("learners/mappo.py", {"train"}),
-        ("tasks/merge/humans.py", {"train", "interval-eval", "select", "test", "plot"}),
+        ("tasks/merge/twin/humans.py", {"train", "interval-eval", "select", "test", "plot"}),
     ],
 )
 def test_an_edit_to_the_code_changes_only_the_stages_that_run_it(tmp_path, monkeypatch, file, stale):

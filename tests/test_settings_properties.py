@@ -18,7 +18,7 @@ from marl_pipeline.config.ini.keys import KNOWN
 from marl_pipeline.config.params import Params
 from marl_pipeline.config.schema import params_schema
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.settings import flattened, merged
+from marl_pipeline.overrides import flattened, merged
 from marl_pipeline.study import Study
 
 PARAMS = Path("params.yaml")

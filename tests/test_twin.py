@@ -38,7 +38,7 @@ def test_twin_follows_highway_env(driver, settings):
 def test_compiled_code_is_reused_by_the_next_process(tmp_path):
     script = """
 import marl_pipeline
-from marl_pipeline.tasks.merge import dynamics
+from marl_pipeline.tasks.merge.twin import dynamics
 env = marl_pipeline.parallel_env()
 env.reset()
 env.step(dict.fromkeys(env.agents, 1))

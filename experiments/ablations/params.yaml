@@ -15,6 +15,7 @@ train:
   checkpoint_every: 1000
 
 select:
+  rule: return
   candidates: 3
 
 test:

@@ -10,6 +10,7 @@ train:
   checkpoint_every: 1000
 
 select:
+  rule: return  # the paper's measure; most of these runs never come within safety_first's limit
   candidates: 3
 
 test:
@@ -25,10 +26,11 @@ variants:
   mappo-easy: &mappo
     task.density: easy
     learner: {name: mappo}
+  # Without them. At the method's learning rate this never learns to merge on hard, so it has its own.
   maa2c-easy: &maa2c
     task.density: easy
     task.reward.kind: global
-    learner: {name: maa2c, encoder: flat, masking: false}
+    learner: {name: maa2c, encoder: flat, masking: false, learning_rate: 0.002, parallel_scenes: 128, rollout_steps: 4}
   maacktr-easy: &maacktr
     task.density: easy
     learner: {name: maacktr}

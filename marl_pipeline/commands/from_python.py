@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from marl_pipeline.errors import PipelineError
+from marl_pipeline.overrides import Overrides
 from marl_pipeline.processes import supervised
-from marl_pipeline.settings import Overrides
 from marl_pipeline.study import PARAMS_FILE, Study
 from marl_pipeline.tables import read_table
 

@@ -19,10 +19,10 @@ from marl_pipeline.evaluation.drivers import driver_from
 from marl_pipeline.evaluation.row_actor import RowActor
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.interfaces import Actor
+from marl_pipeline.overrides import Overrides, merged
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.saved import load_policy
-from marl_pipeline.settings import Overrides, merged
 from marl_pipeline.study import Study
 from marl_pipeline.tracking.registry import fetch_policy
 from marl_pipeline.tracking.store import Store

@@ -10,7 +10,7 @@ from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation import headline
 from marl_pipeline.files import read_json
 from marl_pipeline.stages.inputs import TestInput
-from marl_pipeline.stages.scoring import policy_entry, score
+from marl_pipeline.stages.scoring import Entry, score, trained_runs
 from marl_pipeline.study import Study
 from marl_pipeline.tables import csv_text, read_table
 
@@ -19,18 +19,8 @@ _KEYS = ["variant", "run_seed", "checkpoint", "condition"]
 
 
 def verify_study(study: Study) -> None:
-    variants, selection, entries = TestInput.read(study).variants, read_json(study.selection), []
-    for name, record in selection.items():
-        if name not in variants:
-            raise PipelineError(f"results/ is out of date: its settings have no variant {name}. Run the pipeline.")
-        for run in record["runs"]:
-            for condition in variants[name].conditions:
-                entry = policy_entry(study, name, run["run_seed"], run["checkpoint"], condition, variants[name].encoder)
-                is_best = run["run_seed"] == record["best"]["run_seed"]  # then check the copy that people use
-                entries.append(entry._replace(actor=study.output("select") / "best" / name) if is_best else entry)
-
     logged = read_table(study.output("test") / "episodes.csv")
-    groups, tables, problems = dict(list(logged.groupby(_KEYS))), score(study, entries), []
+    groups, tables, problems = dict(list(logged.groupby(_KEYS))), score(study, _selected(study)), []
     for rows in tables:
         key = tuple(rows.iloc[0][_KEYS])
         label = "{} seed {}, checkpoint {}, {}".format(*key)
@@ -46,6 +36,23 @@ def verify_study(study: Study) -> None:
         hint = "Another CPU or other library versions round differently, and can change a few episodes."
         raise PipelineError("\n  ".join(["The logged scores were not confirmed:", *problems, hint]))
     say("Every logged test score of the selected policies is confirmed.", style="bold green")
+
+
+def _selected(study: Study) -> list[Entry]:
+    variants, entries = TestInput.read(study).variants, []
+    runs = trained_runs(study, variants)
+    for name, record in read_json(study.selection).items():
+        for chosen in record["runs"]:
+            if (run := runs.get((name, chosen["run_seed"]))) is None:
+                raise PipelineError(
+                    f"results/ is out of date: its settings have no {name} seed {chosen['run_seed']}. Run the pipeline."
+                )
+            for condition in run.settings.conditions:
+                labels, job = run.entry(chosen["checkpoint"], condition)
+                if run.seed == record["best"]["run_seed"]:  # check the copy that people use
+                    job = job._replace(folder=study.output("select") / "best" / name)
+                entries.append(Entry(labels, job))
+    return entries
 
 
 def _wrong_summaries(study: Study, episodes: pd.DataFrame) -> list[Path]:

@@ -12,7 +12,7 @@ from marl_pipeline.config.problems import BadSettings, Key, Problem, dotted, one
 from marl_pipeline.config.variants import Variant, plan_variant
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation.settings import Pin
-from marl_pipeline.settings import Overrides, flattened, merged
+from marl_pipeline.overrides import Overrides, flattened, merged
 from marl_pipeline.tasks.settings import is_outside
 
 

@@ -9,8 +9,9 @@ from pydantic import Field, field_validator
 
 from marl_pipeline.evaluation.settings import EvaluationSettings, IntervalEvalSettings, SelectSettings, TestSettings
 from marl_pipeline.learners.settings import AnyLearner, learner_from
+from marl_pipeline.overrides import Overrides
 from marl_pipeline.report.settings import PlotSettings
-from marl_pipeline.settings import Int, Name, Overrides, Settings
+from marl_pipeline.settings import Int, Name, Settings
 from marl_pipeline.tasks.settings import Task, task_from
 from marl_pipeline.training.settings import TrainSettings
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from marl_pipeline.config.params import Params
-from marl_pipeline.settings import flattened
+from marl_pipeline.overrides import flattened
 
 Key = tuple[str | int, ...]
 MAX_PROBLEMS = 20  # a long list can be wrong in every item

@@ -19,10 +19,8 @@ class RowActor:
 
     def decide(self, observation: Observation, noise: torch.Tensor, sampled: bool) -> torch.Tensor:
         features, legal, alive = (tensor.numpy() for tensor in observation)
-        chosen, shape = (
-            np.asarray(self.act(features[alive], legal[alive])),
-            (int(alive.sum()), *self.spaces.action_shape),
-        )
+        chosen = np.asarray(self.act(features[alive], legal[alive]))
+        shape = int(alive.sum()), *self.spaces.action_shape
         if chosen.shape != shape:
             raise PipelineError(f"act must return an action for each row, in shape {shape}, not {chosen.shape}.")
         if not self.spaces.bounds and not np.isin(chosen, np.arange(self.spaces.actions)).all():

@@ -36,10 +36,9 @@ def shortlist(curve: Mapping[int, Summary], settings: SelectSettings) -> list[in
 
     The best by the metric alone is always among them, since one crash more on the curve's few scenes may be bad luck.
     """
-    best = (
-        [] if settings.rule == "last" else [*ranked(curve, settings)[: settings.candidates], _boldest(curve, settings)]
-    )
-    return sorted({*best, max(curve)})
+    if settings.rule == "last":
+        return [max(curve)]
+    return sorted({*ranked(curve, settings)[: settings.candidates], _boldest(curve, settings), max(curve)})
 
 
 def pick(scores: Mapping[K, Summary], settings: SelectSettings, noun: str) -> tuple[K, str]:

@@ -8,7 +8,8 @@ from pydantic import Field, field_validator
 
 from marl_pipeline.evaluation.drivers import Driver
 from marl_pipeline.interfaces import Split
-from marl_pipeline.settings import MAX_EVALUATION_EPISODES, Int, Name, Overrides, SceneCount, Seeds, Settings, Share
+from marl_pipeline.overrides import Overrides
+from marl_pipeline.settings import MAX_EVALUATION_EPISODES, Int, Name, SceneCount, Seeds, Settings, Share
 from marl_pipeline.tasks.settings import Task
 
 MAIN = "main"  # the condition that is the task itself

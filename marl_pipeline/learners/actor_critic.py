@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from marl_pipeline.interfaces import Observation, Spaces
-from marl_pipeline.learners.base import Learner, Rollout, without_junk
+from marl_pipeline.learners.base import Learner, Rollout, rows_of_living, without_junk
 from marl_pipeline.learners.critics import CentralCritic, LocalCritic
 from marl_pipeline.learners.returns import advantages
-from marl_pipeline.learners.settings import ActorCriticSettings
+from marl_pipeline.learners.settings.actor_critic import ActorCriticSettings
 from marl_pipeline.policies.heads import Distribution
 
 S = TypeVar("S", bound=ActorCriticSettings)
@@ -33,8 +33,7 @@ class Batch(NamedTuple):
 
     def one_agent_each(self) -> "Batch":
         """[agents that are there, 1], which spares the arithmetic of the empty slots."""
-        there = self.alive.flatten().nonzero().squeeze(1)
-        return Batch(*(tensor.flatten(0, 1).index_select(0, there).unsqueeze(1) for tensor in self))
+        return Batch(*(rows.unsqueeze(1) for rows in rows_of_living(self.alive, *self)))
 
     def mean(self, per_agent: Tensor) -> Tensor:
         """The mean over the agents that are there."""
@@ -90,9 +89,8 @@ class ActorCritic(Learner[S]):
         gains, returns = gains.flatten(0, 1), (gains + values).flatten(0, 1)
 
         actions = torch.where(alive.unsqueeze(-1) if self.spaces.bounds else alive, rollout.actions.flatten(0, 1), 0)
-        batch = Batch(
-            inputs, legal, alive, actions, self.policy.distribution(outputs).log_prob(actions), gains, returns
-        )
+        log_probs = self.policy.distribution(outputs).log_prob(actions)
+        batch = Batch(inputs, legal, alive, actions, log_probs, gains, returns)
         if settings.critic == "local":
             batch = batch.one_agent_each()
         centred = batch.advantages - batch.mean(batch.advantages)

@@ -20,9 +20,7 @@ class Rollout(NamedTuple):
     """Consecutive steps of a batch of scenes. Every tensor starts with [steps, scenes]."""
 
     observation: Observation
-    actions: (
-        Tensor  # [steps, scenes, agents, *action_shape]; as proposed, since a supervisor is part of the environment
-    )
+    actions: Tensor  # [steps, scenes, agents, *action_shape]; as proposed, before any supervisor
     rewards: Tensor  # [steps, scenes, agents]
     successor: Observation
     terminated: Tensor
@@ -41,6 +39,12 @@ def without_junk(observation: Observation) -> Observation:
     """Zero the empty slots. Weighting them by zero would not be enough, since zero times NaN is NaN."""
     alive = observation.alive.unsqueeze(-1)
     return Observation(torch.where(alive, observation.features, 0.0), observation.legal | ~alive, observation.alive)
+
+
+def rows_of_living(alive: Tensor, *tensors: Tensor) -> list[Tensor]:
+    """Each tensor with one row for each agent that is there. This is `tensor[alive]`, but several times as quick."""
+    there = alive.flatten().nonzero().squeeze(1)
+    return [tensor.flatten(0, alive.dim() - 1).index_select(0, there) for tensor in tensors]
 
 
 class Learner(ABC, Generic[S]):

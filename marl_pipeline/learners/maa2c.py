@@ -8,7 +8,7 @@ from torch import Tensor
 from marl_pipeline.interfaces import Spaces
 from marl_pipeline.learners.actor_critic import ActorCritic, Batch
 from marl_pipeline.learners.base import Rollout, averaged
-from marl_pipeline.learners.settings import Maa2cSettings
+from marl_pipeline.learners.settings.actor_critic import Maa2cSettings
 
 
 class Maa2c(ActorCritic[Maa2cSettings]):

@@ -10,7 +10,7 @@ from marl_pipeline.interfaces import Spaces
 from marl_pipeline.learners.actor_critic import ActorCritic
 from marl_pipeline.learners.base import Rollout, averaged
 from marl_pipeline.learners.kfac import Kfac
-from marl_pipeline.learners.settings import MaacktrSettings
+from marl_pipeline.learners.settings.actor_critic import MaacktrSettings
 from marl_pipeline.policies.heads import Distribution
 
 

@@ -11,7 +11,7 @@ from marl_pipeline.interfaces import Observation, Spaces
 from marl_pipeline.learners.base import Rollout
 from marl_pipeline.learners.off_policy import OffPolicy, q_diagnostics
 from marl_pipeline.learners.replay import Transitions
-from marl_pipeline.learners.settings import MadqnSettings
+from marl_pipeline.learners.settings.off_policy import MadqnSettings
 from marl_pipeline.policies.policy import Policy
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from marl_pipeline.interfaces import Spaces
 from marl_pipeline.learners.actor_critic import ActorCritic, Batch
 from marl_pipeline.learners.base import Rollout, averaged
-from marl_pipeline.learners.settings import MappoSettings
+from marl_pipeline.learners.settings.actor_critic import MappoSettings
 
 
 class Mappo(ActorCritic[MappoSettings]):

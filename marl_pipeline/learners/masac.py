@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from marl_pipeline.interfaces import Spaces
 from marl_pipeline.learners.off_policy import OffPolicy, q_diagnostics
 from marl_pipeline.learners.replay import Transitions
-from marl_pipeline.learners.settings import MasacSettings
+from marl_pipeline.learners.settings.off_policy import MasacSettings
 from marl_pipeline.policies.heads import SquashedGaussian
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.q_network import TwinQ

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from marl_pipeline.interfaces import Spaces
-from marl_pipeline.learners.base import Learner, Rollout, averaged
+from marl_pipeline.learners.base import Learner, Rollout, averaged, rows_of_living
 from marl_pipeline.learners.replay import Replay, Transitions
-from marl_pipeline.learners.settings import ReplaySettings
+from marl_pipeline.learners.settings.off_policy import ReplaySettings
 
 S = TypeVar("S", bound=ReplaySettings)
 
@@ -44,8 +44,7 @@ class OffPolicy(Learner[S]):
         rewards = rollout.rewards / self.settings.reward_scale
         successors = torch.where(after.alive.unsqueeze(-1), after.features, 0.0)
         columns = seen.features, rollout.actions, rewards, successors, after.legal, no_future
-        there = seen.alive.flatten().nonzero().squeeze(1)
-        self.replay.add(Transitions(*(column.flatten(0, 2).index_select(0, there).cpu() for column in columns)))
+        self.replay.add(Transitions(*(rows.cpu() for rows in rows_of_living(seen.alive, *columns))))
 
 
 def q_diagnostics(values: Tensor, targets: Tensor) -> dict[str, Tensor]:

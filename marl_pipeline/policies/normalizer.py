@@ -47,9 +47,8 @@ class Normalizer(nn.Module):
         if self._rows:
             rows = slice(ROW_WIDTH, self._rows * ROW_WIDTH)
             others = self.squares[rows].view(-1, ROW_WIDTH).sum(0)
+            present = others[0]
             mean[rows] = 0
-            variance[rows].view(-1, ROW_WIDTH)[:] = (
-                others / others[0] if others[0] else 1
-            )  # column 0 counts those present
+            variance[rows].view(-1, ROW_WIDTH)[:] = others / present if present else 1
         self.shift.copy_(mean)
         self.scale.copy_(variance.clamp(min=LEAST_SPREAD**2).rsqrt())

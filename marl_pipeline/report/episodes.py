@@ -9,7 +9,7 @@ from marl_pipeline.report.charts import Figure
 from marl_pipeline.report.path_figures import paths
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.settings import PlotSettings
-from marl_pipeline.tasks.merge.recording import Recording
+from marl_pipeline.tasks.merge.viewing.recording import Recording
 
 
 class Video(NamedTuple):

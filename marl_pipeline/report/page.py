@@ -11,6 +11,7 @@ import vl_convert
 from markupsafe import Markup
 
 from marl_pipeline.evaluation.comparison import FEWEST_SEEDS
+from marl_pipeline.overrides import flattened
 from marl_pipeline.report import curve_figures, episodes, exports, record_views, run_tables, score_figures, score_tables
 from marl_pipeline.report.charts import VEGA_LITE, Figure
 from marl_pipeline.report.q_figures import q_figures
@@ -18,7 +19,6 @@ from marl_pipeline.report.results import Results
 from marl_pipeline.report.settings import PlotSettings
 from marl_pipeline.report.tables import conditions_table
 from marl_pipeline.report.text_table import TextTable
-from marl_pipeline.settings import flattened
 
 COMFORTABLE_SEEDS = 5
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from marl_pipeline.report.charts import GREY, PAGE_WIDTH, Figure, colour
-from marl_pipeline.tasks.merge.recording import Recording
 from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END, ROAD_END, road_layout
+from marl_pipeline.tasks.merge.viewing.recording import Recording
 
 
 def _road(through_lanes: int, end: float) -> pd.DataFrame:

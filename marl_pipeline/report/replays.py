@@ -12,8 +12,8 @@ from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.files import replacing
 from marl_pipeline.interfaces import Actor
-from marl_pipeline.tasks.merge.recording import Recording
 from marl_pipeline.tasks.merge.settings import MergeTask
+from marl_pipeline.tasks.merge.viewing.recording import Recording
 
 VIDEO_SUFFIXES = (".mp4", ".gif")
 
@@ -33,7 +33,7 @@ def record(actor: Actor, condition: Condition, scene: int) -> tuple[Recording, d
 
 def write_video(recording: Recording, title: str, path: Path) -> None:
     """At real speed. An episode that ends in a crash holds its last picture for a second."""
-    from marl_pipeline.tasks.merge.render import draw_frames  # slow to import
+    from marl_pipeline.tasks.merge.viewing.render import draw_frames  # slow to import
 
     rate = recording.task.simulation_frequency
     pictures = [Image.fromarray(frame) for frame in draw_frames(recording, title)]

@@ -6,11 +6,11 @@ import shlex
 import pandas as pd
 
 from marl_pipeline.evaluation import convergence
+from marl_pipeline.overrides import flattened
 from marl_pipeline.report.replays import can_record
 from marl_pipeline.report.results import Results, span
 from marl_pipeline.report.tables import notes, own_columns
 from marl_pipeline.report.text_table import Column, TextTable, collisions, count, tabulate, text
-from marl_pipeline.settings import flattened
 
 _RUN = [text("Variant", "variant"), Column("Seed", "run_seed")]
 

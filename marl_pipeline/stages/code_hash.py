@@ -30,9 +30,7 @@ _SOURCES = {
     "test": [*_SCORING, "evaluation/headline.py", "evaluation/drivers.py", "evaluation/row_actor.py", "stages/test.py"],
     "plot": [*_ACTING, "evaluation", "report", "stages/plot.py"],
 }
-_NO_EFFECT_ON_SCORES = {
-    f"tasks/merge/{name}.py" for name in ("episodes", "gymnasium_env", "pettingzoo_env", "recording", "render")
-}
+_NO_EFFECT_ON_SCORES = ("tasks/merge/adapters/", "tasks/merge/viewing/")
 
 
 @cache
@@ -45,7 +43,7 @@ def _package_hash(stage: str) -> str:
     entries = [PACKAGE / entry for entry in _SOURCES[stage]]
     files = {file for entry in entries for file in ([entry] if entry.is_file() else entry.rglob("*"))}
     names = {file.relative_to(PACKAGE).as_posix() for file in files if file.suffix in (".py", ".html", ".css", ".js")}
-    counted = names if stage == "plot" else names - _NO_EFFECT_ON_SCORES
+    counted = names if stage == "plot" else {name for name in names if not name.startswith(_NO_EFFECT_ON_SCORES)}
     return digest_of_text_files(PACKAGE / name for name in sorted(counted))
 
 

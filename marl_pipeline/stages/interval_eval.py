@@ -6,18 +6,14 @@ from marl_pipeline.console import plural, say
 from marl_pipeline.evaluation.summary import summarize_by
 from marl_pipeline.files import read_json, replacing_folder
 from marl_pipeline.stages.inputs import IntervalEvalInput
-from marl_pipeline.stages.scoring import policy_entry, score, trained_runs
+from marl_pipeline.stages.scoring import score, trained_runs
 from marl_pipeline.study import Study
 from marl_pipeline.tables import write_table
 
 
 def run(study: Study) -> None:
-    variants = IntervalEvalInput.read(study).variants
-    entries = [
-        policy_entry(study, name, seed, checkpoint, variants[name].conditions[0], variants[name].encoder)
-        for name, seed in trained_runs(study, variants)
-        for checkpoint in read_json(study.run(name, seed).summary)["checkpoints"]
-    ]
+    runs = trained_runs(study, IntervalEvalInput.read(study).variants).values()
+    entries = [run.entry(checkpoint) for run in runs for checkpoint in read_json(run.folder.summary)["checkpoints"]]
     say(f"interval-eval: {plural(len(entries), 'checkpoint')} on validation scenes", style="bold")
     episodes = pd.concat(score(study, entries), ignore_index=True)
     keys = ["variant", "run_seed", "checkpoint", "split", "supervisor_horizon"]

@@ -9,7 +9,7 @@ from marl_pipeline import plugins
 from marl_pipeline.config.experiment import Experiment, load_experiment
 from marl_pipeline.config.variants import Variant
 from marl_pipeline.files import digest_of, write_json
-from marl_pipeline.settings import Overrides
+from marl_pipeline.overrides import Overrides
 from marl_pipeline.stages import inputs
 from marl_pipeline.stages.code_hash import NUMERICAL_LIBRARIES, code_hash, training_code, versions
 from marl_pipeline.stages.work_folder import adopt_results

@@ -13,7 +13,7 @@ from marl_pipeline.evaluation.summary import Summary, known, summarize
 from marl_pipeline.files import replacing_folder, write_json
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.stages.inputs import SelectInput
-from marl_pipeline.stages.scoring import policy_entry, score, trained_runs
+from marl_pipeline.stages.scoring import score, trained_runs
 from marl_pipeline.study import Study
 from marl_pipeline.tables import read_table, write_table
 
@@ -27,21 +27,14 @@ def run(study: Study) -> None:
     curves = read_table(study.output("interval-eval") / "curves.csv").groupby(["variant", "run_seed"])
 
     entries, candidates = [], []
-    for name, seed in trained_runs(study, variants):
-        curve = (
-            curves.get_group((name, seed))
-            .set_index("checkpoint")
-            .loc[:, "episodes":]
-            .dropna(axis=1, how="all")
-            .to_dict("index")
-        )
+    for (name, seed), run in trained_runs(study, variants).items():
+        curve = curves.get_group((name, seed)).set_index("checkpoint").loc[:, "episodes":].to_dict("index")
+        curve = {checkpoint: known(figures) for checkpoint, figures in curve.items()}
         pinned = {pins[name].checkpoint} if name in pins and pins[name].run_seed == seed else set()
         for checkpoint in sorted({*shortlist(curve, rules[name]), *pinned}):
-            entries.append(
-                policy_entry(study, name, seed, checkpoint, variants[name].conditions[0], variants[name].encoder)
-            )
-            pin = Pin(seed, checkpoint, read_card(study.run(name, seed).policy(checkpoint)).fingerprint)
-            candidates.append({"checkpoint": checkpoint, "pin": str(pin), "interval_eval": known(curve[checkpoint])})
+            entries.append(run.entry(checkpoint))
+            pin = Pin(seed, checkpoint, read_card(run.folder.policy(checkpoint)).fingerprint)
+            candidates.append({"checkpoint": checkpoint, "pin": str(pin), "interval_eval": curve[checkpoint]})
     say(f"select: {plural(len(entries), 'candidate')} on fresh validation scenes", style="bold")
 
     tables = score(study, entries)
@@ -72,9 +65,8 @@ def _select(candidates: dict[int, list[dict[str, Any]]], rule: SelectSettings, p
             checkpoint, reason = pick(scores, rule, "candidate")
         chosen = {"run_seed": seed, "checkpoint": checkpoint, "reason": reason, "validation": scores[checkpoint]}
         runs[seed] = chosen | {"candidates": of_run}
-    seed, reason = (
-        (pin.run_seed, PINNED) if pin else pick({s: run["validation"] for s, run in runs.items()}, rule, "run")
-    )
+    validation = {seed: run["validation"] for seed, run in runs.items()}
+    seed, reason = (pin.run_seed, PINNED) if pin else pick(validation, rule, "run")
     best = {"run_seed": seed, "checkpoint": runs[seed]["checkpoint"], "reason": reason, "pinned": bool(pin)}
     return {"rule": rule.rule, "split": "validation", "best": best, "runs": list(runs.values())}
 

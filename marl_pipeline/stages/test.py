@@ -7,7 +7,7 @@ from marl_pipeline.evaluation import headline
 from marl_pipeline.files import read_json, replacing_folder, write_json
 from marl_pipeline.report.tables import conditions_table
 from marl_pipeline.stages.inputs import TestInput
-from marl_pipeline.stages.scoring import Entry, policy_entry, score
+from marl_pipeline.stages.scoring import Entry, driver_entries, score, trained_runs
 from marl_pipeline.study import Study
 from marl_pipeline.tables import write_table
 
@@ -15,18 +15,13 @@ from marl_pipeline.tables import write_table
 def run(study: Study) -> None:
     variants, selection = TestInput.read(study).variants, read_json(study.selection)
     entries: dict[str, list[Entry]] = {"episodes": [], "last_checkpoints": [], "baselines": []}
+    runs = trained_runs(study, variants)
     for name, record in selection.items():
-        variant = variants[name]
-        conditions, encoder = variant.conditions, variant.encoder
         for chosen in record["runs"]:
-            seed, last = chosen["run_seed"], chosen["candidates"][-1]["checkpoint"]
-            entries["episodes"] += [
-                policy_entry(study, name, seed, chosen["checkpoint"], c, encoder) for c in conditions
-            ]
-            entries["last_checkpoints"].append(policy_entry(study, name, seed, last, conditions[0], encoder))
-        scripted = conditions[0].task.driver_names() if variant.baselines else ()
-        for driver, actor in {**dict(zip(scripted, scripted, strict=True)), **variant.drivers}.items():
-            entries["baselines"].append(Entry({"variant": name, "driver": driver}, actor, conditions[0]))  # type: ignore[arg-type]
+            run = runs[name, chosen["run_seed"]]
+            entries["episodes"] += [run.entry(chosen["checkpoint"], condition) for condition in run.settings.conditions]
+            entries["last_checkpoints"].append(run.entry(chosen["candidates"][-1]["checkpoint"]))
+        entries["baselines"] += driver_entries(name, variants[name])
     say(f"test: {plural(len(entries['last_checkpoints']), 'selected checkpoint')} on test scenes", style="bold")
 
     scored = iter(score(study, [entry for group in entries.values() for entry in group]))

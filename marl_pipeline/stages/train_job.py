@@ -1,23 +1,18 @@
 """One training run in a worker process."""
 
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import write_json
 from marl_pipeline.stages.code_hash import training_code
+from marl_pipeline.stages.train_reporter import FileReporter
 from marl_pipeline.stages.work_folder import WorkFolder
-from marl_pipeline.training.record_book import RecordBook
 from marl_pipeline.training.settings import TrainingPlan
 
 if TYPE_CHECKING:
     from marl_pipeline.training.loop import Monitor
-
-PROGRESS_SECONDS = 0.5
-RECENT_RECORDS = 3
 
 
 def train_job(plan_values: dict[str, Any], folder: Path, code: str | None = None) -> None:
@@ -30,7 +25,7 @@ def train_job(plan_values: dict[str, Any], folder: Path, code: str | None = None
     if code and code != training_code(plan):
         raise PipelineError("Its code has changed since `resolve` ran. Run the whole pipeline again.")
     check_device(plan.device)
-    reporter, lock = _FileReporter(work), work.lock()
+    reporter, lock = FileReporter(work), work.lock()
     try:
         held = lock.acquire(timeout=0)
     except Timeout:
@@ -63,29 +58,3 @@ def _monitor(plan: TrainingPlan) -> "Monitor | None":
         return None
     condition = Condition(name=MAIN, task=plan.task, split="validation", episodes=plan.monitor_episodes)
     return lambda policy: summarize(evaluate(copy.deepcopy(policy).cpu(), condition))
-
-
-class _FileReporter:
-    """Tells the parent process, through the work folder."""
-
-    def __init__(self, work: WorkFolder) -> None:
-        self._work, self._written = work, -PROGRESS_SECONDS
-        self._start: tuple[float, int, int] | None = None
-
-    def progress(self, episodes: int, steps: int, checkpoint: int, book: RecordBook) -> None:
-        now = time.monotonic()
-        then, first_episodes, first_steps = self._start = self._start or (now, episodes, steps)
-        if now - self._written >= PROGRESS_SECONDS:
-            self._written, seconds = now, max(now - then, 1e-9)
-            rates = {
-                "steps_per_second": (steps - first_steps) / seconds,
-                "episodes_per_second": (episodes - first_episodes) / seconds,
-            }
-            records = [str(record) for record in [*book.records.values()][-RECENT_RECORDS:]]
-            write_json(
-                self._work.progress, {"episodes": episodes, "checkpoint": checkpoint, "records": records, **rates}
-            )
-
-    def note(self, text: str) -> None:
-        with self._work.notes.open("a", encoding="utf-8") as notes:
-            notes.write(f"{text}\n")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.stages.inputs import PlannedRun
 from marl_pipeline.stages.train_display import TrainingDisplay
-from marl_pipeline.stages.train_job import RECENT_RECORDS
+from marl_pipeline.stages.train_reporter import RECENT_RECORDS
 from marl_pipeline.stages.work_folder import WorkFolder
 from marl_pipeline.tables import read_table
 from marl_pipeline.tracking.live import LiveView

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from marl_pipeline import plugins
 from marl_pipeline.interfaces import Actor, BatchedEnv, Spaces
-from marl_pipeline.settings import Overrides, merged
+from marl_pipeline.overrides import Overrides, merged
 
 if TYPE_CHECKING:
     from marl_pipeline.seeding import SceneStream  # which loads NumPy

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from marl_pipeline.files import digest_of, slug
-from marl_pipeline.settings import flattened
+from marl_pipeline.overrides import flattened
 from marl_pipeline.tracking.store import Store
 
 

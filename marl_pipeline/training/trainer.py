@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from marl_pipeline.errors import PipelineError
+from marl_pipeline.learners.base import rows_of_living
 from marl_pipeline.policies.saved import load_critic_weights, load_policy
 from marl_pipeline.seeding import SceneStream, learner_seed
 from marl_pipeline.training.collector import Collector, Columns, Finished
@@ -60,7 +61,7 @@ class Trainer:
         # After the update, so that the learner saw the rollout as the policy that collected it did.
         phase_start = self.plan.phases[self.phase - 1].until if self.phase else 0
         if (before - phase_start) / self.plan.episodes < settings.normalizer_share:
-            learner.policy.normalizer.update(features.flatten(0, 2).index_select(0, alive.flatten().nonzero()[:, 0]))
+            learner.policy.normalizer.update(*rows_of_living(alive, features))
         return Iteration([episodes.columns for episodes in finished], diagnostics)
 
     def close(self) -> None:

@@ -7,8 +7,7 @@ import torch
 
 from marl_pipeline.interfaces import ROW_WIDTH, BatchedEnv, Observation, Step
 from marl_pipeline.seeding import SceneStream
-from marl_pipeline.tasks.merge import outcomes, rewards, sensing, steering
-from marl_pipeline.tasks.merge.dynamics import CompiledBackend
+from marl_pipeline.tasks.merge import outcomes, rewards, sensing
 from marl_pipeline.tasks.merge.parts import PUBLISHED
 from marl_pipeline.tasks.merge.road import road_layout
 from marl_pipeline.tasks.merge.scenes import start_scenes
@@ -16,6 +15,8 @@ from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import ACTIONS, CAR, IDLE, SCENE, Cars, Scenes
 from marl_pipeline.tasks.merge.supervisor import Supervisor
 from marl_pipeline.tasks.merge.traffic import Traffic, checked, traffic_of
+from marl_pipeline.tasks.merge.twin import steering
+from marl_pipeline.tasks.merge.twin.dynamics import CompiledBackend
 
 
 class Backend(Protocol):

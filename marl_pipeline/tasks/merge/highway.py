@@ -126,10 +126,8 @@ def _record(vehicle: Vehicle, car: Car, layout: RoadLayout) -> None:
 
 def play_decision(task: MergeTask, road: Road, actions: np.ndarray) -> Iterator[None]:
     """Carry out one decision, pausing after each physics frame. It ends at the frame in which a CAV crashes."""
-    cavs, dt = (
-        [vehicle for vehicle in road.vehicles if not isinstance(vehicle, IDMVehicle)],
-        1 / task.simulation_frequency,
-    )
+    cavs = [vehicle for vehicle in road.vehicles if not isinstance(vehicle, IDMVehicle)]
+    dt = 1 / task.simulation_frequency
     steered = cavs if task.continuous else []
     for cav, action in zip([] if steered else cavs, actions, strict=False):
         cav.act(ACTION_NAMES[action])

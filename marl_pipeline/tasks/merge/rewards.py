@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
-from marl_pipeline.tasks.merge.geometry import clip
 from marl_pipeline.tasks.merge.parts import RewardSettings
 from marl_pipeline.tasks.merge.road import MERGE_END
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import CAV, LEFT, NONE, RIGHT, Car, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.twin.geometry import clip
 
 MAX_HEADWAY = 60.0  # m
 _TERMS = ("collision", "speed", "merge", "headway", "headway_time", "lane_change")

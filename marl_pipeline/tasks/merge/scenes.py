@@ -7,11 +7,13 @@ import numpy as np
 from marl_pipeline import seeding
 from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
-from marl_pipeline.tasks.merge.control import set_speed_index
-from marl_pipeline.tasks.merge.geometry import locate
+from marl_pipeline.tasks.merge.presets import START_SLOTS, share_of_lane, slot_x
+from marl_pipeline.tasks.merge.published_scenes import place_published
 from marl_pipeline.tasks.merge.road import MERGE_END, road_layout
-from marl_pipeline.tasks.merge.settings import PUBLISHED_CURVE_SEEDS, START_SLOTS, MergeTask
+from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import CAV, HDV, OBSTACLE, Car, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.twin.control import set_speed_index
+from marl_pipeline.tasks.merge.twin.geometry import locate
 
 STYLE_SPREAD = 1 / 3  # varied HDVs' habits lie within this share of the nominal ones
 _COUNTS, _SLOT, _SPEED, _OFFSET, _STYLE = range(5)  # what a draw is for
@@ -26,7 +28,7 @@ def start_scenes(
     _bytes_of(batch)[slots] = _bytes_of(scenes[:, None])[slots] = 0
     if stream.split == "test":
         for slot, seed in zip(slots, indices, strict=True):
-            _draw_published(task, int(seed), batch[slot], scenes[slot])
+            place_published(task, int(seed), batch[slot], scenes[slot])
     else:
         _draw_by_key(batch, scenes, slots, keys, task.cav_range, task.hdv_range, layout.start_y)
     _complete(batch, scenes, slots, keys, layout.lanes, layout.obstacle_y, STYLE_SPREAD if task.varied_hdvs else 0.0)
@@ -38,41 +40,7 @@ def _bytes_of(records: np.ndarray) -> np.ndarray:
     return records.view(np.uint8)  # NumPy clears bytes many times faster than records
 
 
-def slot_x(lane: int, slot: int) -> float:
-    return (10.0 if lane == 0 else 5.0) + 40.0 * slot
-
-
-def share_of_lane(count: int, lane: int, lanes: int) -> int:
-    """How many of `count` vehicles start in a lane, when they are dealt in turn from the ramp (the last) inward."""
-    return (count + lane) // lanes
-
-
 _slot_x, _share_of_lane = compiled(slot_x), compiled(share_of_lane)
-
-
-def _draw_published(task: MergeTask, seed: int, cars: Cars, scene: state.Scene) -> None:
-    """The order of these draws is what makes a seed give the published code's scene."""
-    random = np.random.RandomState(seed)
-    (fewest, most), start_y = task.cav_range, road_layout(task.through_lanes).start_y
-    if task.published_curve_counts and seed in PUBLISHED_CURVE_SEEDS:
-        cavs = (fewest, (fewest + most) // 2, most)[PUBLISHED_CURVE_SEEDS.index(seed)]
-    else:
-        cavs = random.choice(np.arange(fewest, most + 1), 1)[0]
-    hdvs = random.choice(np.arange(task.hdv_range[0], task.hdv_range[1] + 1), 1)[0]
-
-    free = [list(range(START_SLOTS)) for _ in start_y]
-    places = []
-    for count in (cavs, hdvs):
-        for lane, y in enumerate(start_y):
-            # Choosing none still advances the generator, as it does in the published code.
-            taken = random.choice(free[lane], share_of_lane(count, lane, len(start_y)), replace=False).tolist()
-            free[lane] = [slot for slot in free[lane] if slot not in taken]
-            places += [(slot_x(lane, slot), y) for slot in taken]
-
-    scene["cavs"], scene["vehicles"] = cavs, len(places)
-    placed, (x, y) = cars[: len(places)], np.transpose(places)
-    placed["speed"] = 25 + 2 * random.rand(len(places))
-    placed["x"], placed["y"] = x + (3 * random.rand(len(places)) - 1.5), y
 
 
 @compiled

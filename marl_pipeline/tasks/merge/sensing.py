@@ -6,8 +6,8 @@ import numpy as np
 
 from marl_pipeline.interfaces import ROW_WIDTH
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
-from marl_pipeline.tasks.merge.geometry import can_enter
 from marl_pipeline.tasks.merge.state import FASTER, IDLE, LEFT, NONE, RIGHT, TOP_SPEED_INDEX, Car, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.twin.geometry import can_enter
 
 SENSING_RANGE = 180.0  # m
 X_SCALE, Y_SCALE, SPEED_SCALE = 150.0, 12.0, 45.0  # m, m, m/s

@@ -6,22 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from marl_pipeline.interfaces import ROW_WIDTH, Actor, BatchedEnv, Spaces
-from marl_pipeline.settings import Int, Overrides, Positive
-from marl_pipeline.tasks.merge.parts import PUBLISHED, AnyObservation, AnyReward, ObservationSettings, RewardSettings
+from marl_pipeline.overrides import Overrides
+from marl_pipeline.settings import Int, Positive
+from marl_pipeline.tasks.merge import wording
+from marl_pipeline.tasks.merge.parts import AnyObservation, AnyReward, ObservationSettings, RewardSettings
+from marl_pipeline.tasks.merge.presets import CONDITIONS, COUNTS, DENSITIES, START_SLOTS
 from marl_pipeline.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
     from marl_pipeline.seeding import SceneStream  # which loads NumPy
-
-START_SLOTS = 6  # per lane
-PUBLISHED_CURVE_SEEDS = [0, 20, 40]
-DENSITIES = ("easy", "medium", "hard")
-
-# Lowest and highest counts of (CAVs, HDVs), by through lanes and density.
-_COUNTS = {
-    1: {"easy": ((1, 3), (1, 3)), "medium": ((2, 4), (2, 4)), "hard": ((4, 6), (3, 5))},
-    2: {"easy": ((2, 4), (2, 4)), "medium": ((4, 6), (4, 6)), "hard": ((6, 8), (6, 8))},
-}
 
 
 def _as_range(value: Any) -> Any:
@@ -32,10 +25,6 @@ def _ordered(counts: tuple[int, int]) -> tuple[int, int]:
     if not 0 <= counts[0] <= counts[1]:
         raise ValueError("should be a count, or [lowest, highest]")
     return counts
-
-
-def _count_text(counts: tuple[int, int]) -> str:
-    return "-".join(map(str, dict.fromkeys(counts)))
 
 
 CountRange = Annotated[tuple[Int, Int], BeforeValidator(_as_range), AfterValidator(_ordered)]
@@ -110,11 +99,11 @@ class MergeTask(TaskSettings):
 
     @property
     def cav_range(self) -> tuple[int, int]:
-        return self.cavs or _COUNTS[self.through_lanes][self.density][0]
+        return self.cavs or COUNTS[self.through_lanes][self.density][0]
 
     @property
     def hdv_range(self) -> tuple[int, int]:
-        return self.hdvs or _COUNTS[self.through_lanes][self.density][1]
+        return self.hdvs or COUNTS[self.through_lanes][self.density][1]
 
     @property
     def decisions(self) -> int:
@@ -157,53 +146,19 @@ class MergeTask(TaskSettings):
         return (outcomes["crashed"] == 0) & (outcomes["merged_cavs"] == outcomes["ramp_cavs"])
 
     def labels(self) -> dict[str, Any]:
-        supervisor = {"supervisor_horizon": self.supervisor_horizon, "supervisor": self._supervisor_text()}
+        supervisor = {"supervisor_horizon": self.supervisor_horizon, "supervisor": wording.supervisor(self)}
         return {"density": self.density, "backend": self.backend, **supervisor}
 
-    def _supervisor_text(self) -> str:
-        extension = f"+{self.supervisor_extension}" if self.supervisor == "joint" and self.supervisor_extension else ""
-        return f"{self.supervisor} {self.supervisor_horizon}{extension}" if self.supervisor_horizon else "off"
-
     def scenario(self) -> str:
-        timing = self.duration, self.simulation_frequency, self.policy_frequency
-        parts = [
-            self.density,
-            f"{_count_text(self.cavs)} CAVs" if self.cavs else "",
-            f"{_count_text(self.hdvs)} HDVs" if self.hdvs else "",
-            "continuous control" if self.continuous else "",
-            "two through lanes" if self.through_lanes == 2 else "",
-            "varied HDVs" if self.varied_hdvs else "",
-            "forced CAV counts" if self.published_curve_counts else "",
-            "{:g} s at {} and {} Hz".format(*timing) if timing != (20, 15, 5) else "",
-        ]
-        return ", ".join(filter(None, parts))
+        return wording.scenario(self)
 
     def describe(self) -> str:
-        parts = [
-            self.scenario(),
-            f"supervisor {self._supervisor_text()}" if self.supervisor_horizon else "no supervisor",
-            f"{self.observed_vehicles} vehicles observed" if self.observed_vehicles != 5 else "",
-            f"observation {self.observation.name}" if self.observation.name != PUBLISHED else "",
-            "on highway-env" if self.backend == "highway_env" else "",
-        ]
-        return ", ".join(filter(None, parts))
+        return wording.description(self)
 
     def ready_conditions(self) -> dict[str, Overrides]:
-        return {
-            "highway_env": {"task": {"backend": "highway_env"}, "episodes": 30},
-            # In continuous control this equals the headline, and so is left out.
-            "supervisor_switched": {
-                "task": {"supervisor_horizon": 0 if self.supervisor_horizon or self.continuous else 8}
-            },
-            "published_curve": {
-                "task": {"published_curve_counts": True},
-                "seeds": PUBLISHED_CURVE_SEEDS,
-                "actions": "sampled",
-            },
-            "two_lanes": {"task": {"through_lanes": 2}},
-            "varied_hdvs": {"task": {"varied_hdvs": True}},
-            **{density: {"task": {"density": density}} for density in DENSITIES},
-        }
+        # In continuous control this stays 0, so the condition equals the headline and is left out.
+        switched = 0 if self.supervisor_horizon or self.continuous else 8
+        return {"supervisor_switched": {"task": {"supervisor_horizon": switched}}, **CONDITIONS}
 
     def default_conditions(self) -> list[str]:
         return ["highway_env", "supervisor_switched"]

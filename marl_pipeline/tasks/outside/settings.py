@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from marl_pipeline.interfaces import BatchedEnv, Spaces
+from marl_pipeline.overrides import flattened
 from marl_pipeline.seeding import SceneStream
-from marl_pipeline.settings import Int, Name, flattened
+from marl_pipeline.settings import Int, Name
 from marl_pipeline.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:

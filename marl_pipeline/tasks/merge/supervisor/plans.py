@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
-from marl_pipeline.tasks.merge.control import apply_action
-from marl_pipeline.tasks.merge.dynamics import run_frame
 from marl_pipeline.tasks.merge.sensing import is_legal
 from marl_pipeline.tasks.merge.state import CAR_LENGTH, IDLE, LEFT, LOWEST_SPEED, NONE, Car, Cars, Lanes
 from marl_pipeline.tasks.merge.supervisor.prediction import Outlook, imagine
 from marl_pipeline.tasks.merge.supervisor.screen import is_clear
+from marl_pipeline.tasks.merge.twin.control import apply_action
+from marl_pipeline.tasks.merge.twin.dynamics import run_frame
 
 NOW, WAY_OUT = range(2)  # the rows of a plan
 MERGE_GAP = 7.0  # m between centres, and a metre more for each m/s at which the gap closes

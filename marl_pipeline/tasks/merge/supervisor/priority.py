@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
-from marl_pipeline.tasks.merge.control import apply_action
-from marl_pipeline.tasks.merge.dynamics import run_frame
 from marl_pipeline.tasks.merge.rewards import headway
 from marl_pipeline.tasks.merge.road import MERGE_END, MERGE_START
 from marl_pipeline.tasks.merge.sensing import is_legal
 from marl_pipeline.tasks.merge.state import ACTIONS, NONE, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.supervisor.prediction import Outlook, imagine
 from marl_pipeline.tasks.merge.supervisor.screen import is_clear
+from marl_pipeline.tasks.merge.twin.control import apply_action
+from marl_pipeline.tasks.merge.twin.dynamics import run_frame
 
 NEVER = 1 << 30  # the crash frame of a CAV that does not crash
 

@@ -3,8 +3,6 @@
 import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
-from marl_pipeline.tasks.merge.control import SPEED_GAIN
-from marl_pipeline.tasks.merge.humans import MAX_ACCELERATION
 from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END, MERGE_START
 from marl_pipeline.tasks.merge.state import (
     CAR_LENGTH,
@@ -20,6 +18,8 @@ from marl_pipeline.tasks.merge.state import (
     Cars,
     Lanes,
 )
+from marl_pipeline.tasks.merge.twin.control import SPEED_GAIN
+from marl_pipeline.tasks.merge.twin.humans import MAX_ACCELERATION
 
 # Two boxes' diagonals, one frame's sweep, and the way that a lane change costs.
 CLEARANCE = 11.5  # m between centres

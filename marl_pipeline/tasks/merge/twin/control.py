@@ -3,7 +3,6 @@
 import math
 
 from marl_pipeline.tasks.merge.compiler import compiled
-from marl_pipeline.tasks.merge.geometry import can_enter, clip, lane_heading, lane_offset, not_zero, wrapped
 from marl_pipeline.tasks.merge.state import (
     CAR_LENGTH,
     FASTER,
@@ -16,7 +15,8 @@ from marl_pipeline.tasks.merge.state import (
     Car,
     Lanes,
 )
-from marl_pipeline.tasks.merge.trigonometry import SMALL, asin
+from marl_pipeline.tasks.merge.twin.geometry import can_enter, clip, lane_heading, lane_offset, not_zero, wrapped
+from marl_pipeline.tasks.merge.twin.trigonometry import SMALL, asin
 
 SPEED_GAIN = 1 / 0.6  # 1/s
 LATERAL_GAIN = 1 / 0.6  # 1/s

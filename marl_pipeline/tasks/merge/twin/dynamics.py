@@ -6,16 +6,16 @@ unstable below about 0.7 m/s, where a difference in the last bit grows to centim
 
 import numpy as np
 
-from marl_pipeline.tasks.merge import trigonometry
-from marl_pipeline.tasks.merge.collisions import handle_contacts
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
-from marl_pipeline.tasks.merge.control import apply_action, follow_road, hold_speed, steer
-from marl_pipeline.tasks.merge.geometry import locate
-from marl_pipeline.tasks.merge.humans import accelerate, choose_lane
 from marl_pipeline.tasks.merge.road import road_layout
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import CAR_LENGTH, CAV, MAX_THROTTLE, Car, Cars, Lanes, Scenes
-from marl_pipeline.tasks.merge.steering import is_on_road, obey
+from marl_pipeline.tasks.merge.twin import trigonometry
+from marl_pipeline.tasks.merge.twin.collisions import handle_contacts
+from marl_pipeline.tasks.merge.twin.control import apply_action, follow_road, hold_speed, steer
+from marl_pipeline.tasks.merge.twin.geometry import locate
+from marl_pipeline.tasks.merge.twin.humans import accelerate, choose_lane
+from marl_pipeline.tasks.merge.twin.steering import is_on_road, obey
 
 MAX_SPEED = 40.0  # m/s, either way
 

@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from marl_pipeline.interfaces import Observation
-from marl_pipeline.tasks.merge.episodes import Episodes
+from marl_pipeline.tasks.merge.adapters.episodes import Episodes
 from marl_pipeline.tasks.merge.state import IDLE
 
 Info = dict[str, Any]

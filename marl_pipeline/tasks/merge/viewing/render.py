@@ -13,8 +13,8 @@ from highway_env.road.road import Road, RoadNetwork
 from highway_env.vehicle.graphics import VehicleGraphics
 
 from marl_pipeline.tasks.merge.highway import build_network, build_road, play_decision
-from marl_pipeline.tasks.merge.recording import Recording
 from marl_pipeline.tasks.merge.road import ROAD_END, RoadLayout, road_layout
+from marl_pipeline.tasks.merge.viewing.recording import Recording
 
 SIZE = 1280, 208  # px; multiples of 16, which video codecs want
 MAX_ZOOM = 6.0  # px per m

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from marl_pipeline.interfaces import Observation
-from marl_pipeline.tasks.merge.episodes import Episodes
+from marl_pipeline.tasks.merge.adapters.episodes import Episodes
 
 PerAgent = dict[str, Any]
 

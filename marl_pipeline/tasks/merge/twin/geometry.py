@@ -5,7 +5,7 @@ import math
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
 from marl_pipeline.tasks.merge.road import LANE_WIDTH, ROAD_END
 from marl_pipeline.tasks.merge.state import CAR_LENGTH, NONE, Car, Lane, Lanes
-from marl_pipeline.tasks.merge.trigonometry import atan
+from marl_pipeline.tasks.merge.twin.trigonometry import atan
 
 TOUCH_DISTANCE = LANE_WIDTH / 2 + 1.0  # m from a lane's centre within which HDVs see a car as in it
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
-from marl_pipeline.tasks.merge.geometry import clip, lane_heading, lane_offset, wrapped
 from marl_pipeline.tasks.merge.road import LANE_WIDTH, ROAD_END
 from marl_pipeline.tasks.merge.state import TOP_SPEED, Car, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.twin.geometry import clip, lane_heading, lane_offset, wrapped
 
 WAYPOINT_SPACING = 15.0  # m
 OFFSET_SCALE, HEADING_SCALE = LANE_WIDTH / 2, 0.25  # m, rad
@@ -41,9 +41,8 @@ def observe_lanes(
             car, row = batch[slot, cav], features[slot, cav]
             index = car.lane
             row[first] = lane_offset(lanes[index], car.x, car.y) / OFFSET_SCALE
-            row[first + 1] = (
-                wrapped(car.heading - lane_heading(lanes[index], car.x - lanes[index].start, False)) / HEADING_SCALE
-            )
+            course = lane_heading(lanes[index], car.x - lanes[index].start, False)
+            row[first + 1] = wrapped(car.heading - course) / HEADING_SCALE
             for column in range(first + 2, len(row)):
                 ahead = WAYPOINT_SPACING * (column - first - 1)
                 while car.x + ahead > lanes[index].end and lanes[index].continuation != index:

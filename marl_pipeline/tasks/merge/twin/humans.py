@@ -3,8 +3,8 @@
 import math
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
-from marl_pipeline.tasks.merge.geometry import can_enter, clip, distance_ahead, not_zero
 from marl_pipeline.tasks.merge.state import IMPOSED_BRAKING_LIMIT, LANE_CHANGE_GAIN, NONE, Car, Cars, Lanes
+from marl_pipeline.tasks.merge.twin.geometry import can_enter, clip, distance_ahead, not_zero
 
 MAX_ACCELERATION = 6.0  # m/s2, either way
 LANE_CHANGE_DELAY = 1.0  # s

@@ -1,0 +1,112 @@
+"""Settings of MAPPO, MAA2C and MAACKTR."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from marl_pipeline.interfaces import ActionKind, Spaces
+from marl_pipeline.learners.settings.common import Count, ImitatingSettings
+from marl_pipeline.policies.settings import STATE_SPLIT, Encoder, Output, Width
+from marl_pipeline.settings import NonNegative, Positive, Share
+
+if TYPE_CHECKING:
+    from marl_pipeline.learners.base import Learner
+
+
+class ActorCriticSettings(ImitatingSettings):
+    critic: Literal["central", "local"] = "central"
+    """Whether the critic sees all agents or only its own."""
+    shared_network: bool = True
+    """The actor and the critic use one encoder."""
+    critic_width: Width | None = None
+    """Of a separate critic; empty means `width`."""
+    critic_learning_rate: Positive | None = None
+    """Of a separate critic; empty means `learning_rate`."""
+    value_loss: Literal["mse", "huber"] = "mse"
+    """The critic's loss."""
+    value_weight: Positive = 0.5
+    """Weight of the critic's loss."""
+    entropy_weight: NonNegative = 0.01
+    """Weight of the entropy bonus."""
+    gae_lambda: Share = 0.8
+    """1 gives plain n-step returns."""
+    normalize_advantages: bool = True
+    """To mean 0 and standard deviation 1 in each rollout."""
+
+    @model_validator(mode="after")
+    def _check_critic(self) -> Self:
+        if self.shared_network and (self.critic_width or self.critic_learning_rate):
+            raise ValueError("critic_width and critic_learning_rate need `shared_network: false`")
+        return self
+
+
+class MappoSettings(ActorCriticSettings):
+    name: str = "mappo"
+    clip: Positive = 0.2
+    """How far an action's probability ratio may move."""
+    epochs: Count = 2
+    """Passes over each rollout."""
+    minibatches: Count = 8
+    """In each pass."""
+
+    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
+        from marl_pipeline.learners.mappo import Mappo
+
+        return Mappo(self, spaces, seed, device)
+
+
+class Maa2cSettings(ActorCriticSettings):
+    """The defaults are the paper's where it gives them, except the entropy weight: see docs/learners.md."""
+
+    name: str = "maa2c"
+    encoder: Encoder = STATE_SPLIT
+    width: Width = 128
+    critic: Literal["central", "local"] = "local"
+    learning_rate: Positive = 5e-4
+    final_rate_share: Share = 1.0
+    discount: Share = 0.99
+    reward_scale: Positive = 20
+    gae_lambda: Share = 0.9
+    entropy_weight: NonNegative = 0.2
+    gradient_clip: Positive = 5
+    parallel_scenes: Count = 32
+    rollout_steps: Count = 8
+    optimizer: Literal["rmsprop", "adam"] = "rmsprop"
+    """The optimiser."""
+    rmsprop_alpha: Share = 0.99
+    """RMSprop's smoothing."""
+    optimizer_epsilon: Positive = 1e-5
+    """Added to the optimiser's denominator."""
+
+    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
+        from marl_pipeline.learners.maa2c import Maa2c
+
+        return Maa2c(self, spaces, seed, device)
+
+
+class MaacktrSettings(ActorCriticSettings):
+    outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "logits"}
+
+    name: str = "maacktr"
+    critic: Literal["central", "local"] = "local"
+    learning_rate: Positive = 0.25
+    gradient_clip: Positive = 5
+    parallel_scenes: Count = 64
+    rollout_steps: Count = 16
+    trust_region: Positive = 2e-3
+    """Bound on a step's squared length in the Fisher metric."""
+    damping: Positive = 1e-2
+    """Added to the Fisher matrix's diagonal."""
+    fisher_decay: Share = 0.95
+    """Smoothing of the Kronecker factors."""
+    inverse_every: Count = 10
+    """Updates between inversions of the factors."""
+    momentum: Annotated[Share, Field(lt=1)] = 0.9
+    """Smoothing of the steps."""
+
+    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
+        from marl_pipeline.learners.maacktr import Maacktr
+
+        return Maacktr(self, spaces, seed, device)

@@ -1,0 +1,74 @@
+"""Settings of MADQN and MASAC."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+from pydantic import Field
+
+from marl_pipeline.interfaces import ActionKind, Spaces
+from marl_pipeline.learners.settings.common import Count, ImitatingSettings
+from marl_pipeline.policies.settings import Output, Width
+from marl_pipeline.settings import Float, Int, Positive, Share
+
+if TYPE_CHECKING:
+    from marl_pipeline.learners.base import Learner
+
+
+class ReplaySettings(ImitatingSettings):
+    learning_rate: Positive = 1e-3
+    reward_scale: Positive = 20
+    gradient_clip: Positive = 5
+    rollout_steps: Count = 4
+    parallel_scenes: Count = 64
+    replay_capacity: Annotated[Int, Field(ge=1, le=10_000_000)] = 200_000
+    """Transitions of single agents."""
+    batch_size: Count = 512
+    """Transitions in a gradient step."""
+    gradient_steps: Count = 2
+    """After each rollout."""
+    target_rate: Annotated[Share, Field(gt=0)] = 0.01
+    """How far the target network moves toward the learning one at each gradient step."""
+
+
+class MadqnSettings(ReplaySettings):
+    outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "values"}
+
+    name: str = "madqn"
+    epsilon_start: Share = 1.0
+    """The first chance of a random action."""
+    epsilon_end: Share = 0.01
+    """The last."""
+    epsilon_decay_share: Annotated[Share, Field(gt=0)] = 0.3
+    """The share of training over which epsilon falls."""
+
+    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
+        from marl_pipeline.learners.madqn import Madqn
+
+        return Madqn(self, spaces, seed, device)
+
+
+class MasacSettings(ReplaySettings):
+    outputs: ClassVar[dict[ActionKind, Output]] = {"continuous": "squashed_gaussian"}
+
+    name: str = "masac"
+    learning_rate: Positive = 2e-3
+    reward_scale: Positive = 10
+    parallel_scenes: Count = 32
+    rollout_steps: Count = 1
+    normalizer_share: Annotated[Share, Field(gt=0)] = 0.5  # the first episodes are short, and show little of the task
+    batch_size: Count = 256
+    gradient_steps: Count = 1
+    critic_width: Width | None = None
+    """Of a separate critic; empty means `width`."""
+    critic_learning_rate: Positive | None = None
+    """Of a separate critic; empty means `learning_rate`."""
+    temperature: Positive = 0.02
+    """The entropy's first weight. It is then learnt."""
+    target_entropy: Annotated[Float, Field(lt=0.69)] = -1
+    """Per action dimension; the temperature steers the policy toward it. A uniform policy has 0.69."""
+
+    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
+        from marl_pipeline.learners.masac import Masac
+
+        return Masac(self, spaces, seed, device)

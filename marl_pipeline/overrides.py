@@ -1,0 +1,43 @@
+"""Settings as plain nested mappings: laying one over another, and spelling them with dotted keys."""
+
+from typing import Any
+
+Overrides = dict[str, Any]
+# The keys of these sections are names, such as lr0.001, not dotted paths.
+NAMED_ENTRIES = ("variants", "conditions", "pin", "drivers", "quotas", "metrics")
+
+
+def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False, split: bool = True) -> dict[str, Any]:
+    """`base` with `overrides` laid over it, section by section. Keys of `overrides` may be dotted.
+
+    An empty section in `overrides` leaves the base's as it is, unless `clear` is set.
+    """
+    result = dict(base)
+    for key, value in overrides.items():
+        head, dot, rest = str(key).partition(".") if split else (str(key), "", "")
+        nested = {rest: value} if dot else value
+        below = result.get(head)
+        if isinstance(nested, dict) and nested:
+            has_names = not dot and head in NAMED_ENTRIES
+            result[head] = merged(_spelled_out(head, below), nested, clear, split=not has_names)
+        elif clear or nested not in (None, {}) or not isinstance(below, dict):
+            result[head] = nested
+    return result
+
+
+def _spelled_out(key: str, value: Any) -> dict[str, Any]:
+    """A short form in full, so that overriding one key in it keeps the rest."""
+    if isinstance(value, str):
+        return {"name": value}
+    if key in NAMED_ENTRIES and isinstance(value, list):
+        return dict.fromkeys(map(str, value))
+    return value if isinstance(value, dict) else {}
+
+
+def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested sections as one mapping of dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        is_section = isinstance(value, dict) and value
+        flat |= flattened(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,1 @@
+"""The merge task as Gymnasium and PettingZoo environments."""

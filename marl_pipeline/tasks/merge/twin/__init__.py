@@ -1,0 +1,1 @@
+"""highway-env's physics, compiled with Numba."""

@@ -1,0 +1,1 @@
+"""Recording an episode, and drawing it."""
