@@ -1,7 +1,6 @@
 """Whole jobs, timed from outside: start-up, the default run, and how time grows with the work."""
 
 import json
-import os
 import shutil
 import statistics
 import subprocess
@@ -15,6 +14,7 @@ from typing import Any
 
 import psutil
 
+from marl_pipeline.processes import activated_environment
 from marl_pipeline.stages import STAGES
 
 REPOSITORY = Path(__file__).parents[1]
@@ -41,9 +41,8 @@ def new_study(**changes: dict[str, Any]) -> Iterator[Path]:
 
 def timed(folder: Path, *command: str) -> tuple[float, float]:
     """Seconds, and the most memory that any one of its processes held, in MB."""
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     start, most = time.perf_counter(), 0
-    process = psutil.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
+    process = psutil.Popen(command, cwd=folder, env=activated_environment(), stdout=subprocess.DEVNULL)
     while True:
         with suppress(psutil.TimeoutExpired):
             if process.wait(0.5):

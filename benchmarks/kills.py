@@ -15,6 +15,8 @@ from typing import Any
 
 import typer
 
+from marl_pipeline.files import DRAFT
+
 STAGE = [sys.executable, "-m", "marl_pipeline", "stage"]
 VARIANTS: dict[str, dict[str, Any]] = {
     **{name: {"learner.name": name} for name in ("mappo", "maa2c", "maacktr", "madqn")},
@@ -66,14 +68,14 @@ def _changed_since(path: Path, moment: float) -> bool:
 
 
 def _is_saving(runs: Path, started: float) -> bool:
-    drafts = [*runs.glob("*/snapshots/.draft-*"), *runs.glob("*/output/checkpoints/.draft-*")]
+    drafts = [*runs.glob(f"*/snapshots/{DRAFT}*"), *runs.glob(f"*/output/checkpoints/{DRAFT}*")]
     return any(_changed_since(draft, started) for draft in drafts)
 
 
 def finish(folder: Path) -> None:
     """Every stage from training on, but for the report."""
-    for stage in ("train", "interval-eval", "select", "test", "track"):
-        subprocess.run([*STAGE, stage], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    stages = "train", "interval-eval", "select", "test", "track"
+    subprocess.run([*STAGE, *stages], cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
 
 def differences(folder: Path, unbroken: Path) -> list[str]:

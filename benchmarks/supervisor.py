@@ -27,11 +27,8 @@ DESIGNS: dict[str, Overrides] = {
 
 def screen_differences(task: MergeTask, actor: Actor, scenes: int) -> int:
     """In how many decisions skipping the predictions that the screen clears changes an action or a way out."""
-    env, generator, differences = (
-        MergeBatch(task, scenes, SceneStream("validation")),
-        torch.Generator().manual_seed(0),
-        0,
-    )
+    env = MergeBatch(task, scenes, SceneStream("validation"))
+    generator, differences = torch.Generator().manual_seed(0), 0
     observation = env.reset(np.arange(scenes), np.arange(scenes))
     for _ in range(task.decisions):
         proposed = actor.decide(observation, torch.rand(scenes, env.agents, generator=generator), True)

@@ -1,10 +1,8 @@
 """The Prefect flow. Each task runs one DVC stage, so a flow run and `dvc repro` give the same files and dvc.lock."""
 
-import os
 import subprocess
 import sys
 from collections import deque
-from pathlib import Path
 from typing import Any
 
 from prefect import flow, get_run_logger, task
@@ -13,7 +11,7 @@ from prefect.cache_policies import NO_CACHE
 
 from marl_pipeline.config.experiment import write_overrides
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.processes import supervised
+from marl_pipeline.processes import activated_environment, supervised
 from marl_pipeline.report.formats import as_markdown
 from marl_pipeline.report.tables import conditions_table
 from marl_pipeline.stages import STAGES
@@ -25,9 +23,7 @@ from marl_pipeline.usage_reporting import SWITCHED_OFF
 @task(cache_policy=NO_CACHE)  # DVC decides what is stale
 def run_stage(stage: str) -> None:
     command = [sys.executable, "-m", "dvc", "repro", "--single-item", stage]
-    # dvc.yaml calls `python`, which must be this one even when its environment was not activated.
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    environment = os.environ | SWITCHED_OFF | {"PATH": path, "PYTHONUNBUFFERED": "1"}
+    environment = activated_environment() | SWITCHED_OFF | {"PYTHONUNBUFFERED": "1"}
     last_lines: deque[str] = deque(maxlen=8)
     with supervised(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         for line in filter(None, map(str.rstrip, process.stdout or [])):

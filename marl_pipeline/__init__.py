@@ -30,7 +30,8 @@ def run(overrides: dict[str, Any] | None = None, params: str | Path | None = Non
 def evaluate(policy: Any, overrides: dict[str, Any] | None = None, params: str | Path | None = None) -> pd.DataFrame:
     """Score a policy on test scenes, as `marl-pipeline evaluate` does. Returns a row for each episode.
 
-    `policy` is whatever that command takes, or any object with `act(observations, legal)`.
+    `policy` is whatever that command takes, or any object with `act(observations, legal)`. An object, even a
+    loaded policy, runs the task of the settings.
     """
     from marl_pipeline.commands import from_python
 
@@ -38,13 +39,14 @@ def evaluate(policy: Any, overrides: dict[str, Any] | None = None, params: str |
 
 
 def load_policy(path: str | Path, encoder: str | None = None) -> Policy:
-    """Open a saved policy's folder. Call `.act(observations, legal)` on the result.
+    """Open a saved policy's folder, or a shipped one such as "best-hard". Call `.act(observations, legal)` on it.
 
     A policy with a plug-in encoder opens only if `encoder` names that plug-in.
     """
+    from marl_pipeline import pretrained
     from marl_pipeline.policies import saved
 
-    return saved.load_policy(path, encoder)
+    return saved.load_policy(pretrained.locate(path), encoder)
 
 
 def parallel_env(split: str = "train", **task: Any) -> MergeParallelEnv:

@@ -6,10 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from marl_pipeline.console import plural, say
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.stages import STAGES
-from marl_pipeline.study import PARAMS_FILE, PREFECT_PORT, Study
+from marl_pipeline.study import PARAMS_FILE, PREFECT_PORT, Study, params_file
 
 app = typer.Typer(
     help="Train, evaluate, select, test and plot multi-agent driving policies. The current folder is the study.",
@@ -24,17 +23,17 @@ PolicyName = Annotated[
     str,
     typer.Argument(
         metavar="POLICY",
-        help="A saved policy's folder, a models:/ address, a driver plug-in, or idle, merge_now, brake or random.",
+        help="A saved policy's folder; a models:/ address; best-easy, best-medium or best-hard, which are shipped; "
+        "idle, merge_now, brake or random; or a driver plug-in.",
     ),
 ]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")]
 
 
 def _settings(params: Path | None, assignments: list[str] | None) -> tuple[Path | None, dict[str, Any]]:
-    """The settings file, which a folder need not have, and the overrides."""
     from marl_pipeline.config.yaml_file import parse_assignments
 
-    return params or (PARAMS_FILE if PARAMS_FILE.exists() else None), parse_assignments(assignments or [])
+    return params_file(params), parse_assignments(assignments or [])
 
 
 @app.command()
@@ -54,27 +53,19 @@ def run(params: ParamsFile = None, assignments: Assignments = None) -> None:
 
 
 @app.command()
-def stage(name: Annotated[str, typer.Argument(help=", ".join(STAGES))]) -> None:
-    """Run one stage, as DVC does."""
+def stage(names: Annotated[list[str], typer.Argument(metavar="STAGE...", help=", ".join(STAGES))]) -> None:
+    """Run one stage, as DVC does, or several in turn."""
     from marl_pipeline.stages.runner import run_stages
 
-    run_stages(Study.here(), [name], PARAMS_FILE if PARAMS_FILE.exists() else None, {})
+    run_stages(Study.here(), names, params_file(), {})
 
 
 @app.command()
 def check(params: ParamsFile = None, assignments: Assignments = None) -> None:
     """Validate the settings, and say what they would run."""
-    from marl_pipeline.config.experiment import load_experiment
+    from marl_pipeline.commands.check import check_settings
 
-    path, overrides = _settings(params, assignments)
-    variants = load_experiment(path, overrides).variants
-    runs = sum(len(variant.plans) for variant in variants.values())
-    say(f"{path or 'The defaults'}: valid. {plural(len(variants), 'variant')}, {plural(runs, 'run')}.", style="bold")
-    for name, variant in variants.items():
-        recipe, tests = variant.recipe, variant.test_conditions
-        say(f"  {name}: {recipe.learner.name} on {recipe.task.describe()}")
-        say(f"    train {plural(recipe.train.episodes, 'episode')}, seeds {', '.join(map(str, recipe.train.seeds))}")
-        say(f"    test {', '.join(f'{test.name} ({test.episodes:,})' for test in tests)}")
+    check_settings(*_settings(params, assignments))
 
 
 @app.command()
@@ -120,7 +111,8 @@ def evaluate(
 @app.command()
 def replay(
     policy: PolicyName,
-    seed: Annotated[int, typer.Option(min=0, help="The test scene.")] = 0,
+    seed: Annotated[int | None, typer.Option(min=0, help="The test scene; 0 by default.")] = None,
+    worst: Annotated[bool, typer.Option("--worst", help="Find the test scene with the lowest return.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="An .mp4 or .gif file.")] = None,
     assignments: Assignments = None,
     params: ParamsFile = None,
@@ -129,9 +121,11 @@ def replay(
     from marl_pipeline.commands.replay import replay_subject
     from marl_pipeline.commands.subject import find_subject
 
+    if worst and seed is not None:
+        raise PipelineError("--worst chooses the scene, so it cannot go with --seed.")
     path, overrides = _settings(params, assignments)
-    subject = find_subject(Study.here(), policy, path, overrides | {"test.seeds": [seed]})
-    replay_subject(subject, out or Path(f"replay-{seed}.mp4"))
+    scenes = {} if worst else {"test.seeds": [seed or 0]}
+    replay_subject(find_subject(Study.here(), policy, path, overrides | scenes), out)
 
 
 @app.command()
@@ -159,7 +153,7 @@ def clean(
     """Show the disk that saved runs hold, or free it."""
     from marl_pipeline.commands.clean import clean as clean_study
 
-    clean_study(Study.here(), _settings(params, None)[0], old, current)
+    clean_study(Study.here(), params_file(params), old, current)
 
 
 @app.command()

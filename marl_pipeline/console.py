@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from marl_pipeline.report.tables import TextTable
+    from marl_pipeline.report.text_table import TextTable
 
 console = Console(markup=False, highlight=False, emoji=False)
 LOG_WIDTH = 200  # a log file has no edge to wrap at
@@ -30,7 +30,3 @@ def show_table(content: "TextTable") -> None:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def percent(share: float, digits: int = 2) -> str:
-    return f"{100 * share:.{digits}f}%"

@@ -11,11 +11,13 @@ from typing import Any
 
 from marl_pipeline.errors import PipelineError
 
+DRAFT = ".draft-"  # starts the name of what is still being written
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft path for a file or folder. It takes the place of `path` only if the block succeeds."""
-    draft = path.with_name(f".draft-{path.name}")
+    draft = path.with_name(DRAFT + path.name)
     path.parent.mkdir(parents=True, exist_ok=True)
     _remove(draft)
     try:

@@ -10,7 +10,7 @@ NAMED_ENTRIES = ("variants", "conditions", "pin", "drivers", "quotas", "metrics"
 def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False, split: bool = True) -> dict[str, Any]:
     """`base` with `overrides` laid over it, section by section. Keys of `overrides` may be dotted.
 
-    An empty section in `overrides` leaves the base's as it is, unless `clear` is set.
+    None drops what the base has. A section of no keys leaves it as it is, unless `clear` is set.
     """
     result = dict(base)
     for key, value in overrides.items():
@@ -20,9 +20,14 @@ def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False,
         if isinstance(nested, dict) and nested:
             has_names = not dot and head in NAMED_ENTRIES
             result[head] = merged(_spelled_out(head, below), nested, clear, split=not has_names)
-        elif clear or nested not in (None, {}) or not isinstance(below, dict):
+        elif clear or nested != {} or not isinstance(below, dict):
             result[head] = nested
     return result
+
+
+def with_variant(base: dict[str, Any], variant: Overrides) -> dict[str, Any]:
+    """A bare `task:` or `learner:` in a variant, as when its keys are commented out, changes nothing."""
+    return merged(base, {key: value for key, value in variant.items() if value is not None or not key.isidentifier()})
 
 
 def _spelled_out(key: str, value: Any) -> dict[str, Any]:

@@ -14,6 +14,13 @@ STAMP = ".stage.json"  # in each stage's folder: the format of its tables, and t
 RESULTS_FORMAT = 1
 
 
+def params_file(given: str | Path | None = None) -> Path | None:
+    """The file that was named, or else params.yaml, which a folder need not have."""
+    if given:
+        return Path(given)
+    return PARAMS_FILE if PARAMS_FILE.exists() else None
+
+
 def read_stamp(file: Path) -> dict[str, Any]:
     check_format(file, stamp := read_json(file), RESULTS_FORMAT)
     return dict(stamp)

@@ -26,7 +26,7 @@ variants:
   mappo-easy: &mappo
     task.density: easy
     learner: {name: mappo}
-  # Without them. At the method's learning rate this never learns to merge on hard, so it has its own.
+  # MAA2C without those additions. At the method's learning rate it learns little on hard, so it has its own.
   maa2c-easy: &maa2c
     task.density: easy
     task.reward.kind: global

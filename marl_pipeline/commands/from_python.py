@@ -11,7 +11,7 @@ import pandas as pd
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.overrides import Overrides
 from marl_pipeline.processes import supervised
-from marl_pipeline.study import PARAMS_FILE, Study
+from marl_pipeline.study import Study, params_file
 from marl_pipeline.tables import read_table
 
 
@@ -27,7 +27,8 @@ def run(overrides: Overrides, params: str | Path | None) -> pd.DataFrame:
             print(line, end="")
             lines.append(line)
         if process.wait():
-            raise PipelineError("".join(lines[-20:]).rpartition("Error: ")[2].strip())
+            *_, message = ("\n" + "".join(lines)).partition("\nError: ")
+            raise PipelineError((message or "".join(lines[-20:])).strip())
     return read_table(Study.here().output("test") / "conditions.csv")
 
 
@@ -41,8 +42,8 @@ def evaluate(policy: Any, overrides: Overrides, params: str | Path | None) -> pd
     from marl_pipeline.commands.evaluate import episode_rows
     from marl_pipeline.commands.subject import find_subject
 
-    threads, path = torch.get_num_threads(), Path(params) if params else PARAMS_FILE if PARAMS_FILE.exists() else None
+    threads = torch.get_num_threads()
     try:
-        return episode_rows(find_subject(Study.here(), policy, path, overrides))
+        return episode_rows(find_subject(Study.here(), policy, params_file(params), overrides))
     finally:
         torch.set_num_threads(threads)

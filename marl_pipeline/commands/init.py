@@ -1,13 +1,13 @@
 """`init`: a new study, from the same files as this project's own."""
 
 import shutil
-import subprocess
 from pathlib import Path
 
 from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError
+from marl_pipeline.git import git
 
-# In a checkout these are links to the top-level files; a wheel holds their contents.
+# In a checkout these are links to the top-level files, but for params.yaml, which people edit there.
 TEMPLATES = Path(__file__).parents[1] / "study_files"
 FILES = {
     "params.yaml": "params.yaml",
@@ -38,15 +38,11 @@ def _set_up_git(folder: Path) -> str:
     if shutil.which("git") is None:
         (folder / ".dvc" / "config.local").write_text("[core]\n    no_scm = true\n")
         return "git is not installed, so DVC is set up without it."
-    if _git(folder, "rev-parse", "--git-dir") and not _git(folder, "check-ignore", "."):
+    if git(folder, "rev-parse", "--git-dir") and not git(folder, "check-ignore", "."):
         return "It lies in a git repository: commit it there."
-    if not _git(folder, "init"):
+    if git(folder, "init") is None:
         raise PipelineError(f"The study's files are in {folder}, but `git init` failed there.")
-    _git(folder, "add", "--", *FILES.values())
-    if _git(folder, "commit", "--message", "Start a marl-pipeline study"):
+    git(folder, "add", "--", *FILES.values())
+    if git(folder, "commit", "--message", "Start a marl-pipeline study"):
         return "Its files are committed."
     return "git could not commit it: set user.name and user.email, and commit before `dvc exp run`."
-
-
-def _git(folder: Path, *arguments: str) -> bool:
-    return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False).returncode == 0

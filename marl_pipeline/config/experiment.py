@@ -12,7 +12,7 @@ from marl_pipeline.config.problems import BadSettings, Key, Problem, dotted, one
 from marl_pipeline.config.variants import Variant, plan_variant
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation.settings import Pin
-from marl_pipeline.overrides import Overrides, flattened, merged
+from marl_pipeline.overrides import Overrides, flattened, merged, with_variant
 from marl_pipeline.tasks.settings import is_outside
 
 
@@ -99,7 +99,7 @@ def _recipes(params: Params, values: dict[str, Any]) -> dict[str, Recipe]:
     recipes, totals = {}, limits.Totals()
     for name, overrides in (params.variants or {"default": {}}).items():
         with under(*_prefix(params, name)):
-            recipes[name] = Recipe.model_validate(merged(shared, overrides))
+            recipes[name] = Recipe.model_validate(with_variant(shared, overrides))
             limits.check_rollout(recipes[name])
         totals.add(recipes[name])
     return recipes

@@ -46,8 +46,7 @@ def _compare_pair(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
     return {
         "seeds": min(len(first), len(second)),
         "scenes": first.shape[1],
-        "difference": difference.value,
-        **dict(zip(("difference_low", "difference_high"), difference.interval, strict=True)),
+        **difference.columns("difference"),
         "probability_of_improvement": wins / (len(first) * len(second)),
         "scenes_won": (np.sign(first.mean(axis=0) - second.mean(axis=0)).mean() + 1) / 2,
         "p": difference.p_value,

@@ -47,6 +47,10 @@ class Estimate:
         half_width = self.half_width() if self.variances else math.nan
         return self.value - half_width, self.value + half_width
 
+    def columns(self, name: str) -> dict[str, float]:
+        low, high = self.interval
+        return {name: self.value, f"{name}_low": low, f"{name}_high": high}
+
     @property
     def p_value(self) -> float:
         """The level at which the interval just reaches zero. It is never given as less than 1e-12."""

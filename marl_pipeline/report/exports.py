@@ -53,11 +53,8 @@ def write_arrays(results: Results, scenes: list[int], folder: Path) -> None:
     keys = ["variant", "run_seed"]
     curves, test = results.curves.groupby(keys), results.headline_episodes.groupby(keys)
     for (variant, seed), run in results.runs.items():
-        curve, log, tested = (
-            curves.get_group((variant, seed)),
-            results.log(variant, seed, "episodes"),
-            test.get_group((variant, seed)),
-        )
+        curve, tested = curves.get_group((variant, seed)), test.get_group((variant, seed))
+        log = results.log(variant, seed, "episodes")
         arrays = {
             "train/eval_rewards": curve["return_mean"],
             "train/eval_checkpoints": curve["checkpoint"],

@@ -3,24 +3,29 @@
 import base64
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import jinja2
-import pandas as pd
 import vl_convert
 from markupsafe import Markup
 
-from marl_pipeline.evaluation.comparison import FEWEST_SEEDS
 from marl_pipeline.overrides import flattened
-from marl_pipeline.report import curve_figures, episodes, exports, record_views, run_tables, score_figures, score_tables
+from marl_pipeline.report import (
+    curve_figures,
+    episode_tables,
+    episodes,
+    exports,
+    opening,
+    record_views,
+    score_figures,
+    score_tables,
+    selection_tables,
+)
 from marl_pipeline.report.charts import VEGA_LITE, Figure
 from marl_pipeline.report.q_figures import q_figures
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.settings import PlotSettings
 from marl_pipeline.report.tables import conditions_table
 from marl_pipeline.report.text_table import TextTable
-
-COMFORTABLE_SEEDS = 5
 
 
 def write_report(results: Results, settings: PlotSettings, versions: dict[str, str], folder: Path) -> list[str]:
@@ -45,8 +50,8 @@ def write_report(results: Results, settings: PlotSettings, versions: dict[str, s
 
     page = _template().render(
         experiment=results.experiment,
-        sentences=_sentences(results, tables["headline"].data),
-        seeds_note=_seeds_note(results),
+        sentences=opening.sentences(results, tables["headline"].data),
+        seeds_note=opening.seeds_note(results),
         tables=tables,
         figures=figures,
         paths=paths,
@@ -70,46 +75,16 @@ def _tables(results: Results, settings: PlotSettings) -> dict[str, TextTable]:
         "policies": score_tables.policies_table(results),
         "conditions": conditions_table(results.test("conditions")),
         "published": score_tables.published_table(results),
-        "failures": run_tables.failures_table(results),
-        "convergence": run_tables.convergence_table(results),
-        "selection": run_tables.selection_table(results),
-        "candidates": run_tables.candidates_table(results),
-        "selection_bias": run_tables.bias_table(results),
-        "worst_episodes": run_tables.worst_table(results, settings.worst_episodes),
-        "crash_kinds": run_tables.crash_kinds_table(results),
-        "crashes": run_tables.crashes_table(results),
+        "failures": selection_tables.failures_table(results),
+        "convergence": selection_tables.convergence_table(results),
+        "selection": selection_tables.selection_table(results),
+        "candidates": selection_tables.candidates_table(results),
+        "selection_bias": selection_tables.bias_table(results),
+        "worst_episodes": episode_tables.worst_table(results, settings.worst_episodes),
+        "crash_kinds": episode_tables.crash_kinds_table(results),
+        "crashes": episode_tables.crashes_table(results),
         "records": record_views.records_table(results),
     }
-
-
-def _sentences(results: Results, headline: pd.DataFrame) -> list[str]:
-    """The result on each scenario."""
-    sentences = []
-    for scenario, rows in headline[~headline["scripted"]].groupby("scenario", sort=False):
-        best: dict[str, Any] = rows.loc[rows["return_mean"].idxmax()].to_dict()
-        how = results.headline_conditions[best["variant"]].task.describe().removeprefix(scenario).strip(", ")
-        verb = f"had the highest test return of {len(rows)} variants:" if len(rows) > 1 else "reached a test return of"
-        text = f"On {scenario}, “{best['variant']}”{f' ({how})' if how else ''} {verb} {best['return_mean']:.1f}"
-        if pd.notna(best["return_mean_low"]):
-            text += f" (95% interval {best['return_mean_low']:.1f} to {best['return_mean_high']:.1f})"
-        if "collision_rate" in best:
-            text += f", with a collision rate of {best['collision_rate']:.2%}"
-            text += f" (95% upper bound {best['collision_rate_upper']:.2%})"
-        sentences.append(f"{text}.")
-    return sentences
-
-
-def _seeds_note(results: Results) -> str:
-    fewest = min(len(record["runs"]) for record in results.selection.values())
-    if fewest == 1:
-        return "Too few seeds: with one, an interval covers only the scenes, and says nothing of another training run."
-    if fewest < FEWEST_SEEDS:
-        return f"Too few seeds: with {fewest}, the intervals are very wide, and no comparison gets a verdict."
-    if fewest < COMFORTABLE_SEEDS:
-        return (
-            f"With only {fewest} seeds, intervals are wide and small differences stay inconclusive. Prefer 5 or more."
-        )
-    return ""
 
 
 def _template() -> jinja2.Template:

@@ -9,7 +9,7 @@ from marl_pipeline.evaluation import intervals
 from marl_pipeline.evaluation.comparison import FEWEST_SEEDS, compare, score_table
 from marl_pipeline.evaluation.summary import over_seeds, summarize, summarize_by
 from marl_pipeline.report.results import Results
-from marl_pipeline.report.tables import MERGED, SPEED, SUPERVISOR, notes, own_columns
+from marl_pipeline.report.tables import MERGED, RUN, SPEED, SUPERVISOR, notes, own_columns
 from marl_pipeline.report.text_table import Column, Row, TextTable, collisions, count, tabulate, text, with_interval
 
 # Final returns of Chen et al. (2023), read by eye from the figure in the README of DongChen06/MARL_CAVs.
@@ -20,11 +20,8 @@ PUBLISHED = pd.DataFrame(
 
 
 def _intervals(scores: np.ndarray) -> Row:
-    row: Row = {}
-    for name, statistic in (("return_mean", intervals.mean), ("return_iqm", intervals.interquartile_mean)):
-        estimate = intervals.estimate(scores, statistic)
-        row |= {name: estimate.value, **dict(zip((f"{name}_low", f"{name}_high"), estimate.interval, strict=True))}
-    return row
+    mean, iqm = intervals.estimate(scores), intervals.estimate(scores, intervals.interquartile_mean)
+    return mean.columns("return_mean") | iqm.columns("return_iqm")
 
 
 def headline_table(results: Results) -> TextTable:
@@ -100,8 +97,7 @@ def policies_table(results: Results) -> TextTable:
         )
 
     columns = [
-        text("Variant", "variant"),
-        Column("Seed", "run_seed"),
+        *RUN,
         count("Checkpoint", "checkpoint"),
         spread("return", 1),
         Column("Discounted", "discounted_return_mean", "{:.1f}"),

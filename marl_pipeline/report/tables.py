@@ -1,4 +1,4 @@
-"""The tables that are also shown outside the report: in the terminal and in Prefect."""
+"""Columns that many tables share, and the two tables that the terminal and Prefect also show."""
 
 import pandas as pd
 
@@ -6,6 +6,7 @@ from marl_pipeline.evaluation.summary import own_figures
 from marl_pipeline.report.text_table import Column, Row, TextTable, collisions, count, tabulate, text
 
 BOUND = "The bound is the exact one-sided 95% upper bound on the collision rate"
+RUN = [text("Variant", "variant"), Column("Seed", "run_seed")]
 SPEED = Column("Speed, m/s", "mean_speed", "{:.1f}")
 MERGED = Column("Merged", "merged_share", "{:.1%}")
 

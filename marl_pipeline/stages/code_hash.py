@@ -22,13 +22,13 @@ _ACTING = [
     "evaluation/rollout.py",
     "evaluation/summary.py",
 ]
-_SCORING = [*_ACTING, "stages/scoring.py"]
+_SCORING = [*_ACTING, "evaluation/settings.py", "stages/scoring.py"]
 _SOURCES = {
     "train": [*_ACTING, "learners", "training", "stages/train_job.py"],
     "interval-eval": [*_SCORING, "stages/interval_eval.py"],
     "select": [*_SCORING, "evaluation/selection.py", "stages/select.py"],
     "test": [*_SCORING, "evaluation/headline.py", "evaluation/drivers.py", "evaluation/row_actor.py", "stages/test.py"],
-    "plot": [*_ACTING, "evaluation", "report", "stages/plot.py"],
+    "plot": [*_ACTING, "evaluation", "report", "overrides.py", "training/record_book.py", "stages/plot.py"],
 }
 _NO_EFFECT_ON_SCORES = ("tasks/merge/adapters/", "tasks/merge/viewing/")
 

@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,12 @@ from marl_pipeline.stages import STAGES, freshness
 from marl_pipeline.study import Study
 
 
-def run_stages(study: Study, stages: Iterable[str], params: Path | None, overrides: dict[str, Any]) -> None:
+def run_stages(study: Study, stages: Sequence[str], params: Path | None, overrides: dict[str, Any]) -> None:
+    if unknown := [stage for stage in stages if stage not in STAGES]:
+        raise PipelineError(f"The stage {unknown[0]!r} is not one of {', '.join(STAGES)}.")
     try:
         with _sole_pipeline(study):
             for stage in stages:
-                if stage not in STAGES:
-                    raise PipelineError(f"The stage {stage!r} is not one of {', '.join(STAGES)}.")
                 freshness.check_inputs(study, stage)
                 # Imported only now: `resolve` must not wait for what the others need.
                 module = importlib.import_module(f"marl_pipeline.stages.{stage.replace('-', '_')}")

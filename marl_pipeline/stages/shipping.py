@@ -11,16 +11,17 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import replacing
+from marl_pipeline.files import DRAFT, replacing
 from marl_pipeline.stages.code_hash import installation
 from marl_pipeline.stages.job import Job, prepare_worker
+from marl_pipeline.stages.work_folder import WorkFolder
 from marl_pipeline.stages.workers import describe_failure
-from marl_pipeline.study import RunFolder
 from marl_pipeline.training.record_book import RECORD
 
 SEND_SECONDS = 1.0
-_SUMMARY = RunFolder(Path()).summary.name
-_LAST = "progress.json", RECORD, _SUMMARY  # these vouch for other files, so they are written after them
+_WORK = WorkFolder(Path())  # for its files' names
+_SUMMARY = _WORK.output.summary.name
+_LAST = _WORK.progress.name, RECORD, _SUMMARY  # these vouch for other files, so they are written after them
 
 
 class StudyFiles(NamedTuple):
@@ -51,9 +52,9 @@ class Ending(NamedTuple):
 def _versions(folder: Path) -> dict[str, tuple[int, int, int]]:
     found = {}
     for parent, _, names in os.walk(folder):
-        for path in (Path(parent, name) for name in names if name != "lock"):
+        for path in (Path(parent, name) for name in names if name != _WORK.lock_file.name):
             with suppress(FileNotFoundError):
-                if ".draft-" not in (name := path.relative_to(folder).as_posix()):
+                if DRAFT not in (name := path.relative_to(folder).as_posix()):
                     found[name] = (status := path.stat()).st_ino, status.st_size, status.st_mtime_ns
     return found
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from marl_pipeline.console import plural, say
 from marl_pipeline.errors import PipelineError, is_disk_full
-from marl_pipeline.files import replacing_folder, write_json
+from marl_pipeline.files import DRAFT, replacing_folder, write_json
 from marl_pipeline.stages.inputs import Context, PlannedRun, TrainInput
 from marl_pipeline.stages.job import Job
 from marl_pipeline.stages.train_display import TrainingDisplay
@@ -52,7 +52,7 @@ def run(study: Study) -> None:
             if run.key in failures:
                 write_json(folder.failure, {"reason": describe_failure(failures[run.key])})
             else:
-                shutil.copytree(work[run.key].output.path, folder.path, ignore=shutil.ignore_patterns(".draft-*"))
+                shutil.copytree(work[run.key].output.path, folder.path, ignore=shutil.ignore_patterns(f"{DRAFT}*"))
         places = {run.key: [run.variant, run.plan.seed] for run in runs if run.key not in failures}
         write_json(draft / study.run_keys.name, places)
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
-from marl_pipeline.console import console, percent, say
+from marl_pipeline.console import console, say
 from marl_pipeline.stages.inputs import PlannedRun
 
 LINE_SECONDS = 10  # between a run's lines in a log
@@ -63,5 +63,5 @@ def _records(recent: list[str]) -> str:
 def _scores(monitor: dict[str, float]) -> str:
     if "return_mean" not in monitor:
         return ""
-    crashes = f", {percent(monitor['collision_rate'], 0)} crash" if "collision_rate" in monitor else ""
+    crashes = f", {monitor['collision_rate']:.0%} crash" if "collision_rate" in monitor else ""
     return f"  validation {monitor['return_mean']:.1f}{crashes}"

@@ -46,9 +46,13 @@ class WorkFolder:
     def finished(self) -> bool:
         return self.output.summary.is_file()
 
+    @property
+    def lock_file(self) -> Path:
+        return self.path / "lock"
+
     def lock(self) -> BaseFileLock:
         """Held by whoever trains the run, which may be another study of this repository."""
-        return FileLock(self.path / "lock")
+        return FileLock(self.lock_file)
 
     def read_progress(self) -> dict[str, Any] | None:
         try:

@@ -1,1 +1,78 @@
-../../params.yaml
+# yaml-language-server: $schema=params.schema.json
+# The keys that people change most. Every key has a default, and the manual lists them all (docs/parameters.md
+# in marl-pipeline's repository).
+# `marl-pipeline check` validates this file.
+
+experiment: merge            # names the report, the MLflow experiment and the registered models
+
+task:
+  name: merge                # or an environment such as CartPole-v1, with its own keys: see docs/extending.md
+  density: hard              # easy, medium or hard
+  backend: compiled          # the Numba twin, or highway_env itself
+  supervisor_horizon: 0      # decisions that the safety supervisor looks ahead; 0 is off
+  supervisor: joint          # our design, or priority for the paper's
+  control: discrete          # or continuous: acceleration and steering
+  through_lanes: 1           # 1 or 2
+  varied_hdvs: false         # draw each human driver's habits with the scene
+  observed_vehicles: 5       # rows of the observation, the vehicle's own included
+  reward:                    # shapes training only; scores always use the published reward
+    name: published          # or file.py:Class
+    kind: mixed              # local, regional, global, or mixed (half local, half global)
+    collision: 200
+    speed: 1
+    merge: 4
+    headway: 4
+
+learner:
+  name: mappo                # mappo, maa2c, maacktr, madqn, masac, or file.py:Class
+  masking: true              # rule out illegal actions
+  encoder: null              # flat, state_split, per_vehicle or pointnet; null is the learner's default
+  width: null
+  learning_rate: null
+  critic: null               # central or local (not for madqn or masac)
+
+train:
+  seeds: [0, 1, 2]           # one run for each
+  episodes: 20000
+  checkpoint_every: 500
+  monitor_episodes: 32       # validation scenes scored at each checkpoint, for watching
+  curriculum: []             # earlier phases, such as [{episodes: 4000, task: {density: easy}}]
+  start_from: null           # the folder of a saved policy
+  allow_failed: false        # go on without the runs that failed
+
+evaluation:                  # shared by the next three stages
+  actions: greedy            # or sampled
+  task: {}                   # how the scored task differs, such as {supervisor_horizon: 8}
+
+interval_eval:               # the learning curves
+  episodes: 256              # validation scenes for every checkpoint
+
+select:
+  rule: safety_first         # or return, or last
+  max_collision_rate: 0.01   # safety_first takes the best return within this limit
+  candidates: 5              # checkpoints of each run that are rescored
+  episodes: 2000             # on this many fresh validation scenes
+  pin: {}                    # your own choice, written by `marl-pipeline pin`
+
+test:                        # the headline figures
+  episodes: 3000
+  seeds: null                # or a list of test scenes, such as the published [0, 20, 40]
+  conditions:                # also ready: easy, medium, hard, two_lanes, varied_hdvs, published_curve
+    highway_env:
+      episodes: null         # test scenes on highway-env itself; null is the first 30
+    supervisor_switched: {}
+
+plot:
+  dpi: 200
+  scenes: [0]                # test scenes whose paths are drawn
+  videos: 1
+
+# Each variant overrides the sections from task to test, for example:
+#   ppo: {}
+#   a2c: {learner.name: maa2c, task.supervisor_horizon: 8}
+variants: {}
+
+compute:
+  workers: null              # processes; null suits the cores. Results do not depend on it.
+  device: cpu
+  ray: null                  # host:port of a Ray cluster, in place of local processes

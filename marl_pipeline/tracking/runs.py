@@ -1,13 +1,11 @@
 """One MLflow run for each training run, under a parent run for its variant."""
 
-import subprocess
-from pathlib import Path
-
 import pandas as pd
 
 from marl_pipeline.evaluation import stretches
 from marl_pipeline.evaluation.summary import own_figures
 from marl_pipeline.files import digest_of, slug
+from marl_pipeline.git import git
 from marl_pipeline.study import RunFolder
 from marl_pipeline.tables import read_table
 from marl_pipeline.tracking.keyed_run import KeyedRun
@@ -60,17 +58,8 @@ class TrackedRun(KeyedRun):
 
 
 def _git_tags(store: Store) -> dict[str, str]:
-    commit = _git(store.database.parent, "rev-parse", "--verify", "HEAD")
+    commit = git(store.database.parent, "rev-parse", "--verify", "HEAD")
     if not commit:
         return {}
-    changed = _git(store.database.parent, "status", "--porcelain", "--untracked-files=no")
+    changed = git(store.database.parent, "status", "--porcelain", "--untracked-files=no")
     return {"mlflow.source.git.commit": commit, "git_uncommitted_changes": str(bool(changed)).lower()}
-
-
-def _git(folder: Path, *arguments: str) -> str:
-    try:
-        return subprocess.run(
-            ["git", *arguments], cwd=folder, capture_output=True, text=True, check=True
-        ).stdout.strip()
-    except (OSError, subprocess.CalledProcessError):
-        return ""

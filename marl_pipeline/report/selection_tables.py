@@ -1,23 +1,16 @@
-"""Tables of how each run went: its curve, its selection, and its worst episodes."""
-
-import json
-import shlex
+"""Tables of how each run went: whether it finished and levelled off, and which checkpoint was picked."""
 
 import pandas as pd
 
 from marl_pipeline.evaluation import convergence
-from marl_pipeline.overrides import flattened
-from marl_pipeline.report.replays import can_record
 from marl_pipeline.report.results import Results, span
-from marl_pipeline.report.tables import notes, own_columns
+from marl_pipeline.report.tables import RUN, notes, own_columns
 from marl_pipeline.report.text_table import Column, TextTable, collisions, count, tabulate, text
-
-_RUN = [text("Variant", "variant"), Column("Seed", "run_seed")]
 
 
 def failures_table(results: Results) -> TextTable:
     caption = "These runs are in no figure. If hard seeds fail more often, the others flatter their variant."
-    return tabulate(results.failures, [*_RUN, text("Cause", "reason")], caption)
+    return tabulate(results.failures, [*RUN, text("Cause", "reason")], caption)
 
 
 def convergence_table(results: Results) -> TextTable:
@@ -25,24 +18,19 @@ def convergence_table(results: Results) -> TextTable:
     rows = [(*run, *convergence.trend(returns.to_numpy())) for run, returns in curves]
     data = pd.DataFrame(rows, columns=["variant", "run_seed", "change", "trend"])
     caption = f"{results.curve_text} {convergence.RULE} A learning rate that falls to zero also levels a curve off."
-    return tabulate(data, [*_RUN, Column("Change", "change", "{:+.2f}"), text("Curve", "trend")], caption)
+    return tabulate(data, [*RUN, Column("Change", "change", "{:+.2f}"), text("Curve", "trend")], caption)
 
 
 def selection_table(results: Results) -> TextTable:
     rows = []
     for (name, seed), run in results.runs.items():
         best = results.selection[name]["best"]
-        reason = (
-            f"{run['reason']} Also the variant's best run. {best['reason']}"
-            if best["run_seed"] == seed
-            else run["reason"]
-        )
-        rows.append(
-            {"variant": name, "run_seed": seed, "checkpoint": run["checkpoint"], **run["validation"], "reason": reason}
-        )
+        also = f" Also the variant's best run. {best['reason']}" if best["run_seed"] == seed else ""
+        labels = {"variant": name, "run_seed": seed, "checkpoint": run["checkpoint"]}
+        rows.append(labels | run["validation"] | {"reason": run["reason"] + also})
     data = pd.DataFrame(rows)
     columns = [
-        *_RUN,
+        *RUN,
         count("Checkpoint", "checkpoint"),
         Column("Return", "return_mean", "{:.1f}"),
         collisions(),
@@ -68,7 +56,7 @@ def candidates_table(results: Results) -> TextTable:
     )
     returns = [Column("Return on the curve", "curve_return", "{:.1f}"), Column("Rescored", "return_mean", "{:.1f}")]
     columns = [
-        *_RUN,
+        *RUN,
         count("Checkpoint", "checkpoint"),
         *returns,
         collisions(),
@@ -109,50 +97,3 @@ def bias_table(results: Results) -> TextTable:
         f"its scenes. {results.supervisor_text}"
     )
     return tabulate(data.groupby("variant", sort=False).mean().reset_index(), columns, caption)
-
-
-def worst_table(results: Results, each: int) -> TextTable:
-    episodes = results.headline_episodes
-    worst = pd.concat(rows.nsmallest(each, "return") for _, rows in episodes.groupby("variant", sort=False))
-    return _episodes_table(results, worst, f"{results.test_text} The {each} lowest returns of each variant.")
-
-
-def crashes_table(results: Results) -> TextTable:
-    caption = f"{results.test_text} Those of other conditions are in results/test/episodes.csv."
-    return _episodes_table(results, _crashes(results), caption)
-
-
-def crash_kinds_table(results: Results) -> TextTable:
-    crashes = _crashes(results)
-    counts = pd.crosstab(crashes["variant"], crashes["crash"]) if "crash" in crashes else pd.DataFrame()
-    columns = [text("Variant", "variant"), *(count(kind, kind) for kind in counts)]
-    caption = f"{results.test_text} Crashes by who hit what: the vehicle further back is said to have hit the other."
-    return tabulate(counts.reset_index(), columns, caption)
-
-
-def _crashes(results: Results) -> pd.DataFrame:
-    episodes = results.headline_episodes
-    return episodes[episodes["crashed"] == 1] if "crashed" in episodes else episodes[:0]
-
-
-def _episodes_table(results: Results, episodes: pd.DataFrame, caption: str) -> TextTable:
-    options = {name: _replay_options(results, name) for name in results.selection}
-    commands = []
-    for row in episodes.itertuples():
-        folder = results.study.run(row.variant, row.run_seed).policy(row.checkpoint).relative_to(results.study.folder)
-        command = ["marl-pipeline", "replay", folder.as_posix(), "--seed", str(row.scene), *options[row.variant]]
-        commands.append(shlex.join(command) if can_record(results.headline_conditions[row.variant]) else None)
-    columns = [*_RUN, Column("Scene", "scene"), Column("Return", "return", "{:.1f}"), Column("Length", "length")]
-    columns += [text("Crash", "crash"), text("Lane", "crash_lane"), text("Replay", "command")]
-    hint = " Run the commands in the study's folder." if any(commands) else ""
-    return tabulate(episodes.assign(command=commands), columns, caption + hint)
-
-
-def _replay_options(results: Results, variant: str) -> list[str]:
-    """Spell out how the variant was scored, so that the command does not depend on today's params.yaml."""
-    condition, recipes = results.headline_conditions[variant], results.recipes.values()
-    task = flattened(condition.task.plain())
-    changed = {key for recipe in recipes for key in flattened(recipe["evaluation"]["task"])}
-    values = {f"task.{key}": task[key] for key in sorted({"supervisor_horizon", *changed} & set(task))}
-    values["evaluation.actions"] = condition.actions
-    return [word for key, value in values.items() for word in ("--set", f"{key}={json.dumps(value).strip(chr(34))}")]

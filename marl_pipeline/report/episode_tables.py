@@ -1,0 +1,63 @@
+"""Tables of single test episodes, each with the command that replays it."""
+
+import json
+import shlex
+
+import pandas as pd
+
+from marl_pipeline.overrides import flattened
+from marl_pipeline.report.replays import can_record
+from marl_pipeline.report.results import Results
+from marl_pipeline.report.tables import RUN
+from marl_pipeline.report.text_table import Column, TextTable, count, tabulate, text
+
+
+def worst_table(results: Results, each: int) -> TextTable:
+    episodes = results.headline_episodes
+    worst = pd.concat(rows.nsmallest(each, "return") for _, rows in episodes.groupby("variant", sort=False))
+    return _episodes_table(results, worst, f"{results.test_text} The {each} lowest returns of each variant.")
+
+
+def crashes_table(results: Results) -> TextTable:
+    caption = f"{results.test_text} Those of other conditions are in results/test/episodes.csv."
+    return _episodes_table(results, _crashes(results), caption)
+
+
+def crash_kinds_table(results: Results) -> TextTable:
+    crashes = _crashes(results)
+    counts = pd.crosstab(crashes["variant"], crashes["crash"]) if "crash" in crashes else pd.DataFrame()
+    columns = [text("Variant", "variant"), *(count(kind, kind) for kind in counts)]
+    caption = f"{results.test_text} Crashes by who hit what: the vehicle further back is said to have hit the other."
+    return tabulate(counts.reset_index(), columns, caption)
+
+
+def _crashes(results: Results) -> pd.DataFrame:
+    episodes = results.headline_episodes
+    return episodes[episodes["crashed"] == 1] if "crashed" in episodes else episodes[:0]
+
+
+def _episodes_table(results: Results, episodes: pd.DataFrame, caption: str) -> TextTable:
+    options = {name: _replay_options(results, name) for name in results.selection}
+    commands = []
+    for row in episodes.itertuples():
+        folder = results.study.run(row.variant, row.run_seed).policy(row.checkpoint).relative_to(results.study.folder)
+        command = ["marl-pipeline", "replay", folder.as_posix(), "--seed", str(row.scene), *options[row.variant]]
+        commands.append(shlex.join(command) if can_record(results.headline_conditions[row.variant]) else None)
+    columns = [*RUN, Column("Scene", "scene"), Column("Return", "return", "{:.1f}"), Column("Length", "length")]
+    columns += [text("Crash", "crash"), text("Lane", "crash_lane"), text("Replay", "command")]
+    hint = " Run the commands in the study's folder." if any(commands) else ""
+    return tabulate(episodes.assign(command=commands), columns, caption + hint)
+
+
+def _replay_options(results: Results, variant: str) -> list[str]:
+    """Spell out how the variant was scored, so that the command does not depend on today's params.yaml."""
+    condition, recipes = results.headline_conditions[variant], results.recipes.values()
+    task = flattened(condition.task.plain())
+    changed = {key for recipe in recipes for key in flattened(recipe["evaluation"]["task"])}
+    values = {f"task.{key}": task[key] for key in sorted({"supervisor_horizon", *changed} & set(task))}
+    values["evaluation.actions"] = condition.actions
+    return [
+        word
+        for key, value in values.items()
+        for word in ("--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}")
+    ]
