@@ -1,16 +1,20 @@
 PYTHON ?= python3
 VENV := .venv
 READY := $(VENV)/.installed
+PYTEST := $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: run test lint setup
+.PHONY: run test drills lint setup
 
 run: $(READY)
 	@git rev-parse --git-dir >/dev/null 2>&1 || $(VENV)/bin/dvc config --local core.no_scm true
 	$(VENV)/bin/dvc repro
 
 test: $(READY)
-	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m "not drill"
+
+drills: $(READY)
+	$(PYTEST) -m drill
 
 lint: $(READY)
 	$(VENV)/bin/ruff check .

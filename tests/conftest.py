@@ -10,6 +10,7 @@ from marl_pipeline.usage_reporting import SWITCHED_OFF
 
 torch.set_num_threads(1)
 os.environ.update(SWITCHED_OFF)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles the package again
 
 
 @pytest.fixture(scope="session")

@@ -163,11 +163,13 @@ def test_a_task_of_ones_own_is_selected_and_reported_by_its_own_metric(examples)
         ("intersection", {"task__max_steps": 2, "train__episodes": 4, "task__processes": 0}, "collision_rate"),
     ],
 )
+@pytest.mark.drill
 def test_other_peoples_environments_run_through_every_stage(examples, name, more, figure):
     assert "track: 1 run" in run_tiny(examples, f"{name}.yaml", **more)
     assert figure in json.loads((examples / "results/metrics.json").read_text())["default"]
 
 
+@pytest.mark.drill
 def test_routing_records_reach_the_console_the_report_and_mlflow(examples):
     (examples / "cvrplib").mkdir()
     (examples / "cvrplib/=square é.vrp").write_text(SQUARE)
@@ -181,12 +183,14 @@ def test_routing_records_reach_the_console_the_report_and_mlflow(examples):
     assert (set(logged), logged["best_score"]) == ({"score", "best_score", "solved_share"}, -68)
 
 
+@pytest.mark.drill
 def test_stable_baselines_trains_on_the_task_and_is_scored(examples):
     run(examples, sys.executable, "stable_baselines.py", "--steps", "100")
     output = cli(examples, "evaluate", "stable_baselines.py:Ppo", "--set", "task.density=easy", "--seeds", "0,1")
     assert "The stable_baselines.py:Ppo driver on 2 test scenes" in output
 
 
+@pytest.mark.drill
 def test_the_notebook_runs(examples, monkeypatch):
     monkeypatch.setenv("PATH", environment()["PATH"])
     notebook = nbformat.read(examples / "notebook.ipynb", as_version=4)

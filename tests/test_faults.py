@@ -17,7 +17,7 @@ from support import TOY, cli, commit, contents, environment, free_port, new_stud
 from benchmarks.kills import kill_repeatedly
 from marl_pipeline.config.experiment import write_overrides
 
-pytestmark = pytest.mark.tools
+pytestmark = [pytest.mark.tools, pytest.mark.drill]
 PARAMS = {
     "task": {"name": TOY},
     "learner": {"parallel_scenes": 8, "rollout_steps": 2, "minibatches": 1},
@@ -68,8 +68,7 @@ def started(folder, *command, **extra_environment):
 
 
 def train(folder, **options):
-    cli(folder, "stage", "resolve")
-    return cli(folder, "stage", "train", **options)
+    return cli(folder, "stage", "resolve", "train", **options)
 
 
 def candidate_acts(folder):

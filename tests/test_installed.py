@@ -9,7 +9,7 @@ import sysconfig
 import pytest
 from support import EXAMPLES, REPOSITORY, cli, contents, environment, free_port, run, server
 
-from marl_pipeline.commands.init import FILES
+from marl_pipeline.commands.init import FILES, TEMPLATES
 
 pytestmark = pytest.mark.tools
 PARAMS = """
@@ -34,6 +34,7 @@ def stages_run(output):
     return set(re.findall(r"Running stage '([\w-]+)'", output)) - {"resolve", "track"}
 
 
+@pytest.mark.drill
 def test_a_study_made_by_the_wheel_runs_under_dvc_prefect_and_mlflow(tmp_path):
     source, venv, study = tmp_path / "source", tmp_path / "venv", tmp_path / "ma première étude"
     for name in run(REPOSITORY, "git", "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
@@ -46,8 +47,11 @@ def test_a_study_made_by_the_wheel_runs_under_dvc_prefect_and_mlflow(tmp_path):
     inside = {"PATH": f"{venv}/bin:{environment()['PATH']}", "PYTHONPATH": ""}
     assert str(venv) in run(tmp_path, "python", "-c", "import marl_pipeline; print(marl_pipeline.__file__)", **inside)
 
+    load = "import marl_pipeline; print(marl_pipeline.load_policy('best-hard').settings.output)"
+    assert "logits" in run(tmp_path, "python", "-c", load, **inside)
+
     cli(tmp_path, "init", study, **inside)
-    assert all((study / name).read_bytes() == (REPOSITORY / name).read_bytes() for name in FILES.values())
+    assert all((study / name).read_bytes() == (TEMPLATES / file).read_bytes() for file, name in FILES.items())
     assert run(study, "git", "status", "--porcelain") == ""
     (study / "params.yaml").write_text(PARAMS)
     shutil.copy(EXAMPLES / "task.py", study)

@@ -93,6 +93,7 @@ def test_the_selected_policy_is_the_candidate(study):
     assert_same_policy("models:/merge-007@candidate", study / "results/select/best/007")
 
 
+@pytest.mark.drill
 def test_the_store_is_rebuilt_from_the_files_and_repeating_adds_nothing(study, study_copy):
     def summary(folder):
         client = open_store(folder)
@@ -110,6 +111,7 @@ def test_the_store_is_rebuilt_from_the_files_and_repeating_adds_nothing(study, s
     assert summary(study_copy) == summary(study)
 
 
+@pytest.mark.drill
 def test_any_tracking_uri_takes_the_results(study_copy, tmp_path):
     (elsewhere := tmp_path / "server").mkdir()
     open_store(elsewhere)
@@ -136,6 +138,7 @@ def test_training_shows_in_mlflow_while_it_runs(tmp_path):
     assert client.get_run(found.info.run_id).info.status == "KILLED"
 
 
+@pytest.mark.drill
 def test_picking_a_champion_in_the_ui_and_pinning_it(study_copy, browser):
     cli(study_copy, "stage", "track")
     record = selection(study_copy)["007"]
@@ -164,16 +167,14 @@ def test_picking_a_champion_in_the_ui_and_pinning_it(study_copy, browser):
     rebuilt = shutil.copytree(
         study_copy, study_copy.with_name("rebuilt"), ignore=shutil.ignore_patterns("mlflow.db*", "mlruns")
     )
-    for stage in ("resolve", "select", "test", "track"):
-        cli(rebuilt, "stage", stage)
+    cli(rebuilt, "stage", "resolve", "select", "test", "track")
     assert contents(rebuilt / "results/select/best/007") == contents(folder)
     open_store(rebuilt)
     assert_same_policy(champion, folder)
 
     params = rebuilt / "params.yaml"
     params.write_text(params.read_text().replace(wanted["pin"][-12:], "0" * 12))
-    cli(rebuilt, "stage", "resolve")
-    assert "Pick again" in cli(rebuilt, "stage", "select", succeeds=False)
+    assert "Pick again" in cli(rebuilt, "stage", "resolve", "select", succeeds=False)
 
 
 def pick_in_the_ui(page, port, candidate, returns):

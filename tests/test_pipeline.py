@@ -14,7 +14,9 @@ import pytest
 from PIL import Image, ImageSequence
 from support import AWKWARD_NAME, SMALL, TOY, cli, contents, environment, new_study, still_running, wait_until
 
+import marl_pipeline
 from marl_pipeline.config.experiment import write_overrides
+from marl_pipeline.errors import PipelineError
 from marl_pipeline.tables import read_table
 from marl_pipeline.tasks.merge.viewing.render import ORANGE
 
@@ -54,6 +56,7 @@ def test_the_metrics_follow_from_the_selected_policies_test_episodes(study):
     assert (metrics["007"]["supervisor_horizon"], metrics[AWKWARD_NAME]["supervisor_horizon"]) == (0, 4)
 
 
+@pytest.mark.drill
 def test_another_folder_and_worker_count_give_the_same_bytes(study, tmp_path):
     shutil.copy(study / "params.yaml", tmp_path)
     cli(tmp_path, "run", "--set", "compute.workers=1")
@@ -71,6 +74,12 @@ def test_evaluate_repeats_the_logged_rows(study, tmp_path):
     assert "no supervisor" in output
 
 
+def test_a_run_from_python_raises_the_whole_message(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(PipelineError, match=r"^task\.reward: cannot load mine\.py:Mine: FileNotFoundError"):
+        marl_pipeline.run({"task.reward.name": "mine.py:Mine"})
+
+
 def test_evaluate_runs_a_driver_without_a_study(tmp_path):
     output = cli(tmp_path, "evaluate", "idle", "--set", "task.density=easy", "--set", "test.episodes=7")
     assert "100.00% (7 of 7)" in output
@@ -84,6 +93,16 @@ def test_the_reports_replay_command_draws_that_episode_at_real_speed(study, tmp_
     assert f"Return {row['return']:.2f} in {row['length']} decisions" in output
     seconds = imageio_ffmpeg.count_frames_and_secs(tmp_path / "worst.mp4")[1]
     assert seconds == pytest.approx(row["length"] / 5 + row["crashed"], abs=0.25)
+
+
+def test_replay_finds_a_shipped_policys_worst_scene(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    returns = marl_pipeline.evaluate("best-hard", {"test.episodes": 9, "task.duration": 3})["return"]
+    assert returns.idxmin() > 0
+    output = cli(tmp_path, "replay", "best-hard", "--worst", "--set=test.episodes=9", "--set=task.duration=3")
+    assert f"Return {returns.min():.2f}" in output
+    assert (tmp_path / f"replay-{returns.idxmin()}.mp4").is_file()
+    assert "cannot go with --seed" in cli(tmp_path, "replay", "best-hard", "--worst", "--seed=0", succeeds=False)
 
 
 def test_a_gif_marks_the_supervisors_overrides(tmp_path):
@@ -126,6 +145,7 @@ def test_a_missing_checkpoint_is_never_scored(study_copy):
     assert contents(study_copy / "results/interval_eval") == before
 
 
+@pytest.mark.drill
 def test_failed_runs_fail_the_stage_unless_allowed(tmp_path):
     task = {"name": TOY, "raises_for_seed": 1, "dies_for_seed": 2}
     values = {key: value for key, value in SMALL.items() if not key.startswith("task.")} | {"train.seeds": [0, 1, 2, 3]}
@@ -142,6 +162,7 @@ def test_failed_runs_fail_the_stage_unless_allowed(tmp_path):
     assert "Too few seeds" in page
 
 
+@pytest.mark.drill
 def test_ctrl_c_stops_every_process_and_a_second_pipeline_is_refused(tmp_path):
     new_study(tmp_path, {"train.episodes": 500_000, "train.checkpoint_every": 100})
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

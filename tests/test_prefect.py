@@ -65,6 +65,7 @@ def test_a_misspelt_override_fails_the_run_and_leaves_the_file_alone(deployment)
     assert (deployment.study / "params.yaml").read_bytes() == before
 
 
+@pytest.mark.drill
 def test_a_failed_stage_fails_the_run(deployment):
     state = deployment.state(deployment.start({"learner.learning_rate": 1e30}, "--watch", succeeds=False))
     assert state["type"] == "FAILED"
@@ -72,6 +73,7 @@ def test_a_failed_stage_fails_the_run(deployment):
     assert "diverged" in state["message"]
 
 
+@pytest.mark.drill
 def test_cancelling_leaves_no_process_behind(deployment):
     idle = set(deployment.process.children(recursive=True))
     runs_before = set(deployment.study.glob(".work/runs/*"))
@@ -85,6 +87,7 @@ def test_cancelling_leaves_no_process_behind(deployment):
     wait_until(lambda: not still_running(working), 30)
 
 
+@pytest.mark.drill
 def test_a_run_that_is_killed_goes_on_in_the_next(deployment):
     idle, runs_before = set(deployment.process.children(recursive=True)), set(deployment.study.glob(".work/runs/*"))
     overrides = {

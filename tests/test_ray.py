@@ -12,7 +12,7 @@ import psutil
 import pytest
 from support import TOY, cli, contents, environment, free_port, run, still_running, wait_until
 
-pytestmark = pytest.mark.tools
+pytestmark = [pytest.mark.tools, pytest.mark.drill]
 PARAMS = {
     "task": {"name": "mine/toy.py:ToyTask"},
     "learner": {"parallel_scenes": 8, "rollout_steps": 2, "minibatches": 1},

@@ -110,6 +110,7 @@ def test_tensorboard_events_hold_the_curve(study):
 
 
 @pytest.mark.tools
+@pytest.mark.drill
 def test_a_failed_video_costs_no_result(study_copy):
     assert "No video of" in cli(study_copy, "stage", "plot", IMAGEIO_FFMPEG_EXE="/no/such/ffmpeg")
     assert "No video of" in (study_copy / "results/plot/report.html").read_text()

@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel
 from support import REPOSITORY, TOY, cli, run
 
+from marl_pipeline.commands.init import TEMPLATES
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.config.params import Params
 from marl_pipeline.errors import PipelineError
@@ -235,6 +236,21 @@ def test_an_override_never_reaches_another_variant_through_an_anchor(tmp_path):
     with pytest.raises(PipelineError, match="anchor"):
         write_overrides(path, {"variants.method-hard.learner.width": 32})
     assert path.read_bytes() == (REPOSITORY / "experiments/paper/params.yaml").read_bytes()
+
+
+def test_null_in_a_variant_drops_a_section_but_a_bare_heading_does_not():
+    base = {"task.reward.collision": 5, "evaluation.task.supervisor_horizon": 8}
+    variants = {"reset": {"task": {"reward": None}, "evaluation.task": None}, "same": {"task": None, "evaluation": {}}}
+    recipes = [variant.recipe for variant in load_experiment(None, base | {"variants": variants}).variants.values()]
+    found = [(recipe.task.reward.collision, recipe.evaluation.task) for recipe in recipes]
+    assert found == [(200, {}), (5, {"supervisor_horizon": 8})]
+
+
+def test_a_new_studys_settings_are_the_defaults():
+    assert (
+        load_experiment(TEMPLATES / "params.yaml").variants["default"].plans
+        == load_experiment(None).variants["default"].plans
+    )
 
 
 def test_a_name_with_a_dot_can_be_pinned(tmp_path):

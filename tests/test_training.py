@@ -117,6 +117,27 @@ def test_a_warm_start_begins_with_the_saved_policy(tmp_path, name):
         plan(learner__name=name, train__start_from=str(source), learner__width=32)
 
 
+def test_the_normaliser_learns_only_at_the_start_of_each_phase():
+    phases = [{"episodes": 60, "task": {"density": "easy"}}]
+    learner = {"parallel_scenes": 4, "rollout_steps": 5, "minibatches": 1, "normalizer_share": 0.2}
+    trainer = Trainer(plan(task__duration=1, learner=learner, train__episodes=100, train__curriculum=phases))
+    normalizer, learnt = trainer.learner.policy.normalizer, {}
+    while (episodes := trainer.episodes) < 100:
+        before = normalizer.scale.clone()
+        trainer.iterate()
+        learnt[episodes] = not normalizer.scale.equal(before)
+    assert learnt == {episodes: episodes % 60 < 20 for episodes in learnt}
+
+
+def test_each_seed_trains_on_scenes_of_its_own():
+    def first_scenes(seed):
+        trainer = Trainer(plan(train__seeds=[seed], learner__parallel_scenes=200))
+        return trainer.collector.collect(trainer.learner, 1, 1)[0].observation.features
+
+    assert first_scenes(1).equal(first_scenes(1))
+    assert not first_scenes(1).equal(first_scenes(2))
+
+
 def test_no_update_comes_before_the_warm_up_ends():
     trainer = Trainer(plan(**QUICK, learner__name="maa2c", learner__warmup_episodes=10))
     while trainer.episodes < 20:

@@ -1,0 +1,84 @@
+"""Breaks key lines on purpose, one at a time in a copy of the project, and fails unless the tests notice each."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+REPOSITORY = Path(__file__).parents[1]
+
+
+class Mutation(NamedTuple):
+    source: str  # in marl_pipeline/
+    right: str
+    wrong: str
+    tests: str  # in tests/
+
+
+MUTATIONS = {
+    "the advantage's sign": Mutation("learners/returns.py", "return errors", "return -errors", "learners"),
+    "the policy loss's sign": Mutation("learners/maa2c.py", "= -batch.mean(", "= batch.mean(", "learners"),
+    "a time limit taken for an ending": Mutation(
+        "learners/actor_critic.py", "= rollout.terminated.", "= (rollout.terminated | rollout.truncated).", "learners"
+    ),
+    "no mask on the policy": Mutation("policies/policy.py", "if applies else", "if False else", "policies"),
+    "no mask on DQN's target": Mutation(
+        "learners/madqn.py", "batch.next_legal).argmax", "batch.next_legal | True).argmax", "learners"
+    ),
+    "empty slots counted": Mutation("learners/actor_critic.py", "(per_agent * self.alive)", "per_agent", "learners"),
+    "the normaliser learns in evaluation": Mutation(
+        "policies/policy.py",
+        "        distribution = self.distribution(self(",
+        "        self.normalizer.update(observation.features[observation.alive])\n"
+        "        distribution = self.distribution(self(",
+        "policies",
+    ),
+    "the normaliser never freezes in training": Mutation(
+        "training/trainer.py", "< settings.normalizer_share", "< 2", "training"
+    ),
+    "selection on test scenes": Mutation(
+        "config/variants.py", '"split": "validation"', '"split": "test"', "evaluation"
+    ),
+    "selection on the curves' scenes": Mutation("config/variants.py", ": FIRST_SELECTION_SCENE}", ": 0}", "evaluation"),
+    "all runs train on one stream": Mutation("training/trainer.py", "else self.plan.seed)", "else 0)", "training"),
+    "training on validation scenes": Mutation("seeding.py", '"validation": 2', '"validation": 1', "merge_task"),
+}
+
+
+def run_tests(copy: Path, *names: str) -> "subprocess.CompletedProcess[str]":
+    command = [sys.executable, "-B", "-m", "pytest", "--exitfirst", *(f"tests/test_{name}.py" for name in names)]
+    environment = os.environ | {"PYTHONPATH": str(copy), "COLUMNS": "200"}
+    return subprocess.run(command, cwd=copy, env=environment, capture_output=True, text=True, check=False)
+
+
+def first_failure(copy: Path, mutation: Mutation) -> str | None:
+    file = copy / "marl_pipeline" / mutation.source
+    if (original := file.read_text()).count(mutation.right) != 1:
+        sys.exit(f"{mutation.source} no longer has {mutation.right!r} exactly once. Update this list.")
+    file.write_text(original.replace(mutation.right, mutation.wrong))
+    output = run_tests(copy, mutation.tests).stdout
+    file.write_text(original)
+    return found[1] if (found := re.search(r"^(?:FAILED|ERROR) \S+::(\w+)", output, re.MULTILINE)) else None
+
+
+def main() -> None:
+    with TemporaryDirectory() as scratch:
+        for folder in ("marl_pipeline", "tests"):
+            shutil.copytree(REPOSITORY / folder, Path(scratch, folder), ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy(REPOSITORY / "pyproject.toml", scratch)
+        if (unbroken := run_tests(Path(scratch), *{mutation.tests for mutation in MUTATIONS.values()})).returncode:
+            sys.exit(f"The tests fail before anything is broken:\n{unbroken.stdout}")
+        missed = 0
+        for name, mutation in MUTATIONS.items():
+            failure = first_failure(Path(scratch), mutation)
+            missed += failure is None
+            print(f"{name}: {failure or 'NOT NOTICED'}", flush=True)
+    sys.exit(f"{missed} went unnoticed." if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
