@@ -12,6 +12,11 @@ from marl_pipeline.report.results import Results
 
 _SYMLOG = alt.Scale(type="symlog", constant=0.002, domain=[0, 1], padding=10)
 _RATE_AXIS = alt.Axis(values=[0, 0.003, 0.01, 0.03, 0.1, 0.3, 1], format="~%")
+# To the left of its square, or under it where the axis would cut it off.
+_LABEL_PLACE: dict[str, Any] = {
+    key: alt.ExprRef(f"datum.collision_rate < 0.003 ? {under} : {left}")
+    for key, under, left in (("align", "'left'", "'right'"), ("dx", -4, -7), ("dy", 11, 0))
+}
 
 
 def return_against_collisions(results: Results) -> Figure | None:
@@ -42,7 +47,7 @@ def return_against_collisions(results: Results) -> Figure | None:
                 color=color, tooltip=["variant:N", "run_seed:N", *tips]
             ),
             scripted.mark_square(size=45, opacity=1, color=GREY, clip=True).encode(tooltip=["label:N", *tips]),
-            scripted.mark_text(align="right", dx=-7, color=GREY, fontSize=11, clip=True).encode(text="label:N"),
+            scripted.mark_text(**_LABEL_PLACE, color=GREY, fontSize=11, clip=True).encode(text="label:N"),
         )
 
     caption = (
