@@ -1,0 +1,38 @@
+"""`python -m benchmarks.study` rewrites the tables of docs/results.md from the summaries in docs/data/."""
+
+import shutil
+from typing import Annotated
+
+import typer
+
+from benchmarks.study.summary import EXPERIMENTS, REPOSITORY, Summary
+from benchmarks.study.tables import PAGE, filled
+from marl_pipeline import pretrained
+
+FIGURES = {"paper": ["learning_curves", "return_against_collisions"], "ablations": ["return_against_collisions"]}
+
+
+def take_results(summary: Summary) -> None:
+    summary.refresh()
+    for figure in FIGURES.get(summary.name, []):
+        target = REPOSITORY / "docs/images" / f"{summary.name}-{figure.replace('_', '-')}.png"
+        shutil.copyfile(summary.results / "plot/figures" / f"{figure}.png", target)
+    if summary.name == "best":
+        for name in pretrained.NAMES:
+            shutil.copytree(summary.results / "select/best" / name, pretrained.locate(name), dirs_exist_ok=True)
+
+
+def main(
+    names: Annotated[
+        list[str] | None, typer.Argument(help=f"First take the results of these, of {', '.join(EXPERIMENTS)}.")
+    ] = None,
+) -> None:
+    if unknown := set(names or ()) - set(EXPERIMENTS):
+        raise typer.BadParameter(f"{', '.join(sorted(unknown))}: not among {', '.join(EXPERIMENTS)}.")
+    for name in names or ():
+        take_results(Summary(name))
+    PAGE.write_text(filled(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    typer.run(main)
