@@ -87,7 +87,7 @@ def ablations() -> str:
 def supervisor_share() -> str:
     chosen = {
         "paper": ["method-easy", "method-medium", "method-hard", "mappo-hard", "maacktr-hard", "maa2c-hard"],
-        "ablations": ["joint-supervisor", "horizon-0"],
+        "ablations": ["horizon-0"],
         "best": ["best-hard"],
     }
     rows = []

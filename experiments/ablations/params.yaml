@@ -29,7 +29,6 @@ variants:
   horizon-0: {task.supervisor_horizon: 0}
   horizon-3: {task.supervisor_horizon: 3}
   horizon-5: {task.supervisor_horizon: 5}
-  joint-supervisor: {task.supervisor: joint}
   reward-local: {task.reward.kind: local}
   reward-global: {task.reward.kind: global}
   reward-mixed: {task.reward.kind: mixed}
