@@ -1,0 +1,69 @@
+"""What the repository keeps of its own study: the results page, its summaries, and the shipped policies."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from support import REPOSITORY
+
+import marl_pipeline
+from benchmarks.study.summary import EXPERIMENTS, Summary
+from benchmarks.study.tables import PAGE, TABLES, filled
+from marl_pipeline import pretrained
+from marl_pipeline.config.experiment import load_experiment
+from marl_pipeline.policies.card import read_card
+
+
+def test_the_pages_tables_follow_from_the_summaries():
+    page = PAGE.read_text()
+    assert sorted(re.findall(r"<!-- table (\w+) -->", page)) == sorted(TABLES)
+    assert filled(page) == page
+
+
+@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name != "default"])  # people rerun and edit that one
+def test_a_summary_agrees_with_its_experiments_settings_and_metrics(name):
+    summary, variants = Summary(name), load_experiment(EXPERIMENTS[name] / "params.yaml").variants
+    metrics = json.loads((summary.results / "metrics.json").read_text())
+    assert summary.variants == list(metrics) == list(variants)
+    for variant, figures in metrics.items():
+        returns, recipe = summary.returns(variant), variants[variant].recipe
+        assert (list(returns.index), returns.shape[1]) == (recipe.train.seeds, recipe.test.episodes)
+        assert returns.to_numpy().mean() == pytest.approx(figures["return_mean"], abs=1e-3)
+        assert summary.figures(variant)["collision_rate"] == pytest.approx(figures["collision_rate"], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", pretrained.NAMES)
+def test_a_shipped_policy_repeats_its_logged_test_returns(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = marl_pipeline.evaluate(name, {"test.episodes": 64})
+    logged = Summary("best").returns(name).loc[rows["run_seed"][0]]
+    # Another CPU's rounding can tip a close decision, and so change the odd episode.
+    assert np.isclose(rows["return"], logged[:64], atol=0.006).mean() > 0.9
+    assert set(rows["supervisor"]) == {"joint 8+40"}
+    assert set(rows["density"]) == {name.removeprefix("best-")}
+
+
+def test_shipped_policies_are_scored_as_their_experiment_scores_them():
+    assert load_experiment(EXPERIMENTS["best"] / "params.yaml").params.evaluation.task == pretrained.EVALUATION["task"]
+
+
+def test_a_folder_of_ones_own_comes_before_a_shipped_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shipped = marl_pipeline.load_policy("best-hard").head.weight
+    shutil.copytree(pretrained.locate("best-easy"), "best-hard")
+    assert read_card(pretrained.locate("best-hard")).origin["task"]["density"] == "easy"
+    assert not marl_pipeline.load_policy("best-hard").head.weight.equal(shipped)
+
+
+@pytest.mark.parametrize(
+    "page", [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_every_link_in_the_manual_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings}, anchor
