@@ -10,7 +10,7 @@ test:
     gap keeper: {name: driver.py:GapKeeper, time_gap: 1.5}
 variants:
   plain: {}
-  reward: {task.reward: {name: reward.py:Comfort, comfort: 0.02}}
+  reward: {task.reward: {name: reward.py:Comfort, comfort: 0.002}}
   observation: {task.observation: {name: observation.py:RampLeft}}
   encoder: {learner.encoder: {name: encoder.py:Deep, layers: 3}}
   learner: {learner: {name: learner.py:Reinforce, parallel_scenes: 32}}

@@ -7,7 +7,7 @@ from marl_pipeline.tasks.merge.traffic import Traffic
 
 
 class Comfort(RewardSettings):
-    comfort: float = 0.01  # becomes the key task.reward.comfort
+    comfort: float = 0.001  # becomes the key task.reward.comfort
 
     def rewards(self, traffic: Traffic, published: np.ndarray) -> np.ndarray:
         return published - self.comfort * traffic.cavs(traffic.acceleration) ** 2
