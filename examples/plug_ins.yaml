@@ -1,4 +1,5 @@
 # The merge task with five of the plug-ins in this folder, each beside the plain recipe.
+# The runs are too short to rank them. REINFORCE improves in training, but its greedy actions are still poor.
 experiment: plug-ins
 task: {density: easy}
 train: {seeds: [0], episodes: 3000, checkpoint_every: 1000}
