@@ -27,11 +27,8 @@ plot:
 variants:
   method: {}
   horizon-0: {task.supervisor_horizon: 0}
-  horizon-3: {task.supervisor_horizon: 3}
-  horizon-5: {task.supervisor_horizon: 5}
   reward-local: {task.reward.kind: local}
   reward-global: {task.reward.kind: global}
-  reward-mixed: {task.reward.kind: mixed}
   no-masking: {learner.masking: false}
   curriculum:
     train.curriculum: [{episodes: 5000, task: {density: easy}}]
