@@ -32,3 +32,7 @@ variants:
   no-masking: {learner.masking: false}
   curriculum:
     train.curriculum: [{episodes: 5000, task: {density: easy}}]
+  # Not part of the study. Each one that you add trains only its own seeds.
+  # horizon-3: {task.supervisor_horizon: 3}
+  # horizon-5: {task.supervisor_horizon: 5}
+  # reward-mixed: {task.reward.kind: mixed}
