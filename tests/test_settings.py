@@ -106,7 +106,7 @@ def test_each_learner_is_one_line_of_the_shipped_file(name):
     ).params.learner == learner_from({"name": name})
 
 
-@pytest.mark.parametrize(("name", "runs"), [("paper", 36), ("madqn", 9), ("ablations", 27), ("best", 9)])
+@pytest.mark.parametrize(("name", "runs"), [("paper", 36), ("madqn", 9), ("ablations", 18), ("best", 9)])
 def test_the_ready_experiments_are_valid(name, runs):
     folder = REPOSITORY / "experiments" / name
     experiment = load_experiment(folder / "params.yaml")
