@@ -9,7 +9,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import mlflow
 import psutil
+from ruamel.yaml import YAML
 
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.evaluation.settings import Condition
@@ -23,6 +25,20 @@ TOY = f"{Path(__file__).with_name('toy_task.py')}:ToyTask"
 DISCRETE_LEARNERS = ("mappo", "maa2c", "maacktr", "madqn")
 EXAMPLES = REPOSITORY / "examples"
 AWKWARD_NAME = "=1+1 <img src=x onerror=alert(1)> 50%_é"
+SQUARE = """NAME : square
+COMMENT : (Optimal value: 68)
+TYPE : CVRP
+DIMENSION : 5
+EDGE_WEIGHT_TYPE : EUC_2D
+CAPACITY : 2
+NODE_COORD_SECTION
+1 0 0\n2 10 0\n3 0 10\n4 -10 0\n5 0 -10
+DEMAND_SECTION
+1 0\n2 1\n3 1\n4 1\n5 1
+DEPOT_SECTION
+1\n-1
+EOF
+"""
 SMALL = {
     "task.density": "easy",
     "learner.parallel_scenes": 16,
@@ -155,3 +171,16 @@ def server(folder, command, port, **extra_environment):
         process.wait(120)
     assert process.returncode == 0, log.read_text()
     assert not still_running(children)
+
+
+def yaml_values(file):
+    return YAML(typ="safe").load(file)
+
+
+def open_store(folder):
+    """A client of the study's store, which also becomes the one that `models:/` addresses refer to."""
+    mlflow.set_tracking_uri(uri := f"sqlite:///{folder}/mlflow.db")
+    mlflow.set_registry_uri(uri)
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):  # or the pipeline would take them for our choice
+        os.environ.pop(name, None)
+    return mlflow.MlflowClient()

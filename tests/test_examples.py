@@ -9,7 +9,7 @@ import nbformat
 import numpy as np
 import pytest
 from nbclient import NotebookClient
-from support import EXAMPLES, cli, environment, run
+from support import EXAMPLES, SQUARE, cli, environment, open_store, run
 
 from marl_pipeline import load_policy
 from marl_pipeline.config.experiment import load_experiment
@@ -31,20 +31,6 @@ TINY = {
     "plot.formats": [],
     "plot.videos": 0,
 }
-SQUARE = """NAME : square
-COMMENT : (Optimal value: 68)
-TYPE : CVRP
-DIMENSION : 5
-EDGE_WEIGHT_TYPE : EUC_2D
-CAPACITY : 2
-NODE_COORD_SECTION
-1 0 0\n2 10 0\n3 0 10\n4 -10 0\n5 0 -10
-DEMAND_SECTION
-1 0\n2 1\n3 1\n4 1\n5 1
-DEPOT_SECTION
-1\n-1
-EOF
-"""
 
 
 def copy_examples(folder):
@@ -58,12 +44,6 @@ def run_tiny(folder, name, **more):
     return cli(
         folder, "run", "--params", name, *(f"--set={key}={json.dumps(value)}" for key, value in settings.items())
     )
-
-
-def store(folder):
-    mlflow.set_tracking_uri(f"sqlite:///{folder}/mlflow.db")
-    mlflow.set_registry_uri(f"sqlite:///{folder}/mlflow.db")
-    return mlflow.MlflowClient()
 
 
 @pytest.fixture
@@ -137,7 +117,7 @@ def test_a_plug_in_encoder_opens_from_python_and_from_mlflow(plug_ins):
     folder, rows = plug_ins / "results/select/best/encoder", np.random.default_rng(0).normal(size=(40, 25))
     with pytest.raises(PipelineError, match="only if you name it"):
         load_policy(folder)
-    store(plug_ins)
+    open_store(plug_ins)
     model = mlflow.pyfunc.load_model("models:/plug-ins-encoder@candidate")
     found = model.predict({"observations": rows.astype(np.float32), "legal": np.ones((40, 5), bool)})
     assert list(found) == list(load_policy(folder, f"{plug_ins}/encoder.py:Deep").act(rows))
@@ -152,7 +132,7 @@ def test_a_task_of_ones_own_is_selected_and_reported_by_its_own_metric(examples)
     assert "figure-curves_miss_mean" in page
     assert "figure-q_default_checkpoint0" in page
     assert "ollision rate" not in page.partition('id="settings"')[0]
-    (found,) = store(examples).search_runs(["1"], "tags.role = 'training'")
+    (found,) = open_store(examples).search_runs(["1"], "tags.role = 'training'")
     assert {"test/miss_mean", "interval_eval/is_success_mean", "learner/temperature"} <= set(found.data.metrics)
 
 
@@ -178,7 +158,7 @@ def test_routing_records_reach_the_console_the_report_and_mlflow(examples):
     (row,) = read_table(examples / "results/plot/tables/records.csv").to_dict("records")
     assert (row["instance"], row["episodes"], row["best_score"], row["gap_percent"]) == ("=square é", 60, -68, 0)
     assert "figure-records_default" in (examples / "results/plot/report.html").read_text()
-    (found,) = store(examples).search_runs(["1"], "tags.role = 'training'")
+    (found,) = open_store(examples).search_runs(["1"], "tags.role = 'training'")
     logged = {name.rpartition("/")[2]: value for name, value in found.data.metrics.items() if "instances/" in name}
     assert (set(logged), logged["best_score"]) == ({"score", "best_score", "solved_share"}, -68)
 

@@ -9,19 +9,12 @@ import mlflow
 import numpy as np
 import psutil
 import pytest
-from support import AWKWARD_NAME, cli, contents, environment, free_port, new_study, run, server, wait_until
+from support import AWKWARD_NAME, cli, contents, environment, free_port, new_study, open_store, run, server, wait_until
 
 from marl_pipeline import load_policy
 from marl_pipeline.tables import read_table
 
 pytestmark = pytest.mark.tools
-
-
-def open_store(folder):
-    uri = f"sqlite:///{folder}/mlflow.db"
-    mlflow.set_tracking_uri(uri)
-    mlflow.set_registry_uri(uri)
-    return mlflow.MlflowClient()
 
 
 def runs_by_name(client):

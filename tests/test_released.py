@@ -1,0 +1,137 @@
+"""What each release made public, and a study that it stored. Both must work in every later release.
+
+Never rewrite the files in released/. A release adds its own: `surface.py` describes its names, commands and defaults,
+and the archive is a study that it ran, with its examples, its MLflow store and a run that was stopped halfway.
+"""
+
+import json
+import pkgutil
+import shutil
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pytest
+import surface
+from jsonschema import Draft7Validator
+from support import SQUARE, Listener, cli, contents, free_port, open_store, run, server, yaml_values
+
+import marl_pipeline
+from marl_pipeline.config.experiment import load_experiment
+from marl_pipeline.config.schema import params_schema
+from marl_pipeline.study import RunFolder
+from marl_pipeline.tables import read_table
+from marl_pipeline.training.loop import train
+from marl_pipeline.training.record_book import read_records
+from marl_pipeline.training.resume import Snapshots
+from marl_pipeline.training.settings import TrainingPlan
+
+RELEASED = Path(__file__).with_name("released")
+SURFACE = json.loads((RELEASED / "0.1.0.json").read_text())
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    shutil.unpack_archive(RELEASED / "0.1.0.tar.xz", folder := tmp_path / "stored", filter="data")
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.mark.parametrize("name", SURFACE["names"])
+def test_a_public_name_takes_what_it_took(name):
+    now = surface.described(name)
+    for member, then in SURFACE["names"][name].items():
+        if member == "value":
+            assert now[member] == then
+        else:
+            assert now[member][: len(then)] == then, member
+            assert "required" not in [default for _, default in now[member][len(then) :]], member
+
+
+def test_the_commands_keep_their_flags_and_defaults():
+    now = surface.commands()
+    for command, flags in SURFACE["commands"].items():
+        assert now[command].items() >= flags.items(), command
+
+
+@pytest.mark.parametrize(("section", "then"), SURFACE["defaults"], ids=lambda values: str(values)[:32])
+def test_every_key_keeps_its_default(section, then):
+    now = surface.defaults(section)
+    assert {key: now[key] for key in then} == then
+
+
+def test_its_examples_are_valid_and_its_plug_ins_train_and_drive(stored, monkeypatch):
+    monkeypatch.chdir(stored / "examples")
+    Path("cvrplib").mkdir()
+    Path("cvrplib/square.vrp").write_text(SQUARE)
+    for file in sorted(Path().glob("*.yaml")):
+        assert Draft7Validator(params_schema()).is_valid(yaml_values(file)), file
+        assert load_experiment(file).variants, file
+    small = {"train.episodes": 40, "train.checkpoint_every": 40, "learner.parallel_scenes": 4}
+    for name, variant in load_experiment(Path("plug_ins.yaml"), small).variants.items():
+        train(variant.plans[0], folder := RunFolder(Path(name)), Snapshots(Path("snapshots")), None, Listener())
+        assert len(read_table(folder.log("updates"))) > 0, name
+    assert len(marl_pipeline.evaluate("driver.py:GapKeeper", {"test.episodes": 3})) == 3
+    assert pkgutil.resolve_name("marl_pipeline.stages:STAGES") == tuple(yaml_values(stored / "dvc.yaml")["stages"])
+
+
+def test_its_policies_score_as_its_tables_say(stored):
+    logged = read_table(Path("results/test/episodes.csv")).query("condition == 'main'")
+    assert len(logged) == 36
+    for (variant, seed, checkpoint), rows in logged.groupby(["variant", "run_seed", "checkpoint"]):
+        found = marl_pipeline.evaluate(f"results/train/{variant}/seed-{seed}/checkpoints/{checkpoint:06d}")
+        np.testing.assert_allclose(found["return"], rows["return"], atol=1e-5)
+        assert set(rows) <= set(found)
+
+
+def test_its_records_and_their_policies_open(stored):
+    folder = Path("results/train/pool/seed-0")
+    best = read_table(folder / "episodes.csv").groupby("instance")["return"].max()
+    records = read_records(folder / "records")
+    assert {record.instance: record.score for record in records} == pytest.approx(best.to_dict(), abs=1e-5)
+    for record in records:
+        policy = marl_pipeline.load_policy(folder / "records" / record.instance / record.policy_folder)
+        assert policy.act(np.zeros((1, 25)), [[0, 0, 1, 0, 0]]).tolist() == [2]
+
+
+def test_its_stopped_run_goes_on(stored):
+    plan, listener = TrainingPlan.model_validate_json(Path("stopped/plan.json").read_bytes()), Listener()
+    train(plan, folder := RunFolder(Path("stopped/output")), Snapshots(Path("stopped/snapshots")), None, listener)
+    assert listener.notes == ["going on from checkpoint 60"]
+    assert list(read_table(folder.log("episodes"))["episode"]) == list(range(1, 121))
+
+
+@pytest.mark.tools
+def test_its_results_are_verified_drawn_and_tracked_into_its_store_with_nothing_lost_or_doubled(stored):
+    def held():
+        client = open_store(stored)
+        runs = client.search_runs(["1", "2"])
+        notes = {found.info.run_id: found.data.tags.get("mlflow.note.content") for found in runs}
+        models = {model.model_id for model in client.search_logged_models(["1"])}
+        return notes, models, client.get_registered_model("merge-guarded").aliases
+
+    before, scores = held(), contents(stored / "results/test")
+    assert "Keep this one." in before[0].values()
+    assert "is confirmed" in cli(stored, "verify")
+    assert "12 test scenes" in cli(stored, "evaluate", "models:/merge-guarded@champion")
+
+    open_store(stored)
+    rows, legal = np.random.default_rng(0).normal(size=(9, 25)).astype(np.float32), np.ones((9, 5), bool)
+    found = mlflow.pyfunc.load_model("models:/merge-pool@candidate").predict({"observations": rows, "legal": legal})
+    assert list(found) == list(marl_pipeline.load_policy("results/select/best/pool").act(rows))
+
+    headline = read_table(stored / "results/plot/tables/headline.csv")
+    cli(stored, "stage", "plot", "track")
+    assert read_table(stored / "results/plot/tables/headline.csv")[list(headline)].equals(headline)
+    assert (held(), contents(stored / "results/test")) == (before, scores)
+
+
+@pytest.mark.tools
+@pytest.mark.drill
+def test_its_flow_and_its_dvc_file_run(stored):
+    run(stored, "git", "init")
+    with server(stored, "serve", port := free_port()):
+        command = "prefect", "deployment", "run", "train-eval/default", "--watch", "-p", 'overrides={"test.episodes":5}'
+        run(stored, *command, PREFECT_API_URL=f"http://127.0.0.1:{port}/api")
+    assert json.loads((stored / "results/metrics.json").read_text())["guarded"]["episodes"] == 5
+    assert "champion" in open_store(stored).get_registered_model("merge-guarded").aliases
