@@ -4,17 +4,20 @@ READY := $(VENV)/.installed
 PYTEST := $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: run test drills lint setup
+.PHONY: run test drills soak lint setup
 
 run: $(READY)
 	@git rev-parse --git-dir >/dev/null 2>&1 || $(VENV)/bin/dvc config --local core.no_scm true
 	$(VENV)/bin/dvc repro
 
 test: $(READY)
-	$(PYTEST) -m "not drill"
+	$(PYTEST) -m "not drill and not soak"
 
 drills: $(READY)
 	$(PYTEST) -m drill
+
+soak: $(READY)
+	$(VENV)/bin/pytest -m soak
 
 lint: $(READY)
 	$(VENV)/bin/ruff check .
@@ -27,4 +30,5 @@ setup: $(READY)
 $(READY): pyproject.toml constraints.txt
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(VENV)/bin/python -m pip install --quiet --no-deps id-marl-eval==0.0.4  # for one test; it pins a pandas of 2022
 	touch $@

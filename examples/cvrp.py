@@ -3,64 +3,95 @@
 A tour is built one stop at a time: action k goes to the k-th nearest customer that still fits in the truck, and the
 last action returns to the depot. Training runs on the .vrp files in `folder`. Validation and test scenes are random
 instances, so selection never sees a problem that has a record.
+
+A file's CAPACITY, DISTANCE and SERVICE_TIME are honoured. Any other constraint, such as VEHICLES, is refused.
 """
 
 import re
-from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 import vrplib
-from pydantic import DirectoryPath
+from pydantic import DirectoryPath, model_validator
 
 from marl_pipeline.interfaces import BatchedEnv, Observation, Spaces, Step
 from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.settings import TaskSettings
+
+UNDERSTOOD = {"name", "comment", "type", "dimension", "capacity", "demand", "depot", "distance", "service_time"}
+UNDERSTOOD |= {"node_coord", "node_coord_type", "display_data", "display_data_type"}
+UNDERSTOOD |= {"edge_weight", "edge_weight_type", "edge_weight_format"}
 
 
 class Problem(NamedTuple):
     places: np.ndarray  # [nodes, 2]; node 0 is the depot
     demands: np.ndarray
     capacity: float
-    distances: np.ndarray  # rounded to integers, as CVRPLIB's optima are
-    optimum: float
+    distances: np.ndarray
+    service: np.ndarray  # counts toward the limit at each node
+    limit: float = np.inf  # on one trip's distance and service
+    optimum: float = np.nan
 
 
-def problem(places: np.ndarray, demands: np.ndarray, capacity: float, optimum: float = np.nan) -> Problem:
-    return Problem(places, demands, capacity, np.linalg.norm(places[:, None] - places, axis=-1).round(), optimum)
+def rounded_distances(places: np.ndarray) -> np.ndarray:
+    """To the nearest integer, as CVRPLIB's optima are."""
+    return np.floor(np.linalg.norm(places[:, None] - places, axis=-1) + 0.5)
 
 
-@cache
 def read_problem(file: Path) -> Problem:
-    given = vrplib.read_instance(file)
-    if given.get("edge_weight_type") != "EUC_2D" or list(given["depot"]) != [0]:
-        raise ValueError(f"{file} needs EUC_2D distances and its first node as the depot.")
-    if given["demand"].max() > given["capacity"]:
-        raise ValueError(f"{file} has a customer whose demand is more than a truck holds.")
-    optimum = re.search(r"(?:Optimal|Best) value: *(\d+)", str(given.get("comment")))
-    return problem(given["node_coord"], given["demand"], given["capacity"], float(optimum[1]) if optimum else np.nan)
+    """Raises unless every constraint in the file is one that a tour here keeps to."""
+    try:
+        given = vrplib.read_instance(file, compute_edge_weights=False)
+        kind, demands, capacity = given["edge_weight_type"], given["demand"], float(given["capacity"])
+    except Exception as error:
+        raise ValueError(f"{file} is not a readable CVRP instance: {type(error).__name__}: {error}") from None
+    if unknown := sorted(given.keys() - UNDERSTOOD):
+        raise ValueError(f"{file} has {', '.join(unknown).upper()}, which this task cannot honour")
+    if given.get("type", "CVRP") not in ("CVRP", "DCVRP", "ACVRP") or kind not in ("EUC_2D", "EXPLICIT"):
+        raise ValueError(f"{file} must be of TYPE CVRP, with EUC_2D or EXPLICIT distances")
+    if list(given.get("depot", [0])) != [0] or demands.ndim != 1 or demands[0] or demands.min() < 0:
+        raise ValueError(f"{file} needs its first node as the one depot, and one demand, from 0 up, for each customer")
+
+    nodes = len(demands)
+    places = given.get("node_coord", np.zeros((nodes, 2)))
+    distances = rounded_distances(places) if kind == "EUC_2D" else np.asarray(given.get("edge_weight", ()), float)
+    if (distances.shape, places.shape, given.get("dimension", nodes)) != (
+        (nodes, nodes),
+        (nodes, 2),
+        nodes,
+    ) or not distances.any():
+        raise ValueError(f"{file} needs a demand and a place or distances for each of its DIMENSION nodes")
+    service = given.get("service_time", 0) * (np.arange(nodes) > 0)
+    optimum = re.search(r"Optimal value: *(\d+\.?\d*)", str(given.get("comment")))
+    limit = float(given.get("distance") or np.inf)
+    if demands.max() > capacity or (distances[0] + service + distances[:, 0]).max() > limit:
+        raise ValueError(f"{file} has a customer that no truck can serve within CAPACITY and DISTANCE")
+    return Problem(places, demands, capacity, distances, service, limit, float(optimum[1]) if optimum else np.nan)
 
 
 class Tour:
     def __init__(self, given: Problem, choices: int) -> None:
         self.problem, self._choices, self.stops, self.length = given, choices, [0], 0.0
         self._room, self._waiting = given.capacity, np.arange(len(given.demands)) > 0
-        self._scale = given.distances.mean()
+        self._scale, self._trip = given.distances.mean(), 0.0
 
     @property
     def done(self) -> bool:
         return self.stops[-1] == 0 and not self._waiting.any()
 
     def candidates(self) -> np.ndarray:
-        fitting = np.flatnonzero(self._waiting & (self.problem.demands <= self._room))
-        return fitting[self.problem.distances[self.stops[-1], fitting].argsort(kind="stable")[: self._choices]]
+        given = self.problem
+        there_and_home = self._trip + given.distances[self.stops[-1]] + given.service + given.distances[:, 0]
+        fitting = np.flatnonzero(self._waiting & (given.demands <= self._room) & (there_and_home <= given.limit))
+        return fitting[given.distances[self.stops[-1], fitting].argsort(kind="stable")[: self._choices]]
 
     def go(self, node: int) -> float:
         """Returns the distance, as a share of a typical one."""
         self.length += (distance := self.problem.distances[self.stops[-1], node])
         self._room = self._room - self.problem.demands[node] if node else self.problem.capacity
+        self._trip = self._trip + distance + self.problem.service[node] if node else 0.0
         self._waiting[node] = False
         self.stops.append(node)
         return float(distance / self._scale)
@@ -78,6 +109,15 @@ class Routing(TaskSettings):
     folder: DirectoryPath
     choices: int = 6
     random_customers: int = 30
+
+    @model_validator(mode="after")
+    def _check_files(self) -> Self:
+        if not self.problems():
+            raise ValueError(f"{self.folder} has no .vrp file")
+        return self
+
+    def problems(self) -> list[Problem]:
+        return [read_problem(self.folder / f"{name}.vrp") for name in self.instance_names()]
 
     def spaces(self) -> Spaces:
         return Spaces(observation_size=5 + 5 * self.choices, actions=self.choices + 1)
@@ -97,7 +137,7 @@ class RoutingBatch(BatchedEnv):
 
     def __init__(self, task: Routing, slots: int, stream: SceneStream) -> None:
         self.task, self.slots, self.stream = task, slots, stream
-        self.pool = [read_problem(task.folder / f"{name}.vrp") for name in task.instance_names()]
+        self.pool = task.problems()
         self.max_steps = 2 * max(task.random_customers, *(len(given.demands) for given in self.pool))
         self.tours: dict[int, Tour] = {}
 
@@ -107,7 +147,8 @@ class RoutingBatch(BatchedEnv):
             if self.stream.split == "train":
                 given = self.pool[scene % len(self.pool)]
             else:
-                given = problem(random.integers(0, 100, (nodes, 2)), random.integers(1, 25, nodes), 100)
+                places, demands = random.integers(0, 100, (nodes, 2)), random.integers(1, 25, nodes)
+                given = Problem(places, demands, 100, rounded_distances(places), np.zeros(nodes))
             self.tours[slot] = Tour(given, self.task.choices)
         return self._observe(self._open())
 
@@ -126,7 +167,7 @@ class RoutingBatch(BatchedEnv):
         tours = [self.tours[slot] for slot in slots]
         gaps = np.array([100 * (tour.length / tour.problem.optimum - 1) for tour in tours])
         stops = np.array([" ".join(map(str, tour.stops)) for tour in tours], object)
-        return {"gap_percent": gaps, "solved": gaps <= 0, "tour": stops}
+        return {"gap_percent": gaps, "solved": np.where(np.isnan(gaps), np.nan, gaps <= 0), "tour": stops}
 
     def _open(self) -> dict[int, Tour]:
         return {slot: tour for slot, tour in self.tours.items() if not tour.done}

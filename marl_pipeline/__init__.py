@@ -38,15 +38,23 @@ def evaluate(policy: Any, overrides: dict[str, Any] | None = None, params: str |
     return from_python.evaluate(policy, overrides or {}, params)
 
 
-def load_policy(path: str | Path, encoder: str | None = None) -> Policy:
-    """Open a saved policy's folder, or a shipped one such as "best-hard". Call `.act(observations, legal)` on it.
+def load_policy(path: str | Path, encoder: str | None = None, supervised: bool = False) -> Policy:
+    """Open a saved policy's folder, a `models:/` address, or a shipped policy such as "best-hard". Call `.act` on it.
 
-    A policy with a plug-in encoder opens only if `encoder` names that plug-in.
+    A policy with a plug-in encoder opens only if `encoder` names that plug-in. One that was scored under a supervisor
+    warns that it comes without it, unless `supervised` says that your task has it.
     """
-    from marl_pipeline import pretrained
     from marl_pipeline.policies import saved
 
-    return saved.load_policy(pretrained.locate(path), encoder)
+    if str(path).startswith("models:/"):
+        from marl_pipeline.commands.from_python import load_logged_policy
+
+        policy = load_logged_policy(str(path), encoder)
+    else:
+        policy = saved.load_with_scoring(path, encoder)
+    if not supervised:
+        policy.scoring.warn(path)
+    return policy
 
 
 def parallel_env(split: str = "train", **task: Any) -> MergeParallelEnv:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.errors import PipelineError, is_out_of_memory
 from marl_pipeline.stages import STAGES
 from marl_pipeline.study import PARAMS_FILE, PREFECT_PORT, Study, params_file
 
@@ -37,11 +37,17 @@ def _settings(params: Path | None, assignments: list[str] | None) -> tuple[Path 
 
 
 @app.command()
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR", file_okay=False)]) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", file_okay=False)],
+    task: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Start from a recipe for this outside environment, such as Acrobot-v1."),
+    ] = None,
+) -> None:
     """Make a new study, with git, DVC and the Prefect flow set up."""
     from marl_pipeline.commands.init import init_study
 
-    init_study(folder)
+    init_study(folder, task)
 
 
 @app.command()
@@ -181,3 +187,7 @@ def main() -> None:
     except (PipelineError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        sys.exit("Error: This process ran out of memory. Score fewer scenes, or split the study into several.")

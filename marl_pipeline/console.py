@@ -14,8 +14,18 @@ console = Console(markup=False, highlight=False, emoji=False)
 LOG_WIDTH = 200  # a log file has no edge to wrap at
 
 
+_AS_ASCII = str.maketrans({"≤": "<=", "−": "-"})
+
+
+def _printable(text: str) -> str:
+    """On Windows, a pipe's code page lacks most characters."""
+    if (encoding := console.encoding).startswith("utf"):
+        return text
+    return text.translate(_AS_ASCII).encode(encoding, "backslashreplace").decode(encoding)
+
+
 def say(text: str, style: str | None = None) -> None:
-    console.print(text, style=style, soft_wrap=True)
+    console.print(_printable(text), style=style, soft_wrap=True)
 
 
 def show_table(content: "TextTable") -> None:
@@ -23,10 +33,6 @@ def show_table(content: "TextTable") -> None:
     for heading, numeric in zip(content.headings, content.numeric, strict=True):
         table.add_column(Text(heading), justify="right" if numeric else "left", overflow="fold")
     for row in content.rows:
-        table.add_row(*map(Text, row))
+        table.add_row(*(Text(_printable(cell)) for cell in row))
     (console if console.is_terminal else Console(width=LOG_WIDTH)).print(table)
     say(content.caption, style="dim")
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

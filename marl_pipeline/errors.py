@@ -21,3 +21,17 @@ def is_disk_full(error: BaseException) -> bool:
     """shutil's copies report their errors as text."""
     causes = errno.ENOSPC, errno.EDQUOT
     return isinstance(error, OSError) and any(f"[Errno {cause}]" in str(error) for cause in causes)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch raises a RuntimeError, on the CPU and on a GPU."""
+    words = "can't allocate memory", "out of memory", "not enough memory"
+    if isinstance(error, RuntimeError):
+        return any(phrase in str(error).lower() for phrase in words)
+    return isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+
+
+OUT_OF_MEMORY = (
+    "ran out of memory. Lower compute.workers, or the learner's parallel_scenes, rollout_steps, width or "
+    "replay_capacity."
+)

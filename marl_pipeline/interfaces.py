@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 Split = Literal["train", "validation", "test"]
 ActionKind = Literal["discrete", "continuous"]
+CUT_SHORT = "cut_short"  # by the step limit that an outside environment gets if it has none
+EVENTS = ("crashed", "is_success", "solved", CUT_SHORT)  # columns that are 1 if it happened
 ROW_WIDTH = 5  # present, x, y, vx, vy
 
 

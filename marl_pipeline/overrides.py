@@ -1,5 +1,7 @@
 """Settings as plain nested mappings: laying one over another, and spelling them with dotted keys."""
 
+from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any
 
 Overrides = dict[str, Any]
@@ -46,3 +48,14 @@ def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         is_section = isinstance(value, dict) and value
         flat |= flattened(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
     return flat
+
+
+def as_plain(value: Any) -> Any:
+    """What a Python caller gave, as a file would hold it: NumPy's numbers and arrays, ranges, tuples and paths."""
+    if isinstance(value, Mapping):
+        return {as_plain(key): as_plain(inner) for key, inner in value.items()}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, list | tuple | range | set):
+        return [as_plain(item) for item in (sorted(value) if isinstance(value, set) else value)]
+    return value.as_posix() if isinstance(value, PurePath) else value

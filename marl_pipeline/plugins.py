@@ -1,27 +1,26 @@
 """Finds a settings class from its name: a short name, `module:Class` or `file.py:Class`."""
 
-import hashlib
-import importlib
-import os
 import sys
 from collections.abc import Iterable, Mapping
-from functools import cache
 from pathlib import Path
-from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic_core import PydanticCustomError
 
+from marl_pipeline.hooks import check_hooks
+from marl_pipeline.importing import import_source, imported_names, search_folders
 from marl_pipeline.settings import Settings
 
 
 class PlugIn(Settings):
     """A section of params.yaml whose `name` says which class reads it. A subclass's fields are further keys."""
 
+    hooks: ClassVar[tuple[str, ...]] = ()  # a plug-in that defines none of these methods does nothing of its own
+
     name: str
 
-    def files(self) -> Iterable[Path]:
-        """Further files whose contents the results depend on. Fields of type Path count without being listed."""
+    def files(self) -> Iterable[Path | str]:
+        """Further files or folders that the results depend on. Fields of type Path count without being listed."""
         return ()
 
 
@@ -56,18 +55,28 @@ def choose(values: Any, base: type[P], built_in: Mapping[str, str]) -> P:
         raise ValueError(f"{name} is not a subclass of {base.__name__}")
     if missing := sorted(getattr(found, "__abstractmethods__", ())):
         raise ValueError(f"{name} must define {' and '.join(missing)}")
-    return found.model_validate({**values, "name": name})
+    if is_reference(name):
+        check_hooks(found)
+    chosen = found.model_validate({**values, "name": name})
+    if missing_files := [path for path in listed_files(chosen) if not path.exists()]:
+        raise ValueError(f"{name} lists {missing_files[0]} in files(), which does not exist")
+    return chosen
+
+
+def listed_files(plug_in: PlugIn) -> list[Path]:
+    listed = plug_in.files() or ()
+    return [Path(path) for path in ([listed] if isinstance(listed, str | Path) else listed)]
 
 
 def source_files(value: Any) -> set[Path]:
     """The files outside this package that the plug-ins anywhere in these settings consist of."""
     if isinstance(value, Path):
-        return {path for path in (value, *value.rglob("*")) if path.is_file()}
+        return {path for path in (value, *value.rglob("*")) if path.is_file() and "__pycache__" not in path.parts}
     if isinstance(value, dict | list | tuple):
         return set().union(*map(source_files, value.values() if isinstance(value, dict) else value))
     if not isinstance(value, Settings):
         return set()
-    own = set(value.files()) if isinstance(value, PlugIn) else set()
+    own = source_files(listed_files(value)) if isinstance(value, PlugIn) else set()
     classes = (defining_files(kind.__module__) for kind in type(value).__mro__ if issubclass(kind, Settings))
     return own.union(*classes, source_files(dict(value)))
 
@@ -89,19 +98,26 @@ def load(reference: str) -> Any:
         raise ValueError(f"cannot load {reference}: {type(error).__name__}: {error}") from error
 
 
-def import_source(source: str) -> ModuleType:
-    if source.endswith(".py"):
-        return _run_file(path := Path(os.path.normpath(Path(source).absolute())), path.read_bytes())
-    if (here := str(Path.cwd())) not in sys.path:  # `python -m`, which DVC runs, has it; the installed command not
-        sys.path.append(here)
-    return importlib.import_module(source)
+def local_modules(plug_in: PlugIn) -> dict[Path, str]:
+    """The users' own source files that it is made of or imports, each with the folder that it is imported from."""
+    if not is_reference(plug_in.name):
+        return {}
+    source = plug_in.name.rpartition(":")[0]
+    file = Path(source).absolute() if source.endswith(".py") else None
+    found, waiting = dict[Path, str](), imported_names(file) if file else {source.partition(".")[0]}
+    while waiting:
+        name = waiting.pop()
+        for folder in search_folders(file) if name != __package__ else []:
+            files = [path for path in (Path(folder, f"{name}.py"), *Path(folder, name).rglob("*.py")) if path.is_file()]
+            for path in set(files) - set(found):
+                found[path] = folder
+                waiting |= imported_names(path)
+    return found
 
 
-@cache
-def _run_file(path: Path, text: bytes) -> ModuleType:
-    """Cached by the text, so that a notebook sees an edit."""
-    name = f"marl_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    exec(compile(text, path, "exec", dont_inherit=True), module.__dict__)
-    return module
+def imported_libraries(plug_in: PlugIn) -> set[str]:
+    if not is_reference(plug_in.name):
+        return set()
+    source = plug_in.name.rpartition(":")[0]
+    first = imported_names(Path(source)) if source.endswith(".py") else {source.partition(".")[0]}
+    return first.union(*map(imported_names, local_modules(plug_in)))

@@ -20,7 +20,10 @@ GRACE_SECONDS = 10
 @contextmanager
 def supervised(command: Sequence[str], **options: Any) -> Iterator["subprocess.Popen[str]"]:
     """Start a command. However the block ends, the command and all that it started are stopped."""
-    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, text=True, **options)
+    options["env"] = dict(options.get("env") or os.environ) | {
+        "PYTHONIOENCODING": "utf-8"
+    }  # and not Windows' code page
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, encoding="utf-8", errors="replace", **options)
     try:
         yield process
     finally:

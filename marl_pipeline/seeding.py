@@ -1,5 +1,9 @@
 """Counter-based randomness: every draw is a pure function of a key, so nothing shares a generator."""
 
+import math
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -8,7 +12,16 @@ import numpy as np
 
 from marl_pipeline.interfaces import Split
 
-_DOMAINS = {"train": 1, "validation": 2, "test": 3, "actions": 4, "learner": 5}
+_DOMAINS = {
+    "train": 1,
+    "validation": 2,
+    "test": 3,
+    "actions": 4,
+    "learner": 5,
+    "reward": 6,
+    "observation": 7,
+    "global": 8,
+}
 
 
 def mix(key: Any, counter: Any) -> Any:
@@ -57,3 +70,42 @@ def action_noise(scene_keys: np.ndarray, step: int, agents: int, action_shape: t
 
 def learner_seed(run_seed: int) -> int:
     return int(_keys("learner", run_seed)[0] >> np.uint64(1))
+
+
+class KeyedRandom:
+    """A generator for plug-ins. Each row of a draw depends on that row's key alone, not on the rest of the batch."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._keys, self._drawn = keys, 0
+
+    @classmethod
+    def of_scenes(cls, purpose: str, scene_keys: np.ndarray, steps: np.ndarray) -> "KeyedRandom":
+        return cls(_keys(purpose, 0, scene_keys, steps))
+
+    def uniform(self, *shape: int) -> np.ndarray:
+        """[rows, *shape], in [0, 1)."""
+        self._drawn += 1
+        keys = mix(self._keys, np.array([self._drawn], np.uint64))
+        return unit(mix(keys[:, None], np.arange(math.prod(shape), dtype=np.uint64))).reshape(len(keys), *shape)
+
+    def normal(self, *shape: int) -> np.ndarray:
+        """[rows, *shape], with mean 0 and standard deviation 1."""
+        return np.sqrt(-2 * np.log1p(-self.uniform(*shape))) * np.cos(2 * np.pi * self.uniform(*shape))
+
+
+@contextmanager
+def global_generators(first: int, second: int) -> Iterator[None]:
+    """Seed Python's, NumPy's and torch's own generators for a block, since a plug-in or its dropout may use them."""
+    import torch
+
+    seed = int(_keys("global", first, np.array([second]))[0] >> np.uint64(32))
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()  # noqa: NPY002
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    torch.default_generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])  # noqa: NPY002
+        torch.set_rng_state(states[2])

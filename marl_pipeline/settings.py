@@ -1,7 +1,10 @@
 """The base of every settings class, and the value types that several of them share."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
+from itertools import chain, islice
 from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -61,8 +64,23 @@ def _not_boolean(value: Any) -> Any:
 
 def _as_list(value: Any) -> Any:
     if isinstance(value, str):
-        return [part.strip() for part in value.split(",") if part.strip()]
-    return value if isinstance(value, list | tuple | dict) else [value]
+        if re.search(r"\d,0\d\d(?!\d)", value):
+            raise ValueError(
+                f"lists seeds one by one, so {value} is no count. Write a range such as 0-999, or set `episodes`"
+            )
+        value = [part.strip() for part in value.split(",") if part.strip()]
+    if isinstance(value, list | tuple):
+        return list(islice(chain.from_iterable(map(_spelt_out, value)), MAX_LISTED_SEEDS + 1))
+    return value if isinstance(value, dict) else [value]
+
+
+def _spelt_out(item: Any) -> Iterable[Any]:
+    """0-4 is five seeds."""
+    if not (ends := re.fullmatch(r"([0-9]{1,10}) *- *([0-9]{1,10})", item) if isinstance(item, str) else None):
+        return [item]
+    if int(ends[1]) > int(ends[2]):
+        raise ValueError(f"the range {item} runs backwards")
+    return range(int(ends[1]), int(ends[2]) + 1)
 
 
 def _distinct(values: list[int]) -> list[int]:

@@ -1,6 +1,7 @@
 """Where a study keeps its files."""
 
 import os
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from marl_pipeline.files import read_json
 
 PARAMS_FILE = Path("params.yaml")
 PREFECT_PORT = 4200  # as in prefect.toml
+OWN_SERVER = "MARL_PIPELINE_OWN_PREFECT"  # set by `serve` for a server whose database lies in the study
 STAMP = ".stage.json"  # in each stage's folder: the format of its tables, and the settings that made them
 RESULTS_FORMAT = 1
 
@@ -26,6 +28,10 @@ def read_stamp(file: Path) -> dict[str, Any]:
     return dict(stamp)
 
 
+def _repository_of(folder: Path) -> Path:
+    return next((above for above in (folder, *folder.parents) if (above / ".dvc").is_dir()), folder)
+
+
 @dataclass(frozen=True)
 class Study:
     folder: Path
@@ -35,8 +41,17 @@ class Study:
     def here(cls) -> "Study":
         """DVC names the real checkout in DVC_ROOT, also while it runs an experiment in a temporary copy."""
         folder = Path.cwd()
-        repository = next((above for above in (folder, *folder.parents) if (above / ".dvc").is_dir()), folder)
-        return cls(folder, Path(os.environ.get("DVC_ROOT") or repository))
+        return cls(folder, Path(os.environ.get("DVC_ROOT") or _repository_of(folder)).resolve())
+
+    @property
+    def place(self) -> Path:
+        """Where it lies in its repository, or in a temporary copy of that."""
+        return self.folder.relative_to(_repository_of(self.folder))
+
+    @property
+    def address(self) -> str:
+        """Tells it from all other studies on a shared server."""
+        return f"{socket.gethostname()}:{(self.root / self.place).as_posix()}"
 
     @property
     def results(self) -> Path:

@@ -1,5 +1,7 @@
 """Small Gymnasium and PettingZoo environments with the awkward features that real ones have."""
 
+import time
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -86,3 +88,34 @@ class Aim(gymnasium.Env):
 
     def step(self, action):
         return self.cue, -float(np.square(action - [10 + self.cue[0], 3 - self.cue[0]]).sum()), True, False, {}
+
+
+class Faulty(gymnasium.Env):
+    """Five steps that pay 1 each. Its `fault` comes at step 3 of the scene whose seed is `at`, or of all."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+
+    def __init__(self, fault=None, at=None, bound=1, dtype="float32", length=5, pay=1.0):
+        self.fault, self.at, self.length, self.pay = fault, at, length, pay
+        self.action_space = spaces.Box(-bound, bound, (1,), dtype)
+
+    def reset(self, *, seed=None, options=None):
+        self.steps, self.seed = 0, seed
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.steps += 1
+        fault = self.fault if self.steps == 3 and self.at in (None, self.seed) else None
+        if fault == "raises":
+            raise KeyError("wheel")
+        reward = {"reward": np.nan, "infinite": np.inf, "pair": np.ones(2)}.get(fault, self.pay)
+        info = {fault: True} if fault in ("is_success", "crashed") else {"cost (m)": np.inf if fault == "cost" else 2}
+        seen = np.full(1, np.nan if fault == "observation" else 0, np.float32)
+        return seen, np.array([reward]) if self.fault == "array" else reward, self.steps == self.length, False, info
+
+
+class Slow(Echo):
+    def step(self, action):
+        time.sleep(0.02)
+        return super().step(action)

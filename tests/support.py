@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import json
 import os
 import signal
 import socket
@@ -15,6 +16,7 @@ from ruamel.yaml import YAML
 
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.evaluation.settings import Condition
+from marl_pipeline.overrides import merged
 from marl_pipeline.processes import is_alive
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.training.trainer import Trainer
@@ -22,6 +24,7 @@ from marl_pipeline.usage_reporting import SWITCHED_OFF
 
 REPOSITORY = Path(__file__).parents[1]
 TOY = f"{Path(__file__).with_name('toy_task.py')}:ToyTask"
+ENVS = Path(__file__).with_name("outside_envs.py")
 DISCRETE_LEARNERS = ("mappo", "maa2c", "maacktr", "madqn")
 EXAMPLES = REPOSITORY / "examples"
 AWKWARD_NAME = "=1+1 <img src=x onerror=alert(1)> 50%_é"
@@ -54,6 +57,27 @@ SMALL = {
     "plot.formats": [],
     "plot.videos": 0,
 }
+
+
+TINY = {
+    "learner": {"parallel_scenes": 4, "rollout_steps": 5, "minibatches": 1, "width": 8},
+    "train": {"seeds": [0], "episodes": 8, "checkpoint_every": 8, "monitor_episodes": 0},
+    "interval_eval": {"episodes": 2},
+    "select": {"episodes": 2, "candidates": 1},
+    "test": {"episodes": 3, "conditions": [], "baselines": False},
+    "plot": {"formats": [], "videos": 0},
+}
+
+
+def tiny_study(folder, overrides):
+    """The least that runs every stage, without git or DVC."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "params.yaml").write_text(json.dumps(merged(TINY, overrides), indent=1))
+    return folder
+
+
+def faulty(**options):
+    return {"name": f"{ENVS}:Faulty", "options": options}
 
 
 def plan(**overrides):
@@ -101,7 +125,13 @@ def environment(**extra):
 
 def run(folder, *command, succeeds=True, **extra_environment):
     """Run a command in a folder, and return all that it printed."""
-    options = {"cwd": folder, "env": environment(**extra_environment), "text": True, "timeout": 900}
+    options = {
+        "cwd": folder,
+        "env": environment(**extra_environment),
+        "encoding": "utf-8",
+        "errors": "replace",
+        "timeout": 900,
+    }
     done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
     assert (done.returncode == 0) == succeeds, done.stdout
     return done.stdout

@@ -51,7 +51,7 @@ def test_a_study_under_dvc(tmp_path):
 
     # A ready experiment keeps its own results, and shares finished runs and the MLflow store with the rest.
     (experiment := study / "experiments/more").mkdir(parents=True)
-    (experiment / "dvc.yaml").symlink_to("../../dvc.yaml")
+    shutil.copy(study / "dvc.yaml", experiment)
     shutil.copy(study / "params.yaml", experiment)
     write_overrides(experiment / "params.yaml", {"experiment": "more", "train.seeds": [0, 1, 2]})
     assert "3 runs, 2 already finished" in run(study, "dvc", "repro", "experiments/more/dvc.yaml")

@@ -8,9 +8,10 @@ from support import condition, driver
 from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.evaluation import headline
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.evaluation.selection import pick, shortlist
+from marl_pipeline.evaluation.selection import cautions_of, doubts, pick, shortlist
 from marl_pipeline.evaluation.settings import SelectSettings
 from marl_pipeline.evaluation.summary import collision_upper_bound, summarize
+from marl_pipeline.tasks.merge.settings import MergeTask
 
 
 @pytest.mark.parametrize(("crashes", "episodes"), [(0, 30), (0, 10_000), (33, 3000), (5, 5)])
@@ -88,3 +89,30 @@ def test_selection_uses_fresh_validation_scenes():
     assert (curve.split, select.split, variant.test_conditions[0].split) == ("validation", "validation", "test")
     assert curve.scenes[-1] < select.scenes[0]
     assert len(select.scenes) == 2000
+
+
+def chosen(curve, warm_start=False, rule="safety_first"):
+    settings = SelectSettings(rule=rule)
+    doubted = doubts(curve, settings, MergeTask().stands_still, warm_start)
+    checkpoint, reason = pick(
+        {key: curve[key] for key in shortlist(curve, settings, doubted)}, settings, "one", doubted
+    )
+    return checkpoint, cautions_of(curve[checkpoint], doubted.get(checkpoint), settings), reason
+
+
+def test_safety_first_passes_over_a_policy_that_never_learnt_or_stands_still():
+    curve = scores((-19, 0.0), (-15, 0.0), (5, 0.0), (60, 0.05), (70, 0.2))
+    curve[200] |= {"merged_share": 0.02, "mean_speed": 11}
+    checkpoint, cautions, reason = chosen(curve)
+    assert (checkpoint, cautions) == (300, ["over_limit"])
+    assert reason.endswith("Passed over: 3 more (untrained, no better than untrained, stands still).")
+
+    curve[200]["mean_speed"] = 25  # an episode that ends before the merge
+    assert chosen(curve)[:2] == (200, [])
+
+
+def test_a_run_that_learnt_nothing_says_so_under_any_rule():
+    curve = scores((-10, 0.3), (-20, 0.8), (-30, 0.6))
+    assert chosen(curve)[:2] == (200, ["over_limit", "not_learnt"])
+    assert chosen(curve, rule="return")[:2] == (0, ["untrained"])
+    assert chosen(curve, warm_start=True)[:2] == (0, ["over_limit"])

@@ -185,3 +185,14 @@ def test_state_split_picks_the_encoder(tmp_path, switch, encoder):
     (tmp_path / "old.ini").write_text(f"[MODEL_CONFIG]\nstate_split = {switch}")
     assert "Dropped" not in cli(tmp_path, "import-ini", "old.ini")
     assert load_experiment(tmp_path / "params.yaml").params.learner.encoder.name == encoder
+
+
+@pytest.mark.parametrize(("shield", "horizon"), [("none", 0), ("None", 0), ("priority", 6), ("True", 6)])
+def test_a_forks_name_for_the_supervisor(shield, horizon):
+    found = imported(f"{CLEAN}safety_guarantee = {shield}")
+    assert (found["task.supervisor"], found["task.supervisor_horizon"]) == ("priority", horizon)
+
+
+def test_a_shield_that_we_lack_is_named():
+    with pytest.raises(PipelineError, match=r"old\.ini:18: safety_guarantee: there is no shield 'cbf-cav' here"):
+        imported(f"{CLEAN}safety_guarantee = cbf-cav")

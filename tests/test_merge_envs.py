@@ -13,21 +13,24 @@ from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.tasks.merge.settings import MergeTask
 
 ID = "marl_pipeline.envs:OnRampMerge-v0"
-pytestmark = pytest.mark.parametrize("control", ["discrete", "continuous"])
+both_controls = pytest.mark.parametrize("control", ["discrete", "continuous"])
 
 
 @pytest.mark.filterwarnings("ignore:No agents present")  # a scene may have fewer CAVs than possible_agents
+@both_controls
 def test_pettingzoos_checks(control):
     parallel_api_test(marl_pipeline.parallel_env(control=control), num_cycles=300)
     parallel_seed_test(lambda: marl_pipeline.parallel_env(control=control))
 
 
 @pytest.mark.filterwarnings("error", "ignore:Your observation.*unconventional shape")
+@both_controls
 def test_gymnasiums_and_stable_baselines_checks(control):
     check_env(gymnasium.make(ID, control=control).unwrapped)
     check_for_sb3(gymnasium.make(ID, control=control))
 
 
+@both_controls
 def test_the_vector_environment_steps_as_gymnasiums_own_does(control):
     ours, theirs = (
         gymnasium.make_vec(ID, 3, mode, control=control, split="test", density="medium", duration=8)
@@ -50,6 +53,7 @@ def test_the_vector_environment_steps_as_gymnasiums_own_does(control):
     assert restarts >= 6
 
 
+@both_controls
 def test_the_scores_add_up_to_the_evaluators_return(control):
     env = gymnasium.make(ID, split="test", control=control)
     env.reset(seed=20)
@@ -62,3 +66,37 @@ def test_the_scores_add_up_to_the_evaluators_return(control):
     assert total == pytest.approx(
         evaluate(task.driver("idle"), condition(task, 1, "test", seeds=[20]))["return"][0], abs=1e-5
     )
+
+
+def test_reset_mask_restarts_only_those_scenes():
+    ours, theirs = (
+        gymnasium.make_vec(ID, 3, mode, split="test", duration=1) for mode in ("vector_entry_point", "sync")
+    )
+    for steps, chosen in ((2, [False, True, False]), (3, [True, False, False])):  # then the others have just ended
+        for env in (ours, theirs):
+            if steps == 2:
+                env.reset(seed=0)
+            before = [env.step(np.ones((3, 6), int)) for _ in range(steps)][-1][0].copy()
+            after = env.reset(options={"reset_mask": np.array(chosen)})[0]
+            assert [not np.array_equal(*pair) for pair in zip(before, after, strict=True)] == chosen
+    np.testing.assert_array_equal(*(env.step(np.ones((3, 6), int))[1] != 0 for env in (ours, theirs)))
+    with pytest.raises(ValueError, match="reset_mask must be 3 booleans"):
+        ours.reset(options={"reset_mask": [0, 2]})
+
+
+def test_the_action_space_samples_under_our_mask():
+    env = gymnasium.make(ID, density="medium")
+    mask = env.reset(seed=0)[1]["action_mask"]
+    env.action_space.seed(0)
+    drawn = np.array([env.action_space.sample(mask=mask) for _ in range(200)])
+    assert [sorted(set(column)) for column in drawn.T] == [list(np.flatnonzero(row)) for row in mask]
+
+
+@pytest.mark.parametrize("action", [1.7, np.nan, -1])
+def test_an_action_that_is_none_of_the_five_is_refused(action):
+    team, agents = gymnasium.make(ID), marl_pipeline.parallel_env()
+    team.reset(seed=0)
+    agents.reset(seed=0)
+    for step in (lambda: team.step(np.full(6, action)), lambda: agents.step(dict.fromkeys(agents.agents, action))):
+        with pytest.raises(ValueError, match=f"whole numbers from 0 to 4, not {action}"):
+            step()

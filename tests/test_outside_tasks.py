@@ -1,22 +1,19 @@
 """Gymnasium and PettingZoo environments as tasks."""
 
 import re
-from pathlib import Path
 
 import gymnasium
 import numpy as np
 import psutil
 import pytest
 import torch
-from support import condition, plan, still_running, trained_policy
+from support import ENVS, condition, plan, still_running, trained_policy
 
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.summary import summarize
 from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.settings import task_from
-
-ENVS = Path(__file__).with_name("outside_envs.py")
 
 
 def echo(metrics=None, **options):

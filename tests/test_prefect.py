@@ -3,10 +3,14 @@
 import json
 import re
 import socket
+import subprocess
+import sys
 import urllib.request
 
 import pytest
-from support import cli, free_port, new_study, run, server, still_running, wait_until
+from support import cli, environment, free_port, new_study, run, server, still_running, wait_until
+
+from marl_pipeline.processes import supervised
 
 pytestmark = pytest.mark.tools
 
@@ -104,6 +108,26 @@ def test_a_run_that_is_killed_goes_on_in_the_next(deployment):
         process.kill()
     of_the_next = {"logs": {"flow_run_id": {"any_": [deployment.start(overrides, "--watch")]}}}
     assert any("going on from checkpoint" in line["message"] for line in deployment.ask("logs/filter", of_the_next))
+
+
+@pytest.mark.drill
+def test_a_second_study_on_the_server_gets_a_name_of_its_own_and_no_run_lands_in_the_wrong_one(deployment, tmp_path):
+    first, second = deployment.study, new_study(tmp_path / "second", {})
+    before = {study: (study / "params.yaml").read_bytes() for study in (first, second)}
+    options = {"cwd": second, "env": environment(PREFECT_API_URL=deployment.api), "stdout": subprocess.PIPE}
+    with supervised([sys.executable, "-u", "flows/train_eval.py"], **options) as runner:
+        name = re.search(r"This one is (\S+)\.", runner.stdout.readline())[1]
+        wait_until(lambda: len(deployment.ask("deployments/filter", {})) == 2)
+        meant = deployment.ask("deployments/name/train-eval/default")["parameters"]["study"]
+        assert meant.endswith(str(first))
+
+        change = "--watch", "-p", 'overrides={"plot.dpi": 71}'
+        output = deployment.prefect("deployment", "run", name, *change, "-p", f"study={meant}", succeeds=False)
+        assert "Nothing was changed" in deployment.state(re.search(r"UUID: (\S+)", output)[1])["message"]
+        assert {study: (study / "params.yaml").read_bytes() for study in before} == before
+        deployment.prefect("deployment", "run", name, *change[1:])
+        wait_until(lambda: "dpi: 71" in (second / "params.yaml").read_text())
+    assert (first / "params.yaml").read_bytes() == before[first]
 
 
 def test_a_port_in_use_is_refused(tmp_path):

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import TOY, cli, contents, environment, free_port, run, still_running, wait_until
+from support import TOY, cli, contents, environment, free_port, plan, run, still_running, wait_until
+
+from marl_pipeline.stages.inputs import Context
 
 pytestmark = [pytest.mark.tools, pytest.mark.drill]
 PARAMS = {
@@ -110,3 +112,8 @@ def test_a_cluster_that_loses_a_node_gives_the_same_bytes(cluster, tmp_path):
 def test_a_cluster_that_is_not_there_is_an_error(tmp_path):
     output = cli(new_study(tmp_path), "run", f"--set=compute.ray=127.0.0.1:{free_port()}", succeeds=False)
     assert "no cluster answers at 127.0.0.1" in output
+
+
+def test_a_job_on_the_cluster_uses_the_gpu_that_ray_shows_it():
+    the_plan = plan(compute__device="cuda:1")
+    assert [Context(experiment="a", ray=ray).device_for(the_plan) for ray in ("auto", None)] == ["cuda", "cuda:1"]

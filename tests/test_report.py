@@ -1,23 +1,26 @@
 """The report in a real browser with no network, and the exports."""
 
 import json
+import os
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from support import AWKWARD_NAME, cli
+from support import AWKWARD_NAME, cli, open_store, tiny_study
 from tensorboardX.proto.event_pb2 import Event
 
 from marl_pipeline.report.formats import as_latex, as_markdown
+from marl_pipeline.report.opening import sentences
 from marl_pipeline.report.text_table import tabulate, text
 from marl_pipeline.tables import read_table, write_table
+from marl_pipeline.wording import amount
 
 
 @pytest.mark.tools
 def test_the_page_works_offline(study, browser):
-    page, trouble = browser.new_context(offline=True).new_page(), []
+    page, trouble = browser.new_context(offline=True, viewport={"width": 1300, "height": 900}).new_page(), []
     page.on("pageerror", trouble.append)
     page.on("dialog", trouble.append)
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
@@ -28,6 +31,11 @@ def test_the_page_works_offline(study, browser):
 
     metrics = json.loads((study / "results/metrics.json").read_text())
     assert f"{max(figures['return_mean'] for figures in metrics.values()):.1f}" in page.inner_text(".result")
+    (verdict,) = read_table(study / "results/plot/tables/comparisons.csv")["verdict"]
+    assert ("is better than" in page.inner_text(".result")) == (verdict in ("better", "worse"))
+    assert page.eval_on_selector("#table-headline .scroll", "box => box.scrollWidth <= box.clientWidth")
+    legend = page.locator("#figure-return_against_collisions .role-legend-label").all_text_contents()
+    assert {"idle", "merge_now", "brake", "random"} <= set(legend)
     names = page.locator("#table-headline td:first-child").all_inner_texts()
     assert names[:2] == ["007", AWKWARD_NAME]
     assert names.count("random (scripted)") == 2  # once for each supervisor setting
@@ -131,3 +139,64 @@ def test_names_stay_text_in_latex_and_markdown():
     )
     assert expected in as_latex(table).splitlines()
     assert r"| \[a\] \\input{x} 5% \& \$\_^ \<b\>\| |" in as_markdown(table).splitlines()
+
+
+@pytest.mark.tools
+def test_a_policy_over_the_collision_limit_is_flagged_wherever_its_score_is(study):
+    runs = json.loads((study / "results/select/selection.json").read_text())["007"]["runs"]
+    over = [run["validation"]["collision_rate"] > 0.01 for run in runs]
+    assert ["over_limit" in run["cautions"] for run in runs] == over
+    assert all(run["checkpoint"] for run in runs)
+    assert json.loads((study / "results/metrics.json").read_text())["007"]["seeds_over_limit"] == sum(over) > 0
+    words, tables = f"over the collision limit ({sum(over)} of 3 seeds)", study / "results/plot/tables"
+    files = [
+        "headline.csv",
+        "headline.md",
+        "headline.tex",
+        "comparisons.md",
+        "conditions.md",
+        "../../test/conditions.csv",
+    ]
+    assert [file for file in files if words not in (tables / file).read_text()] == []
+    assert f"caution: {words}" in (study / "output.txt").read_text()
+    assert words in (study / "results/plot/report.html").read_text().partition('id="table-headline"')[0]
+    (parent,) = open_store(study).search_runs(["1"], "attributes.run_name = '007'")
+    assert words in parent.data.tags["caution"]
+
+
+def test_only_a_verdict_names_a_winner():
+    headline = pd.DataFrame({"variant": ["a", "b"], "scenario": "hard", "scripted": False, "return_mean": [60, 70]})
+    for verdict, named in (("inconclusive", False), ("worse", True)):
+        (sentence,) = sentences(None, headline, pd.DataFrame([{"variant": "a", "other": "b", "verdict": verdict}]))
+        assert ("“b” is better than “a”" in sentence, "“" in sentence) == (named, named)
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"), [(74.14, "74.1"), (0.04, "0.040"), (-0.0042, "-0.0042"), (0.5, "0.50"), (0, "0.0")]
+)
+def test_a_small_number_keeps_two_digits(value, shown):
+    assert amount(value) == shown
+
+
+@pytest.mark.tools
+def test_the_marl_eval_library_loads_every_run_of_any_study(tmp_path):
+    if not os.environ.get("CI"):
+        pytest.importorskip("marl_eval", reason="`make setup` installs it")
+    from marl_eval.utils.data_processing_utils import create_matrices_for_rliable, data_process_pipeline
+
+    variants = {
+        "a, b": {},
+        "other seeds": {"train.seeds": [5, 6]},
+        "more seeds": {"train.seeds": [0, 1, 2]},
+        "more checkpoints": {"train.checkpoint_every": 4},
+        "elsewhere": {"task.density": "medium"},
+    }
+    task = {"density": "easy", "duration": 2}
+    output = cli(tiny_study(tmp_path, {"task": task, "train.seeds": [0, 1], "variants": variants}), "run")
+    assert "marl-eval needs a full grid" in output
+    raw, loaded = json.loads((tmp_path / "results/plot/marl_eval.json").read_text()), {}
+    for environment in raw:
+        matrices, _ = create_matrices_for_rliable(data_process_pipeline(raw, []), environment, [])
+        loaded |= {name.replace(";", ","): list(values.ravel()) for name, values in matrices["mean_return"].items()}
+    policies = read_table(tmp_path / "results/test/policies.csv").groupby("variant")["return_mean"]
+    assert loaded == {name: pytest.approx(list(returns), abs=1e-5) for name, returns in policies}

@@ -2,6 +2,7 @@ import re
 import shutil
 import sys
 
+import numpy as np
 import pytest
 from pydantic import BaseModel
 from support import REPOSITORY, TOY, cli, run
@@ -257,3 +258,73 @@ def test_a_name_with_a_dot_can_be_pinned(tmp_path):
     (path := tmp_path / "params.yaml").write_text("variants: {lr0.001: {learner.learning_rate: 0.001}}")
     write_overrides(path, {"select.pin": {"lr0.001": "seed-0/500@0123456789ab"}})
     assert list(load_experiment(path).params.select.pin) == ["lr0.001"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("learner: {lr: 1}", "Did you mean learner.learning_rate?"),
+        ("train: {lr: 1}", "Did you mean learner.learning_rate?"),
+        ("learner: {gamma: 1}", "Did you mean learner.discount?"),
+        ("learner: {xyz: 1}", "unknown key. The keys here are"),
+        ("test:\n  seeds: 1,000", "1,000 is no count. Write a range such as 0-999, or set `episodes`"),
+        ("train: {seeds: 4-0}", "runs backwards"),
+        ("train: {seeds: 0-4000000000}", "more than 20,000 entries"),
+    ],
+)
+def test_a_message_points_the_right_way(load, text, message):
+    with pytest.raises(PipelineError, match=re.escape(message)):
+        load(text)
+
+
+def test_seeds_may_be_ranges_and_one_that_looks_like_a_count_is_pointed_out(load):
+    for text in ("0-4", "[0-2, 3, 4]", "0, 1-4"):
+        assert load(f"train:\n  seeds: {text}").params.train.seeds == [0, 1, 2, 3, 4]
+    assert load("test:\n  seeds: 2,500").notes == (
+        "test.seeds: 2,500 is read as the two seeds 2 and 500, not as a count.",
+    )
+
+
+SHADOWING = """
+variants:
+  plain: {task: }
+  dotted: {learner.width: 8}
+  nested: {learner: {width: 16, epochs: 7}}
+  dqn: {learner: {name: madqn, clip: null}}
+"""
+
+
+def test_set_outranks_a_variant_and_says_so(tmp_path):
+    (path := tmp_path / "params.yaml").write_text(SHADOWING)
+    overrides = {"learner.width": 32, "learner.clip": 0.1, "task.density": "easy", "variants.dotted.learner.width": 4}
+    experiment = load_experiment(path, overrides)
+    learners = [variant.recipe.learner for variant in experiment.variants.values()]
+    assert ([learner.width for learner in learners], learners[2].epochs) == ([32, 4, 32, 32], 7)
+    assert experiment.notes == (
+        "--set learner.width also replaces the value that these variants give it: nested.",
+        "--set learner.clip does not reach these variants, which drop that key: dqn.",
+    )
+    assert "give it: dotted, nested" in cli(tmp_path, "check", "--set", "learner.width=32")
+
+
+@pytest.mark.parametrize(
+    ("key", "other"),
+    [
+        ("test.episodes", {"test.seeds": [1]}),
+        ("train.episodes", {"train.pool.instances": 2}),
+        ("task.supervisor_horizon", {"evaluation.task.supervisor_horizon": 2}),
+    ],
+)
+def test_set_says_where_another_key_overrules_it(key, other):
+    assert [note.split()[1] for note in load_experiment(None, {key: 9} | other).notes] == [key]
+
+
+def test_an_override_that_is_written_to_the_file_says_which_variants_it_misses(tmp_path):
+    (path := tmp_path / "params.yaml").write_text(SHADOWING)
+    with pytest.warns(UserWarning, match="does not reach dotted, nested"):
+        write_overrides(path, {"learner.width": np.int64(32), "train.seeds": range(2)})
+    assert [variant.recipe.learner.width for variant in load_experiment(path).variants.values()] == [32, 8, 16, 32]
+    path.write_text(text := "variants: {only: {learner.width: 8}}")
+    with pytest.raises(PipelineError, match=r"Override variants\.NAME\.learner\.width instead"):
+        write_overrides(path, {"learner.width": 32})
+    assert path.read_text() == text

@@ -1,14 +1,20 @@
 """`check`: validates the settings, and says what they would run."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from marl_pipeline.config.experiment import load_experiment
-from marl_pipeline.console import plural, say
+from marl_pipeline.config.variants import Variant
+from marl_pipeline.console import say
 from marl_pipeline.overrides import Overrides
+from marl_pipeline.wording import plural
+
+LONG_SECONDS = 3600
 
 
 def check_settings(path: Path | None, overrides: Overrides) -> None:
-    variants = load_experiment(path, overrides).variants
+    experiment = load_experiment(path, overrides)
+    variants = experiment.variants
     runs = sum(len(variant.plans) for variant in variants.values())
     say(f"{path or 'The defaults'}: valid. {plural(len(variants), 'variant')}, {plural(runs, 'run')}.", style="bold")
     for name, variant in variants.items():
@@ -16,3 +22,26 @@ def check_settings(path: Path | None, overrides: Overrides) -> None:
         say(f"  {name}: {recipe.learner.name} on {recipe.task.describe()}")
         say(f"    train {plural(recipe.train.episodes, 'episode')}, seeds {', '.join(map(str, recipe.train.seeds))}")
         say(f"    test {', '.join(f'{test.name} ({test.episodes:,})' for test in tests)}")
+    for note in dict.fromkeys([*experiment.notes, *_task_notes(variants.values())]):
+        say(f"Warning: {note}", style="yellow")
+
+
+def _task_notes(variants: Iterable[Variant]) -> Iterator[str]:
+    paces: dict[str, float | None] = {}
+    seconds = 0.0
+    for variant in variants:
+        task, recipe = variant.recipe.task, variant.recipe
+        yield from task.notes()
+        if (settings := task.model_dump_json()) not in paces:
+            paces[settings] = task.seconds_per_episode()
+        scored = len(variant.plans[0].checkpoints) * (recipe.interval_eval.episodes + recipe.train.monitor_episodes)
+        scored += recipe.select.candidates * recipe.select.episodes + sum(
+            one.episodes for one in variant.test_conditions
+        )
+        seconds += len(variant.plans) * (recipe.train.episodes + scored) * (paces[settings] or 0)
+    if seconds > LONG_SECONDS:
+        yield (
+            f"this environment is slow for these budgets: stepping it alone would take about {seconds / 3600:,.1f} "
+            "hours on one core, and more if episodes grow longer. The defaults suit the compiled merge task. Lower "
+            "`episodes` in train, interval_eval, select and test, or start from `marl-pipeline init DIR --task NAME`."
+        )

@@ -11,7 +11,7 @@ from filelock import Timeout
 from rich.filesize import decimal
 
 from marl_pipeline.config.experiment import load_experiment
-from marl_pipeline.console import plural, say, show_table
+from marl_pipeline.console import say, show_table
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import read_json
 from marl_pipeline.report.text_table import Column, tabulate, text
@@ -19,6 +19,7 @@ from marl_pipeline.stages.resolve import planned_runs
 from marl_pipeline.stages.runner import no_pipeline
 from marl_pipeline.stages.work_folder import WorkFolder
 from marl_pipeline.study import Study
+from marl_pipeline.wording import plural
 
 CURRENT, ELSEWHERE, OLD = "current", "another study", "old"
 
@@ -83,7 +84,7 @@ def _delete(work: WorkFolder) -> bool:
     try:
         with work.lock().acquire(timeout=0):
             work.output.summary.unlink(missing_ok=True)  # first, so that half a run never passes for a finished one
-            shutil.rmtree(work.path)
+        shutil.rmtree(work.path)  # with the lock's file closed, as Windows wants
     except Timeout:
         say(f"Kept {work.path.name}, which is training now.")
         return False

@@ -5,11 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 from marl_pipeline.commands.subject import Subject
-from marl_pipeline.console import plural, say, show_table
+from marl_pipeline.console import say, show_table
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.summary import summarize
 from marl_pipeline.report.tables import summary_table
 from marl_pipeline.tables import write_table
+from marl_pipeline.wording import plural
 
 
 def episode_rows(subject: Subject) -> pd.DataFrame:

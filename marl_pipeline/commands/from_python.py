@@ -4,36 +4,35 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError
-from marl_pipeline.overrides import Overrides
+from marl_pipeline.overrides import Overrides, as_plain
 from marl_pipeline.processes import supervised
 from marl_pipeline.study import Study, params_file
 from marl_pipeline.tables import read_table
+
+if TYPE_CHECKING:
+    from marl_pipeline.policies.policy import Policy
 
 
 def run(overrides: Overrides, params: str | Path | None) -> pd.DataFrame:
     """In a process of its own: workers would otherwise import the caller's script again."""
     command = [sys.executable, "-u", "-m", "marl_pipeline", "run", *([f"--params={params}"] if params else [])]
-    command += [
-        f"--set={key}={json.dumps(value, default=_plain, ensure_ascii=False)}" for key, value in overrides.items()
-    ]
+    command += [f"--set={key}={json.dumps(value, ensure_ascii=False)}" for key, value in as_plain(overrides).items()]
     lines = []
     with supervised(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
         for line in process.stdout or []:
-            print(line, end="")
+            say(line.rstrip("\n"))
             lines.append(line)
         if process.wait():
             *_, message = ("\n" + "".join(lines)).partition("\nError: ")
             raise PipelineError((message or "".join(lines[-20:])).strip())
     return read_table(Study.here().output("test") / "conditions.csv")
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, range) else str(value)
 
 
 def evaluate(policy: Any, overrides: Overrides, params: str | Path | None) -> pd.DataFrame:
@@ -44,6 +43,15 @@ def evaluate(policy: Any, overrides: Overrides, params: str | Path | None) -> pd
 
     threads = torch.get_num_threads()
     try:
-        return episode_rows(find_subject(Study.here(), policy, params_file(params), overrides))
+        return episode_rows(find_subject(Study.here(), policy, params_file(params), as_plain(overrides)))
     finally:
         torch.set_num_threads(threads)
+
+
+def load_logged_policy(address: str, encoder: str | None) -> "Policy":
+    from marl_pipeline.policies.saved import load_with_scoring
+    from marl_pipeline.tracking.registry import fetch_policy
+    from marl_pipeline.tracking.store import Store
+
+    with TemporaryDirectory() as scratch:
+        return load_with_scoring(fetch_policy(Store(Study.here()), address, Path(scratch))[0], encoder)

@@ -1,13 +1,16 @@
 """`init`: a new study, from the same files as this project's own."""
 
+import json
 import shutil
 from pathlib import Path
+from string import Template
 
 from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError
+from marl_pipeline.files import slug
 from marl_pipeline.git import git
 
-# In a checkout these are links to the top-level files, but for params.yaml, which people edit there.
+# Copies of the repository's own files, and not links, which git on Windows checks out as text. A test compares them.
 TEMPLATES = Path(__file__).parents[1] / "study_files"
 FILES = {
     "params.yaml": "params.yaml",
@@ -24,19 +27,34 @@ FILES = {
 }
 
 
-def init_study(folder: Path) -> None:
+def init_study(folder: Path, task: str | None = None) -> None:
     if taken := [name for name in FILES.values() if (folder / name).exists()]:
         raise PipelineError(f"{folder} already has {', '.join(taken)}. Nothing was changed: choose another folder.")
+    recipe = _recipe_for(task) if task and task != "merge" else None
     for template, name in FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(TEMPLATES / template, folder / name)
+    if recipe:
+        (folder / "params.yaml").write_text(recipe, encoding="utf-8")
     say(f"Made a study in {folder}. {_set_up_git(folder)}", style="bold")
     say("In that folder, edit params.yaml if you like, and run `dvc repro`.")
 
 
+def _recipe_for(name: str) -> str:
+    """The environment is tried out first, and its kind of action decides."""
+    from marl_pipeline.config.experiment import load_experiment
+
+    task = load_experiment(None, {"task.name": name}).params.task
+    recipe = (TEMPLATES / f"outside_{task.spaces().action_kind}.yaml").read_text(encoding="utf-8")
+    experiment = slug(name.rpartition(":")[2])
+    return Template(recipe).safe_substitute(
+        name=json.dumps(name, ensure_ascii=False), experiment=json.dumps(experiment)
+    )
+
+
 def _set_up_git(folder: Path) -> str:
     if shutil.which("git") is None:
-        (folder / ".dvc" / "config.local").write_text("[core]\n    no_scm = true\n")
+        (folder / ".dvc" / "config.local").write_text("[core]\n    no_scm = true\n", encoding="utf-8")
         return "git is not installed, so DVC is set up without it."
     if git(folder, "rev-parse", "--git-dir") and not git(folder, "check-ignore", "."):
         return "It lies in a git repository: commit it there."

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from marl_pipeline.commands.subject import Subject
-from marl_pipeline.console import plural, say
+from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.report.replays import VIDEO_SUFFIXES, can_record, record, write_video
+from marl_pipeline.wording import amount, plural
 
 
 def replay_subject(subject: Subject, path: Path | None) -> None:
@@ -25,4 +26,4 @@ def replay_subject(subject: Subject, path: Path | None) -> None:
     ending = f"{row['crash']} on {row['crash_lane']}" if row["crashed"] else "no crash"
     overrides = f", {plural(row['overrides'], 'override')}" if row["supervisor_horizon"] else ""
     say(title, style="bold")
-    say(f"Return {row['return']:.2f} in {plural(row['length'], 'decision')}, {ending}{overrides}. Wrote {path}")
+    say(f"Return {amount(row['return'], 2)} in {plural(row['length'], 'decision')}, {ending}{overrides}. Wrote {path}")

@@ -11,7 +11,9 @@ import torch
 from marl_pipeline import plugins, pretrained
 from marl_pipeline.commands.subject_settings import SubjectSettings, trusted_task
 from marl_pipeline.config.problems import nearest
+from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError
+from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.drivers import driver_from
 from marl_pipeline.evaluation.row_actor import RowActor
 from marl_pipeline.evaluation.settings import Condition
@@ -19,7 +21,8 @@ from marl_pipeline.interfaces import Actor
 from marl_pipeline.overrides import Overrides
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.policies.policy import Policy
-from marl_pipeline.policies.saved import load_policy
+from marl_pipeline.policies.saved import load_with_scoring
+from marl_pipeline.policies.scoring import supervised_as
 from marl_pipeline.study import Study
 from marl_pipeline.tracking.registry import fetch_policy
 from marl_pipeline.tracking.store import Store
@@ -47,6 +50,8 @@ def find_subject(study: Study, policy: Any, params: Path | None, overrides: Over
     if isinstance(policy, Policy):
         name, actor = "given", policy
         _check_fit(name, policy, condition)
+        if not task.supervision():
+            policy.scoring.warn("This policy")
     elif hasattr(policy, "act"):
         name, actor = type(policy).__name__, RowActor(policy.act, task.spaces())
     elif name in task.driver_names():
@@ -79,9 +84,17 @@ def _saved(study: Study, name: str, settings: SubjectSettings, drivers: list[str
             hint = f" Did you mean {close}?" if (close := nearest(name, known, cutoff=0.6)) else ""
             raise PipelineError(f"{name} is not a folder, a models:/ address or one of {', '.join(known)}.{hint}")
         named = settings.recipe()
-        policy, origin = load_policy(folder, named.learner.encoder.name), read_card(folder).origin
-    condition = settings.condition(settings.recipe(trusted_task(name, origin.get("task") or {}, named.task.plain())))
+        policy = load_with_scoring(name if pretrained.is_pretrained(name) else folder, named.learner.encoder.name)
+        origin, scoring = read_card(folder).origin, policy.scoring
+
+    if (own_task := trusted_task(name, origin.get("task") or {}, named.task.plain())) and scoring.task:
+        own_task |= {"supervisor_horizon": 0} | supervised_as(scoring.supervision).supervision
+    condition = settings.condition(settings.recipe(own_task))
     _check_fit(name, policy, condition)
+    if scoring.supervision and not condition.task.supervision():
+        say(f"Warning: {scoring.warning(name)}", style="yellow")
+    if scoring.cautions:
+        say(f"Caution: {cautions.of_runs([scoring.plain()])}.", style="yellow")
     seed, checkpoint = origin.get("run_seed"), origin.get("checkpoint")
     labels = {"variant": name, "run_seed": seed, "checkpoint": checkpoint}
     return Subject(policy, f"{name} (seed {seed}, checkpoint {checkpoint})", labels, condition)

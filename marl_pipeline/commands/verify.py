@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from marl_pipeline.console import plural, say
+from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation import headline
 from marl_pipeline.files import read_json
@@ -13,6 +13,7 @@ from marl_pipeline.stages.inputs import TestInput
 from marl_pipeline.stages.scoring import Entry, score, trained_runs
 from marl_pipeline.study import Study
 from marl_pipeline.tables import csv_text, read_table
+from marl_pipeline.wording import amount, plural
 
 TOLERANCE = 2e-6  # the files keep six decimals
 _KEYS = ["variant", "run_seed", "checkpoint", "condition"]
@@ -27,7 +28,7 @@ def verify_study(study: Study) -> None:
         if problem := _difference(rows, groups.get(key, logged[:0])):
             problems.append(f"{label}: {problem}")
         else:
-            say(f"  {label}: {plural(len(rows), 'episode')} confirmed, return {rows['return'].mean():.2f}")
+            say(f"  {label}: {plural(len(rows), 'episode')} confirmed, return {amount(rows['return'].mean(), 2)}")
     if not problems:
         problems = [
             f"{file} does not follow from those episodes." for file in _wrong_summaries(study, pd.concat(tables))
@@ -56,10 +57,12 @@ def _selected(study: Study) -> list[Entry]:
 
 
 def _wrong_summaries(study: Study, episodes: pd.DataFrame) -> list[Path]:
-    tables = headline.summaries(episodes)
+    tables = headline.summaries(episodes, selection := read_json(study.selection))
     files = {study.output("test") / f"{name}.csv": csv_text(table) for name, table in tables.items()}
     wrong = [file for file, text in files.items() if file.read_text(encoding="utf-8") != text]
-    return wrong + ([] if headline.metrics(tables["conditions"]) == read_json(study.metrics) else [study.metrics])
+    return wrong + (
+        [] if headline.metrics(tables["conditions"], selection) == read_json(study.metrics) else [study.metrics]
+    )
 
 
 def _difference(found: pd.DataFrame, logged: pd.DataFrame) -> str | None:

@@ -1,18 +1,19 @@
 """Loads and checks a whole params.yaml. All that is wrong with it is found here, before any work starts."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from marl_pipeline.config import limits, yaml_file
+from marl_pipeline.config import limits, precedence, yaml_file
 from marl_pipeline.config.params import Params, Recipe
 from marl_pipeline.config.problems import BadSettings, Key, Problem, dotted, one_of, under
 from marl_pipeline.config.variants import Variant, plan_variant
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation.settings import Pin
-from marl_pipeline.overrides import Overrides, flattened, merged, with_variant
+from marl_pipeline.overrides import Overrides, as_plain, flattened, merged, with_variant
 from marl_pipeline.tasks.settings import is_outside
 
 
@@ -20,12 +21,17 @@ from marl_pipeline.tasks.settings import is_outside
 class Experiment:
     params: Params
     variants: dict[str, Variant]
+    notes: tuple[str, ...] = ()  # where the settings are valid, but may not do what was meant
 
 
 def load_experiment(path: Path | None, overrides: Overrides | None = None) -> Experiment:
     """`overrides` has dotted keys. Without a path, they apply to the defaults."""
     with explained(path, overrides := overrides or {}):
-        return plan_experiment(merged(file_values(path, overrides), overrides, clear=True))
+        in_file = file_values(path, overrides)
+        values = merged(precedence.outranked(in_file, overrides), overrides, clear=True)
+        experiment = plan_experiment(values)
+    recipes = [variant.recipe for variant in experiment.variants.values()]
+    return replace(experiment, notes=tuple(precedence.notes(in_file, overrides, values, recipes)))
 
 
 def file_values(path: Path | None, overrides: Overrides) -> dict[str, Any]:
@@ -40,9 +46,15 @@ def file_values(path: Path | None, overrides: Overrides) -> dict[str, Any]:
 
 def write_overrides(path: Path, overrides: Overrides) -> None:
     """Change the file, as `dvc exp run -S` does, but only if the result is valid."""
-    values = merged(yaml_file.read_values(path), overrides, clear=True)
+    in_file, overrides = yaml_file.read_values(path), as_plain(overrides)
+    values = merged(in_file, overrides, clear=True)
     with explained(path, overrides):
-        plan_experiment(values)
+        variants = plan_experiment(values).variants
+    for key, names in precedence.shadowed(in_file, overrides).items():
+        text = f"{key} does not reach {', '.join(names)}, where it is set again. Override variants.NAME.{key}"
+        if len(names) == len(variants):
+            raise PipelineError(f"{text} instead.")
+        warnings.warn(f"{text} too, if it should.", stacklevel=2)
     yaml_file.write_values(path, values)
 
 

@@ -17,10 +17,16 @@ def check_pairings(recipe: Recipe) -> None:
     if not learner.encoder.fits(spaces):
         reason = f"{learner.encoder.name} needs a row for each vehicle, which this task lacks. Use flat."
         raise BadSettings(Problem(("learner", "encoder"), reason))
+    if plugins.is_reference(learner.encoder.name):
+        from marl_pipeline.policies.trial import encoder_fault  # loads torch
+
+        if fault := encoder_fault(learner.encoder, spaces, learner.width):
+            raise BadSettings(Problem(("learner", "encoder"), f"{learner.encoder.name} {fault}."))
     if getattr(learner, "imitation_weight", 0) and not recipe.train.pool:
         raise BadSettings(Problem(("learner", "imitation_weight"), "needs train.pool, whose records it imitates."))
     if recipe.select.metric not in (metrics := ["return", "length", *recipe.task.metric_names()]):
-        raise BadSettings(Problem(("select", "metric"), one_of(recipe.select.metric, metrics)))
+        hint = " A key of the environment's info must be listed in task.metrics." * hasattr(recipe.task, "metrics")
+        raise BadSettings(Problem(("select", "metric"), one_of(recipe.select.metric, metrics) + hint))
     for name in set(recipe.test.drivers) & set(recipe.task.driver_names()):
         raise BadSettings(Problem(("test", "drivers", name), "is the name of a scripted driver. Choose another."))
 

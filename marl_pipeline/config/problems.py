@@ -13,6 +13,24 @@ from marl_pipeline.config.params import Params
 from marl_pipeline.overrides import flattened
 
 Key = tuple[str | int, ...]
+# What other libraries call our keys. No likeness of spelling would find these.
+OTHER_NAMES = {
+    "learning_rate": "lr actor_lr step_size",
+    "critic_learning_rate": "critic_lr",
+    "discount": "gamma reward_gamma",
+    "gae_lambda": "lambda lam gae",
+    "entropy_weight": "ent_coef entropy_coef entropy_reg",
+    "value_weight": "vf_coef value_coef",
+    "gradient_clip": "max_grad_norm grad_norm_clip",
+    "clip": "clip_range clip_coef eps_clip",
+    "rollout_steps": "n_steps num_steps",
+    "parallel_scenes": "n_envs num_envs",
+    "width": "hidden_size hidden_dim hidden",
+    "replay_capacity": "buffer_size",
+    "target_rate": "tau",
+    "workers": "n_jobs jobs",
+    "name": "algo algorithm env env_id",
+}
 MAX_PROBLEMS = 20  # a long list can be wrong in every item
 
 
@@ -37,7 +55,8 @@ def nearest(word: str, valid: Iterable[str], cutoff: float = 0.0) -> str | None:
 
 def one_of(word: str, valid: Iterable[str]) -> str:
     choices = list(valid)
-    return f"{word!r} is not one of {', '.join(choices)}. Did you mean {nearest(word, choices)}?"
+    hint = f" Did you mean {close}?" if (close := nearest(word, choices, cutoff=0.4)) else ""
+    return f"{word!r} is not one of {', '.join(choices)}.{hint}"
 
 
 @contextmanager
@@ -66,7 +85,7 @@ def _explain(details: ErrorDetails, prefix: Key) -> Problem:
         case "literal_error":
             return Problem(key, one_of(str(given), context["expected"].split("'")[1::2]))
         case "value_error":
-            return Problem(key, f"{context['error']}.")
+            return Problem(key, f"{context['error']}.".replace("?.", "?"))
         case "missing":
             return Problem(key, "is missing.")
         case "too_short":
@@ -90,10 +109,14 @@ def _suggest_key(section: Key, word: str, valid: list[str]) -> str:
         return "Write `key: value`, with a space after the colon."
     if "." in word and word.partition(".")[0] in valid:
         return "Dotted keys work only in overrides. Here, nest each key under its section."
+    word = next((ours for ours, theirs in OTHER_NAMES.items() if word.lower() in theirs.split()), word)
+    if word in valid:
+        return f"Did you mean {dotted((*section, word))}?"
     elsewhere = [key for key in flattened(Params().plain()) if key == word or key.endswith(f".{word}")]
     if dotted((*section, word)) in elsewhere:
         return f"It does not go with this {dotted((*section, 'name'))}, whose keys are {', '.join(valid)}."
     if elsewhere and not nearest(word, valid, cutoff=0.8):
         return f"Did you mean {' or '.join(elsewhere[:3])}?"
-    suggestion = f"Did you mean {dotted((*section, str(nearest(word, valid))))}?"
-    return suggestion if nearest(word, valid, cutoff=0.6) else f"{suggestion} The keys here are {', '.join(valid)}."
+    if close := nearest(word, valid, cutoff=0.6):
+        return f"Did you mean {dotted((*section, close))}?"
+    return f"The keys here are {', '.join(valid)}."

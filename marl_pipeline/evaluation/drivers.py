@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BeforeValidator, SerializeAsAny
+from pydantic import BeforeValidator, SerializeAsAny, model_validator
 
 from marl_pipeline import plugins
 from marl_pipeline.interfaces import Actor, Spaces
@@ -16,8 +16,17 @@ if TYPE_CHECKING:
 class DriverSettings(plugins.PlugIn):
     """Define `act` or, to see whole scenes and the evaluator's noise, `build`."""
 
+    @model_validator(mode="after")
+    def _check_drives(self) -> Self:
+        if type(self).act is DriverSettings.act and type(self).build is DriverSettings.build:
+            raise ValueError(f"{type(self).__name__} must define act or build")
+        return self
+
     def act(self, observations: np.ndarray, legal: np.ndarray) -> np.ndarray:
-        """An action for each row of observations and of legal flags, as a saved policy's `act` gives."""
+        """An action for each row of observations and of legal flags, as a saved policy's `act` gives.
+
+        With a further parameter `random`, it is also given a `KeyedRandom` with a row for each agent.
+        """
         raise NotImplementedError(f"{self.name} must define act or build.")
 
     def build(self, spaces: Spaces) -> Actor:

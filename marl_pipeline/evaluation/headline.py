@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.evaluation.summary import over_seeds, summarize_by
 
@@ -20,8 +21,16 @@ POLICY_KEYS = [
 ]
 
 
-def summaries(episodes: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    return {"policies": summarize_by(episodes, POLICY_KEYS), "conditions": by_condition(episodes)}
+def summaries(episodes: pd.DataFrame, selection: dict[str, Any]) -> dict[str, pd.DataFrame]:
+    """If a selected policy has a caution, every row of its scores says so."""
+    policies, conditions = summarize_by(episodes, POLICY_KEYS), by_condition(episodes)
+    runs = {(name, run["run_seed"]): run for name, record in selection.items() for run in record["runs"]}
+    if cautions.counts(runs.values()):
+        policies["caution"] = [
+            cautions.of_runs([runs[run]]) or None for run in zip(policies["variant"], policies["run_seed"], strict=True)
+        ]
+        conditions["caution"] = [cautions.of_runs(selection[name]["runs"]) or None for name in conditions["variant"]]
+    return {"policies": policies, "conditions": conditions}
 
 
 def by_condition(episodes: pd.DataFrame) -> pd.DataFrame:
@@ -47,12 +56,14 @@ def _gap(rows: pd.DataFrame, headline: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def metrics(conditions: pd.DataFrame) -> dict[str, dict[str, Any]]:
+def metrics(conditions: pd.DataFrame, selection: dict[str, Any] | None = None) -> dict[str, dict[str, Any]]:
     """The contents of metrics.json."""
     result: dict[str, dict[str, Any]] = {}
     for row in conditions.to_dict("records"):
         if row["condition"] == MAIN:
             figures = {name: value for name, value in row.items() if not isinstance(value, str) and pd.notna(value)}
+            flagged = cautions.counts(selection[row["variant"]]["runs"]) if selection else {}
+            figures |= {f"seeds_{caution}": count for caution, count in flagged.items()}
             result[row["variant"]] = {"return_mean": row["return_mean"], **figures}
         elif pd.notna(row.get("return_gap")):
             result[row["variant"]].setdefault("return_gap", {})[row["condition"]] = row["return_gap"]

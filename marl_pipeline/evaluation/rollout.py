@@ -7,8 +7,10 @@ import pandas as pd
 import torch
 
 from marl_pipeline.evaluation.settings import Condition
+from marl_pipeline.evaluation.summary import joined
 from marl_pipeline.interfaces import Actor, BatchedEnv
-from marl_pipeline.seeding import SceneStream, action_noise
+from marl_pipeline.seeding import SceneStream, action_noise, global_generators
+from marl_pipeline.tasks.blame import Blame
 
 # torch's rounding depends on the batch size. With one size, a scene scores the same whatever is run beside it.
 BATCH_SIZE = 128
@@ -20,9 +22,12 @@ Watcher = Callable[[BatchedEnv, torch.Tensor | None], None]
 def evaluate(actor: Actor, condition: Condition, watcher: Watcher | None = None) -> pd.DataFrame:
     scenes = np.array(condition.scenes)
     batches = np.split(scenes, range(BATCH_SIZE, len(scenes), BATCH_SIZE))
-    with condition.task.build(BATCH_SIZE, SceneStream(condition.split)) as env:
-        results = [_run_batch(actor, env, condition, batch, watcher) for batch in batches]
-    columns = {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+    with global_generators(0, 0), condition.task.build(BATCH_SIZE, SceneStream(condition.split)) as env:
+        results = []
+        for batch in batches:
+            with global_generators(0, batch[0]):
+                results.append(pd.DataFrame(_run_batch(actor, env, condition, batch, watcher)))
+    columns = dict(joined(results).items())
     labels = {"split": condition.split, "condition": condition.name, "scene": scenes, "actions": condition.actions}
     # Rounded as they are stored, so that every summary is of the same numbers.
     return pd.DataFrame(labels | condition.task.labels() | columns).round(6)
@@ -36,19 +41,26 @@ def _run_batch(
     returns, discounted, lengths = np.zeros(env.slots), np.zeros(env.slots), np.zeros(env.slots, np.int64)
     running = np.arange(env.slots) < len(scenes)
     observation, action_shape = env.reset(slots, scenes), condition.task.spaces().action_shape
+    blame = Blame(condition.task.environment_name(), SceneStream(condition.split))
+    blame.check_observation(observation, scenes, lengths)
     if watcher:
         watcher(env, None)
     for decision in range(env.max_steps):
         noise = torch.from_numpy(action_noise(keys, decision, env.agents, action_shape))
         actions = actor.decide(observation, noise, sampled)
-        observation, _, score, terminated, truncated = env.step(actions)
+        step = env.step(actions)
+        lengths += running
+        blame.check_step(observation, step, scenes, lengths)
+        observation, _, score, terminated, truncated = step
         if watcher:
             watcher(env, actions)
         returns += score.numpy()
         discounted += condition.discount**decision * score.numpy()
-        lengths += running
         running &= ~(terminated.numpy() | truncated.numpy())
         if not running.any():
             break
     totals = {"return": returns[slots], "discounted_return": discounted[slots], "length": lengths[slots]}
-    return totals | env.outcomes(slots)
+    for name, values in (outcomes := env.outcomes(slots)).items():
+        for slot in np.flatnonzero(np.isinf(values)) if np.asarray(values).dtype.kind == "f" else ():
+            raise blame.error(f"gave an infinite {name}", scenes[slot], lengths[slot])
+    return totals | outcomes

@@ -1,7 +1,9 @@
 """Makes an actor of any function from NumPy rows to actions."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,17 +11,26 @@ from numpy.typing import ArrayLike
 
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.interfaces import Observation, Spaces
+from marl_pipeline.seeding import KeyedRandom
 from marl_pipeline.units import from_task_units
 
 
 @dataclass(frozen=True)
 class RowActor:
-    act: Callable[[np.ndarray, np.ndarray], ArrayLike]
+    act: Callable[..., ArrayLike]
     spaces: Spaces
+
+    @cached_property
+    def _draws(self) -> bool:
+        return inspect.ismethod(self.act) and "random" in inspect.signature(self.act).parameters
 
     def decide(self, observation: Observation, noise: torch.Tensor, sampled: bool) -> torch.Tensor:
         features, legal, alive = (tensor.numpy() for tensor in observation)
-        chosen = np.asarray(self.act(features[alive], legal[alive]))
+        more = {}
+        if self._draws:
+            uniform = noise.numpy()[alive].reshape(alive.sum(), -1)[:, 0]
+            more["random"] = KeyedRandom((uniform * 2**53).astype(np.uint64))
+        chosen = np.asarray(self.act(features[alive], legal[alive], **more))
         shape = int(alive.sum()), *self.spaces.action_shape
         if chosen.shape != shape:
             raise PipelineError(f"act must return an action for each row, in shape {shape}, not {chosen.shape}.")

@@ -122,5 +122,8 @@ class Condition(Settings):
     def scenes(self) -> Sequence[int]:
         return self.seeds[: self.episodes] if self.seeds else range(self.first_scene, self.first_scene + self.episodes)
 
+    def unsupervised(self) -> Self:
+        return self.model_copy(update={"name": "unsupervised", "task": self.task.unsupervised()})
+
     def of_scene(self, scene: int) -> Self:
         return self.model_copy(update={"seeds": [scene], "episodes": 1})

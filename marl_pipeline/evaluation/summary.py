@@ -1,10 +1,12 @@
 """One policy's episode rows, as a handful of figures."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 from scipy.special import betaincinv
+
+from marl_pipeline.interfaces import EVENTS
 
 Summary = dict[str, float]
 COUNTS = ("cavs", "ramp_cavs", "merged_cavs", "overrides")  # columns of driving tasks that are summed up as shares
@@ -20,6 +22,16 @@ def own_figures(names: Iterable[str]) -> list[str]:
     """Those of a summary's names that are means of a task's own metrics."""
     usual = "return_mean", "length_mean", "discounted_return_mean"
     return [name for name in names if name.endswith("_mean") and name not in usual]
+
+
+def with_events(tables: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+    """An outside environment may tell of an event only when it happens. Where it never did, it did not happen."""
+    told = [event for event in EVENTS if any(event in table for table in tables)]
+    return [table.assign(**{event: 0.0 for event in told if event not in table}) for table in tables]
+
+
+def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(with_events(tables), ignore_index=True)
 
 
 def collision_upper_bound(crashes: int, episodes: int) -> float:

@@ -8,16 +8,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Trace = dict[nn.Module, tuple[Tensor, Tensor]]  # each layer's input and output
+Trace = dict[nn.Module, list[tuple[Tensor, Tensor]]]  # each layer's input and output, for each time that it ran
 
 
 class Kfac:
     """The Fisher block of a layer's [weight, bias] is taken as E[g g'] (x) E[a a'].
 
     `a` is the layer's input with a 1 appended, and `g` the gradient of a sampled log-likelihood at its output.
+    Only linear layers that are called as modules have a block. Others, as inside attention, keep their plain gradient.
     """
 
-    def __init__(self, networks: list[nn.Module], damping: float, decay: float, inverse_every: int) -> None:
+    def __init__(
+        self, networks: list[nn.Module], damping: float, decay: float, inverse_every: int, copies: bool = False
+    ) -> None:
+        """`copies` guards the traced outputs against layers that work in place."""
+        self._copies = copies
         self.layers = [module for network in networks for module in network.modules() if isinstance(module, nn.Linear)]
         self._damping, self._decay, self._inverse_every = damping, decay, inverse_every
         self.updates = 0
@@ -29,8 +34,10 @@ class Kfac:
         """Record what passes through the layers."""
         trace: Trace = {}
 
-        def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-            trace[layer] = inputs[0].detach(), output
+        def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor | None:
+            if output.requires_grad and layer.weight.requires_grad:
+                trace.setdefault(layer, []).append((inputs[0].detach(), output))
+            return output.clone() if self._copies else None
 
         hooks = [layer.register_forward_hook(record) for layer in self.layers]
         try:
@@ -41,24 +48,19 @@ class Kfac:
 
     def update_factors(self, trace: Trace, log_likelihood: Tensor, present: Tensor) -> None:
         """`log_likelihood` [n, agents] is of targets drawn from the model itself; `present` marks the real samples."""
-        outputs = [trace[layer][1] for layer in self.layers]
-        gradients = torch.autograd.grad((log_likelihood * present).sum(), outputs, retain_graph=True)
-        fresh = []
-        for layer, gradient in zip(self.layers, gradients, strict=True):
-            inputs = trace[layer][0]
-            used = present if inputs.shape[1] == present.shape[1] else present.any(1, keepdim=True)  # a pooled layer
-            a = functional.pad(inputs[used].flatten(0, -2), (0, 1), value=1.0)
-            g = gradient[used].flatten(0, -2)
-            # A layer used several times in one sample, as for each vehicle, adds up their gradients.
-            fresh.append([a.T @ a / max(len(a), 1), g.T @ g / present.sum().clamp(min=1)])
-        if self.factors:
-            for kept, new in zip(self.factors, fresh, strict=True):
-                kept[0].lerp_(new[0], 1 - self._decay)
-                kept[1].lerp_(new[1], 1 - self._decay)
-        else:
-            self.factors = fresh
+        outputs = [output for layer in self.layers for _, output in trace.get(layer, ())]
+        total = (log_likelihood * present).sum()
+        gradients = iter(torch.autograd.grad(total, outputs, retain_graph=True, materialize_grads=True))
+        self.factors = self.factors or [[] for _ in self.layers]
+        for layer, kept in zip(self.layers, self.factors, strict=True):
+            if calls := [_real_rows(inputs, next(gradients), present) for inputs, _ in trace.get(layer, ())]:
+                a, g = map(torch.cat, zip(*calls, strict=True))
+                a = a if layer.bias is None else functional.pad(a, (0, 1), value=1.0)
+                # A layer used several times in one sample, as for each vehicle, adds up their gradients.
+                fresh = [a.T @ a / max(len(a), 1), g.T @ g / present.sum().clamp(min=1)]
+                kept[:] = [old.lerp_(new, 1 - self._decay) for old, new in zip(kept, fresh, strict=False)] or fresh
         if self.updates % self._inverse_every == 0:
-            self._eigen = [self._decompose(*factors) for factors in self.factors]
+            self._eigen = [self._decompose(*factors) if factors else [] for factors in self.factors]
         self.updates += 1
 
     @staticmethod
@@ -70,13 +72,17 @@ class Kfac:
     def precondition(self) -> Tensor:
         """Replace each gradient g by (F + damping)^-1 g. Returns their product: the squared natural length."""
         products = []
-        for layer, (a_vectors, g_vectors, values) in zip(self.layers, self._eigen, strict=True):
-            assert layer.weight.grad is not None
-            assert layer.bias.grad is not None
-            gradient = torch.cat([layer.weight.grad, layer.bias.grad.unsqueeze(1)], 1)
+        for layer, eigen in zip(self.layers, self._eigen, strict=True):
+            if not eigen or layer.weight.grad is None:
+                continue
+            (a_vectors, g_vectors, values), bias = eigen, None if layer.bias is None else layer.bias.grad
+            gradient = functional.pad(layer.weight.grad, (0, len(a_vectors) - layer.in_features))
+            if bias is not None:
+                gradient[:, -1] = bias
             natural = g_vectors @ (g_vectors.T @ gradient @ a_vectors / (values + self._damping)) @ a_vectors.T
-            layer.weight.grad.copy_(natural[:, :-1])
-            layer.bias.grad.copy_(natural[:, -1])
+            layer.weight.grad.copy_(natural[:, : layer.in_features])
+            if bias is not None:
+                bias.copy_(natural[:, -1])
             products.append((natural * gradient).sum())
         return torch.stack(products).sum()
 
@@ -89,3 +95,14 @@ class Kfac:
         self.factors, self._eigen = (
             [[t.to(device) for t in row] for row in state[key]] for key in ("factors", "eigen")
         )
+
+
+def _real_rows(inputs: Tensor, gradient: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    """A layer's inputs and gradients as rows, without those of the empty slots."""
+    if inputs.dim() > 2 and inputs.shape[:2] == present.shape:
+        used = present
+    elif inputs.dim() > 2 and inputs.shape[:2] == (len(present), 1):  # a layer over the pooled agents
+        used = present.any(1, keepdim=True)
+    else:  # a plug-in has reshaped the batch, but nothing flows back to an empty slot
+        used = gradient.any(-1)
+    return inputs[used].flatten(0, -2), gradient[used].flatten(0, -2)

@@ -11,13 +11,20 @@ from marl_pipeline.learners.actor_critic import ActorCritic
 from marl_pipeline.learners.base import Rollout, averaged
 from marl_pipeline.learners.kfac import Kfac
 from marl_pipeline.learners.settings.actor_critic import MaacktrSettings
+from marl_pipeline.plugins import is_reference
 from marl_pipeline.policies.heads import Distribution
 
 
 class Maacktr(ActorCritic[MaacktrSettings]):
     def __init__(self, settings: MaacktrSettings, spaces: Spaces, seed: int, device: str) -> None:
         super().__init__(settings, spaces, seed, device)
-        self.kfac = Kfac([self.policy, self.critic], settings.damping, settings.fisher_decay, settings.inverse_every)
+        self.kfac = Kfac(
+            [self.policy, self.critic],
+            settings.damping,
+            settings.fisher_decay,
+            settings.inverse_every,
+            copies=is_reference(settings.encoder.name),
+        )
         groups = self.parameter_groups()
         self._rates = [group["lr"] for group in groups]
         self.optimizer = torch.optim.SGD(groups, momentum=settings.momentum, foreach=True)
@@ -51,6 +58,7 @@ class Maacktr(ActorCritic[MaacktrSettings]):
         for group, rate in zip(self.optimizer.param_groups, self._rates, strict=True):
             group["lr"] = rate * self.decay * (1 - self.settings.momentum)
             for parameter in group["params"]:
-                parameter.grad *= shrink
+                if parameter.grad is not None:
+                    parameter.grad *= shrink
         self.optimizer.step()
         return {"gradient_norm": norm.item(), "step_share": shrink}

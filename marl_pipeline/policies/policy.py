@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from marl_pipeline.interfaces import Observation
 from marl_pipeline.policies.heads import ActionValues, Categorical, Distribution, Gaussian, SquashedGaussian
 from marl_pipeline.policies.normalizer import Normalizer
+from marl_pipeline.policies.scoring import Scoring
 from marl_pipeline.policies.settings import PolicySettings, encoder_from
 from marl_pipeline.units import to_task_units
 
@@ -19,6 +20,7 @@ class Policy(nn.Module):
     def __init__(self, settings: PolicySettings) -> None:
         super().__init__()
         self.settings, actions = settings, settings.spaces.actions
+        self.scoring = Scoring()
         self.normalizer = Normalizer(settings.spaces)
         self.encoder = encoder_from(settings.encoder).build(settings.spaces, settings.width)
         self.head = nn.Linear(settings.width, 2 * actions if settings.output == "squashed_gaussian" else actions)

@@ -7,11 +7,12 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline import plugins
+from marl_pipeline import plugins, pretrained
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import checksum, digest_of, replacing_folder, write_json
 from marl_pipeline.policies.card import CARD, CRITIC, FORMAT_VERSION, WEIGHTS, checked_bytes, read_card
 from marl_pipeline.policies.policy import Policy
+from marl_pipeline.policies.scoring import scoring_of, supervised_as
 from marl_pipeline.policies.settings import PolicySettings
 
 
@@ -49,6 +50,13 @@ def load_policy(folder: str | Path, encoder: str | None = None) -> Policy:
     except ValueError as error:
         raise PipelineError(f"The network of {folder} cannot be built: {error}") from None
     return policy.eval().requires_grad_(False)
+
+
+def load_with_scoring(name: str | Path, encoder: str | None = None) -> Policy:
+    """A folder's policy or a shipped one, with what is known of how it was scored."""
+    policy, shipped = load_policy(folder := pretrained.locate(name), encoder), pretrained.is_pretrained(name)
+    policy.scoring = supervised_as(pretrained.EVALUATION["task"]) if shipped else scoring_of(folder)
+    return policy
 
 
 def _with_named_encoder(settings: PolicySettings, named: str | None, folder: Path) -> PolicySettings:

@@ -94,6 +94,6 @@ def by_scenario(
     """A panel for each scenario, with a colour for each of its variants."""
     charts = {}
     for index, (scenario, names) in enumerate(scenarios.items()):
-        base = alt.Chart(data[data["variant"].isin(names)].round(4))
+        base = alt.Chart(data[data["variant"].isin(names)].round(6))
         charts[scenario] = explorable(draw(base, colour("variant", names)), f"zoom{index}")
     return panels(charts)

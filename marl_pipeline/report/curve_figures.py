@@ -13,7 +13,7 @@ from marl_pipeline.report.charts import EPISODES, Figure, by_scenario, colour, p
 from marl_pipeline.report.results import Results
 
 
-def _banded(results: Results, data: pd.DataFrame, title: str, form: str = ".1f") -> Any:
+def _banded(results: Results, data: pd.DataFrame, title: str, form: str = ".4~g") -> Any:
     """`data` has mean, std, min and max for each variant and checkpoint."""
     is_share = form.endswith("%")
     band = pd.DataFrame({"low": data["mean"] - data["std"], "high": data["mean"] + data["std"]})

@@ -9,7 +9,7 @@ from marl_pipeline.overrides import flattened
 from marl_pipeline.report.replays import can_record
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.tables import RUN
-from marl_pipeline.report.text_table import Column, TextTable, count, tabulate, text
+from marl_pipeline.report.text_table import Column, TextTable, count, number, tabulate, text
 
 
 def worst_table(results: Results, each: int) -> TextTable:
@@ -43,7 +43,7 @@ def _episodes_table(results: Results, episodes: pd.DataFrame, caption: str) -> T
         folder = results.study.run(row.variant, row.run_seed).policy(row.checkpoint).relative_to(results.study.folder)
         command = ["marl-pipeline", "replay", folder.as_posix(), "--seed", str(row.scene), *options[row.variant]]
         commands.append(shlex.join(command) if can_record(results.headline_conditions[row.variant]) else None)
-    columns = [*RUN, Column("Scene", "scene"), Column("Return", "return", "{:.1f}"), Column("Length", "length")]
+    columns = [*RUN, Column("Scene", "scene"), number("Return", "return"), Column("Length", "length")]
     columns += [text("Crash", "crash"), text("Lane", "crash_lane"), text("Replay", "command")]
     hint = " Run the commands in the study's folder." if any(commands) else ""
     return tabulate(episodes.assign(command=commands), columns, caption + hint)

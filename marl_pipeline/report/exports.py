@@ -1,9 +1,7 @@
 """The results in other tools' formats."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ from marl_pipeline.report import episodes
 from marl_pipeline.report.formats import as_latex, as_markdown
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.text_table import TextTable
-from marl_pipeline.tables import read_table, write_table
+from marl_pipeline.tables import write_table
 
 
 def write_tables(tables: Mapping[str, TextTable], folder: Path) -> None:
@@ -22,30 +20,6 @@ def write_tables(tables: Mapping[str, TextTable], folder: Path) -> None:
             write_table(folder / f"{name}.csv", table.data)
             (folder / f"{name}.md").write_bytes(as_markdown(table).encode())
             (folder / f"{name}.tex").write_bytes(as_latex(table).encode())
-
-
-def write_marl_eval(results: Results, path: Path) -> None:
-    """environment > task > algorithm > run > `step_<k>` from the curves, and `absolute_metrics` from the test."""
-    keys, tree = ["variant", "run_seed"], dict[str, Any]()
-    validation = read_table(results.study.output("interval-eval") / "episodes.csv").groupby(keys)
-    test = results.headline_episodes.groupby(keys)
-    for variant, seed in results.runs:
-        task, steps = results.headline_conditions[variant].task, results.log(variant, seed, "monitor")["steps"]
-        checkpoints = validation.get_group((variant, seed)).groupby("checkpoint")
-        run = {
-            f"step_{index}": {"step_count": int(step_count), **rows.filter(episode_figures(task)).to_dict("list")}
-            for index, (step_count, (_, rows)) in enumerate(zip(steps, checkpoints, strict=True))
-        }
-        run["absolute_metrics"] = test.get_group((variant, seed)).filter(episode_figures(task)).to_dict("list")
-        # marl-eval pairs algorithms across tasks by name, so mappo-easy and mappo-hard are both given as mappo.
-        algorithms = tree.setdefault(task.name, {}).setdefault(task.scenario(), {})
-        algorithms.setdefault(_algorithm_name(results, variant), {})[f"seed_{seed}"] = run
-    path.write_bytes(json.dumps(tree, separators=(",", ":")).encode())
-
-
-def _algorithm_name(results: Results, variant: str) -> str:
-    short = variant.removesuffix(f"-{results.headline_conditions[variant].task.scenario()}")
-    return variant if short in results.selection else short
 
 
 def write_arrays(results: Results, scenes: list[int], folder: Path) -> None:

@@ -1,30 +1,64 @@
 """The sentences with which the report opens."""
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from marl_pipeline.evaluation.comparison import FEWEST_SEEDS
 from marl_pipeline.report.results import Results
+from marl_pipeline.report.tables import CUT_NOTE
+from marl_pipeline.wording import amount, plural
 
 COMFORTABLE_SEEDS = 5
+MOST_NAMED = 4  # verdicts in one sentence
 
 
-def sentences(results: Results, headline: pd.DataFrame) -> list[str]:
-    """The result on each scenario."""
-    sentences = []
-    for scenario, rows in headline[~headline["scripted"]].groupby("scenario", sort=False):
-        best: dict[str, Any] = rows.loc[rows["return_mean"].idxmax()].to_dict()
-        how = results.headline_conditions[best["variant"]].task.describe().removeprefix(scenario).strip(", ")
-        verb = f"had the highest test return of {len(rows)} variants:" if len(rows) > 1 else "reached a test return of"
-        text = f"On {scenario}, “{best['variant']}”{f' ({how})' if how else ''} {verb} {best['return_mean']:.1f}"
-        if pd.notna(best["return_mean_low"]):
-            text += f" (95% interval {best['return_mean_low']:.1f} to {best['return_mean_high']:.1f})"
-        if "collision_rate" in best:
-            text += f", with a collision rate of {best['collision_rate']:.2%}"
-            text += f" (95% upper bound {best['collision_rate_upper']:.2%})"
-        sentences.append(f"{text}.")
-    return sentences
+def sentences(results: Results, headline: pd.DataFrame, comparisons: pd.DataFrame) -> list[str]:
+    """The result on each scenario. Only a verdict names a winner: the highest of several test scores may be luck."""
+    return [
+        _of_one(results, scenario, rows.iloc[0].to_dict())
+        if len(rows) == 1
+        else _of_several(scenario, rows, comparisons)
+        for scenario, rows in headline[~headline["scripted"]].groupby("scenario", sort=False)
+    ]
+
+
+def _of_one(results: Results, scenario: str, row: dict[str, Any]) -> str:
+    how = results.headline_conditions[row["variant"]].task.describe().removeprefix(scenario).strip(", ")
+    shown = partial(amount, like=row["return_mean"])
+    text = f"On {scenario}, “{row['variant']}”{f' ({how})' if how else ''}"
+    text += f" reached a test return of {shown(row['return_mean'])}"
+    if pd.notna(row["return_mean_low"]):
+        text += f" (95% interval {shown(row['return_mean_low'])} to {shown(row['return_mean_high'])})"
+    if pd.notna(row.get("collision_rate")):
+        text += f", with a collision rate of {row['collision_rate']:.2%}"
+        text += f" (95% upper bound {row['collision_rate_upper']:.2%})"
+    return f"{text}."
+
+
+def _of_several(scenario: str, rows: pd.DataFrame, comparisons: pd.DataFrame) -> str:
+    low, high = (amount(end) for end in (rows["return_mean"].min(), rows["return_mean"].max()))
+    text = f"On {scenario}, {len(rows)} variants reached test returns from {low} to {high}."
+    here = [row for row in comparisons.to_dict("records") if row["variant"] in set(rows["variant"])]
+    decided = [
+        (row["variant"], row["other"]) if row["verdict"] == "better" else (row["other"], row["variant"])
+        for row in here
+        if row["verdict"] in ("better", "worse")
+    ]
+    if not here:
+        return f"{text} They share no test scene, so there is no verdict."
+    if not decided:
+        return f"{text} No difference between them earns a verdict: the comparison is inconclusive."
+    verdicts = "; ".join(f"“{better}” is better than “{worse}”" for better, worse in decided[:MOST_NAMED])
+    verdicts += "; and more" * (len(decided) > MOST_NAMED)
+    return f"{text} {len(decided)} of {plural(len(here), 'comparison')} earned a verdict on return: {verdicts}."
+
+
+def warnings(results: Results, headline: pd.DataFrame) -> list[str]:
+    """What must be read before the table."""
+    found = [f"Caution, “{name}”: {text}." for name in results.selection if (text := results.caution(name))]
+    return found + [CUT_NOTE] * ("cut_short_mean" in headline)
 
 
 def seeds_note(results: Results) -> str:

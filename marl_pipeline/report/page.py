@@ -1,6 +1,7 @@
 """Puts the report together: one HTML file that needs no network, and each of its figures and tables as files."""
 
 import base64
+import re
 from itertools import chain
 from pathlib import Path
 
@@ -50,7 +51,8 @@ def write_report(results: Results, settings: PlotSettings, versions: dict[str, s
 
     page = _template().render(
         experiment=results.experiment,
-        sentences=opening.sentences(results, tables["headline"].data),
+        sentences=opening.sentences(results, tables["headline"].data, tables["comparisons"].data),
+        warnings=opening.warnings(results, tables["headline"].data),
         seeds_note=opening.seeds_note(results),
         tables=tables,
         figures=figures,
@@ -96,4 +98,5 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda path: base64.b64encode(path.read_bytes()).decode()
+    environment.filters["parts"] = lambda cell: re.split(r" (?=[(\[])", cell)  # a number, and then its interval
     return environment.get_template("report.html")

@@ -8,7 +8,7 @@ from marl_pipeline.evaluation.summary import COUNTS
 from marl_pipeline.files import slug
 from marl_pipeline.report.charts import EPISODES, Figure, colour, panels
 from marl_pipeline.report.results import Results
-from marl_pipeline.report.text_table import Column, TextTable, count, tabulate, text
+from marl_pipeline.report.text_table import Column, TextTable, count, number, tabulate, text
 from marl_pipeline.training.record_book import read_records
 
 DRAWN_INSTANCES = 20
@@ -27,7 +27,7 @@ def records_table(results: Results) -> TextTable:
             numbers = {name: value for name, value in record.outcomes.items() if not isinstance(value, str)}
             own |= dict.fromkeys(name for name in numbers if name not in (*COUNTS, "solved", "length"))
             figures = {"episodes": len(of_instance), "score": latest["return"].mean(), "best_score": record.score}
-            if "solved" in latest:
+            if "solved" in latest:  # NaN, and so blank, if the task cannot say
                 figures["solved_share"] = latest["solved"].mean()
             labels = {"variant": variant, "run_seed": seed, "instance": record.instance}
             rows.append(labels | figures | {"set_at": record.episode} | numbers)
@@ -36,9 +36,9 @@ def records_table(results: Results) -> TextTable:
         Column("Seed", "run_seed"),
         text("Instance", "instance"),
         count("Episodes", "episodes"),
-        Column("Score", "score", "{:.1f}"),
+        number("Score", "score"),
         Column("Solved", "solved_share", "{:.0%}"),
-        Column("Best score", "best_score", "{:.1f}"),
+        number("Best score", "best_score"),
         count("Set at", "set_at"),
         *(Column(name, name, "{:.4g}") for name in own),
     ]
@@ -54,7 +54,7 @@ def record_curves(results: Results, variant: str) -> list[Figure]:
     if "instance" not in (episodes := results.log(variant, seed, "episodes")):
         return []
     names = sorted(episodes["instance"].unique(), key=lambda name: (len(name), name))[:DRAWN_INSTANCES]
-    curves = instance_curves(episodes[episodes["instance"].isin(names)], results.budget(variant)).round(4)
+    curves = instance_curves(episodes[episodes["instance"].isin(names)], results.budget(variant)).round(6)
     titles = {"score": "Score", "best_score": "Best score", "solved_share": "Solved share"}
     charts = {}
     for name in curves:

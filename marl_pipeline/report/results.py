@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from marl_pipeline import plugins
+from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.settings import MAIN, Condition
 from marl_pipeline.files import read_json
 from marl_pipeline.policies.policy import Policy
@@ -81,6 +82,9 @@ class Results:
             last_with[str((driver, sees, scenes))] = name, driver
         return rows[pd.MultiIndex.from_frame(rows[["variant", "driver"]]).isin(list(last_with.values()))]
 
+    def caution(self, variant: str) -> str | None:
+        return cautions.of_runs(self.selection[variant]["runs"]) or None
+
     def budget(self, variant: str) -> int:
         return int(self.recipes[variant]["train"]["episodes"])
 
@@ -107,6 +111,11 @@ class Results:
     def test_text(self) -> str:
         """How a caption of the headline condition starts."""
         return self._caption("Test split, selected checkpoints", self.headline_policies)
+
+    @property
+    def caution_text(self) -> str:
+        """For the captions of what has no column for them."""
+        return "".join(f" Caution, {name}: {text}." for name in self.selection if (text := self.caution(name)))
 
     @property
     def curve_text(self) -> str:

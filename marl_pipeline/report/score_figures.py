@@ -12,11 +12,8 @@ from marl_pipeline.report.results import Results
 
 _SYMLOG = alt.Scale(type="symlog", constant=0.002, domain=[0, 1], padding=10)
 _RATE_AXIS = alt.Axis(values=[0, 0.003, 0.01, 0.03, 0.1, 0.3, 1], format="~%")
-# To the left of its square, or under it where the axis would cut it off.
-_LABEL_PLACE: dict[str, Any] = {
-    key: alt.ExprRef(f"datum.collision_rate < 0.003 ? {under} : {left}")
-    for key, under, left in (("align", "'left'", "'right'"), ("dx", -4, -7), ("dy", 11, 0))
-}
+_DARK = "#4a4a4a"
+_SHAPES = ["square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-left", "triangle-right", "wedge"]
 
 
 def return_against_collisions(results: Results) -> Figure | None:
@@ -25,11 +22,16 @@ def return_against_collisions(results: Results) -> Figure | None:
     policies = results.headline_policies.assign(scripted=False, label="")
     if len(results.baselines):
         drivers = summarize_by(results.baselines, ["variant", "driver", "supervisor_horizon"])
-        supervised = np.where(drivers.get("supervisor_horizon", 0) > 0, "*", "")
-        policies = pd.concat([policies, drivers.assign(scripted=True, label=drivers["driver"] + supervised)])
+        policies = pd.concat([policies, drivers.assign(scripted=True, label=drivers["driver"])])
     data = policies[
         ["variant", "run_seed", "label", "scripted", "return_mean", "collision_rate", "collision_rate_upper"]
     ]
+    data = data.assign(supervised=np.asarray(policies.get("supervisor_horizon", 0) > 0))
+    # A legend, since drivers often score alike, and labels beside them would overlap.
+    names = list(data.loc[data["scripted"], "label"].unique())
+    legend = alt.Legend(columns=2, symbolFillColor=GREY)
+    shape = alt.Shape("label:N", scale=alt.Scale(domain=names, range=_SHAPES), legend=legend if names else None)
+    fill = alt.when("datum.supervised").then(alt.value(_DARK)).otherwise(alt.value("white"))
 
     def draw(base: alt.Chart, color: alt.Color) -> Any:
         base = base.encode(
@@ -46,13 +48,15 @@ def return_against_collisions(results: Results) -> Figure | None:
             trained.mark_circle(size=60, opacity=1, clip=True).encode(
                 color=color, tooltip=["variant:N", "run_seed:N", *tips]
             ),
-            scripted.mark_square(size=45, opacity=1, color=GREY, clip=True).encode(tooltip=["label:N", *tips]),
-            scripted.mark_text(**_LABEL_PLACE, color=GREY, fontSize=11, clip=True).encode(text="label:N"),
+            scripted.mark_point(size=70, opacity=1, stroke=_DARK, strokeWidth=1.3, clip=True).encode(
+                shape=shape, fill=fill, tooltip=["label:N", *tips]
+            ),
         )
 
     caption = (
         f"{results.test_text} A dot is one seed's policy, and its line reaches the exact one-sided 95% upper bound on "
-        "its collision rate. Squares are other drivers (* under the supervisor). Up and to the left is better."
+        "its collision rate. Grey shapes are other drivers, filled under the supervisor. Up and to the left is better."
+        f"{results.caution_text}"
     )
     return Figure.of("return_against_collisions", by_scenario(results.scenarios, data, draw), caption)
 
@@ -73,4 +77,5 @@ def distributions(results: Results) -> Figure:
         )
 
     caption = f"{results.test_text} All seeds' episodes together, with no band. A curve further right is better."
+    caption += results.caution_text
     return Figure.of("test_distributions", by_scenario(results.scenarios, data, draw), caption)

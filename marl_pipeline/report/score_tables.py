@@ -1,5 +1,6 @@
 """Tables of the test scores, with their intervals and comparisons."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -9,8 +10,19 @@ from marl_pipeline.evaluation import intervals
 from marl_pipeline.evaluation.comparison import FEWEST_SEEDS, compare, score_table
 from marl_pipeline.evaluation.summary import over_seeds, summarize, summarize_by
 from marl_pipeline.report.results import Results
-from marl_pipeline.report.tables import MERGED, RUN, SPEED, SUPERVISOR, notes, own_columns
-from marl_pipeline.report.text_table import Column, Row, TextTable, collisions, count, tabulate, text, with_interval
+from marl_pipeline.report.tables import CAUTION, MERGED, RUN, SPEED, SUPERVISOR, notes, own_columns
+from marl_pipeline.report.text_table import (
+    Column,
+    Row,
+    TextTable,
+    collisions,
+    count,
+    number,
+    tabulate,
+    text,
+    with_interval,
+)
+from marl_pipeline.wording import amount
 
 # Final returns of Chen et al. (2023), read by eye from the figure in the README of DongChen06/MARL_CAVs.
 PUBLISHED = pd.DataFrame(
@@ -31,7 +43,9 @@ def headline_table(results: Results) -> TextTable:
         for name in names:
             episodes = results.headline_episodes[results.headline_episodes["variant"] == name]
             figures = over_seeds(summarize_by(episodes, ["run_seed"])) | _intervals(score_table(episodes).to_numpy())
-            rows.append({"variant": name, "scripted": False, **labels[name], **figures})
+            rows.append(
+                {"variant": name, "scripted": False, **labels[name], **figures, "caution": results.caution(name)}
+            )
         drivers = results.baselines[results.baselines["variant"].isin(names)]
         for (name, driver), episodes in drivers.groupby(["variant", "driver"], sort=False):
             figures = summarize(episodes) | _intervals(episodes["return"].to_numpy()[None])
@@ -51,6 +65,7 @@ def headline_table(results: Results) -> TextTable:
         MERGED,
         *own_columns(data),
         SUPERVISOR,
+        CAUTION,
     ]
     caption = (
         f"{results.test_text} Brackets are 95% intervals over seeds and scenes. IQM is the mean of the middle half of "
@@ -81,32 +96,32 @@ def comparisons_table(results: Results, baseline: str | None) -> TextTable:
         f"{results.test_text} Differences are paired by scene; brackets are 95% intervals over seeds and scenes, for "
         "each pair alone. P(improvement) is the share of pairs of runs in which the variant's run scores higher. "
         f"A verdict needs {FEWEST_SEEDS} seeds a side, and p below 0.05 after Holm's correction over this table. "
-        "Inconclusive does not mean equal."
+        f"Inconclusive does not mean equal.{results.caution_text}"
     )
     return tabulate(compare(scores, pairs), columns, caption)
 
 
 def policies_table(results: Results) -> TextTable:
     def spread(name: str, digits: int) -> Column:
-        form = "{mean:.1f}±{std:.1f} ({min:.{digits}f}..{max:.{digits}f})"
-        figures = "mean", "std", "min", "max"
-        return Column(
-            name.capitalize(),
-            f"{name}_mean",
-            lambda row: form.format(digits=digits, **{figure: row[f"{name}_{figure}"] for figure in figures}),
-        )
+        def form(row: Row) -> str:
+            mean, std, low, high = (row[f"{name}_{figure}"] for figure in ("mean", "std", "min", "max"))
+            shown = partial(amount, like=max(abs(low), abs(high)))
+            return f"{shown(mean)}±{shown(std)} ({shown(low, digits)}..{shown(high, digits)})"
+
+        return Column(name.capitalize(), f"{name}_mean", form)
 
     columns = [
         *RUN,
         count("Checkpoint", "checkpoint"),
         spread("return", 1),
-        Column("Discounted", "discounted_return_mean", "{:.1f}"),
+        number("Discounted", "discounted_return_mean"),
         spread("length", 0),
         count("Crashes", "crashes"),
         collisions(),
         SPEED,
         MERGED,
         *own_columns(results.headline_policies),
+        CAUTION,
     ]
     caption = f"{results.test_text} Mean ± standard deviation (least..greatest) over each policy's scenes."
     caption += notes(results.headline_policies)
@@ -121,11 +136,12 @@ def published_table(results: Results) -> TextTable:
         text("Variant", "variant"),
         text("Density", "density"),
         SUPERVISOR,
-        Column("Return here", "return_mean", "{:.1f}"),
+        number("Return here", "return_mean"),
         Column("Published: their method", "published_method"),
         Column("MAPPO", "published_mappo"),
         Column("MAA2C", "published_maa2c"),
         Column("MAACKTR", "published_maacktr"),
+        CAUTION,
     ]
     caption = (
         f"Test split, selected checkpoints, sampled actions; n = {results.seeds_text} × the 3 scenes of the published "

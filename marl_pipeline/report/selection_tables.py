@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from marl_pipeline.evaluation import convergence
+from marl_pipeline.evaluation import cautions, convergence
 from marl_pipeline.report.results import Results, span
-from marl_pipeline.report.tables import RUN, notes, own_columns
-from marl_pipeline.report.text_table import Column, TextTable, collisions, count, tabulate, text
+from marl_pipeline.report.tables import CAUTION, RUN, notes, own_columns
+from marl_pipeline.report.text_table import TextTable, collisions, count, number, tabulate, text
 
 
 def failures_table(results: Results) -> TextTable:
@@ -15,10 +15,12 @@ def failures_table(results: Results) -> TextTable:
 
 def convergence_table(results: Results) -> TextTable:
     curves = results.curves.groupby(["variant", "run_seed"], sort=False)["return_mean"]
-    rows = [(*run, *convergence.trend(returns.to_numpy())) for run, returns in curves]
-    data = pd.DataFrame(rows, columns=["variant", "run_seed", "change", "trend"])
+    rows = [(*run, *convergence.trend(returns.to_numpy()), returns.abs().max()) for run, returns in curves]
+    data = pd.DataFrame(rows, columns=["variant", "run_seed", "change", "trend", "level"])
     caption = f"{results.curve_text} {convergence.RULE} A learning rate that falls to zero also levels a curve off."
-    return tabulate(data, [*RUN, Column("Change", "change", "{:+.2f}"), text("Curve", "trend")], caption)
+    return tabulate(
+        data, [*RUN, number("Change", "change", 2, signed=True, like="level"), text("Curve", "trend")], caption
+    )
 
 
 def selection_table(results: Results) -> TextTable:
@@ -27,18 +29,20 @@ def selection_table(results: Results) -> TextTable:
         best = results.selection[name]["best"]
         also = f" Also the variant's best run. {best['reason']}" if best["run_seed"] == seed else ""
         labels = {"variant": name, "run_seed": seed, "checkpoint": run["checkpoint"]}
-        rows.append(labels | run["validation"] | {"reason": run["reason"] + also})
+        rows.append(
+            labels | run["validation"] | {"reason": run["reason"] + also, "caution": cautions.of_runs([run]) or None}
+        )
     data = pd.DataFrame(rows)
     columns = [
         *RUN,
         count("Checkpoint", "checkpoint"),
-        Column("Return", "return_mean", "{:.1f}"),
+        number("Return", "return_mean"),
         collisions(),
         *own_columns(data),
     ]
     caption = f"Validation split, selected checkpoints; n = {span(data['episodes'])} fresh scenes.{notes(data)}"
     caption += f" {results.supervisor_text}"
-    return tabulate(data, [*columns, text("Reason", "reason")], caption)
+    return tabulate(data, [*columns, CAUTION, text("Reason", "reason")], caption)
 
 
 def candidates_table(results: Results) -> TextTable:
@@ -54,7 +58,7 @@ def candidates_table(results: Results) -> TextTable:
         for (name, seed), run in results.runs.items()
         for candidate in run["candidates"]
     )
-    returns = [Column("Return on the curve", "curve_return", "{:.1f}"), Column("Rescored", "return_mean", "{:.1f}")]
+    returns = [number("Return on the curve", "curve_return"), number("Rescored", "return_mean")]
     columns = [
         *RUN,
         count("Checkpoint", "checkpoint"),
@@ -80,13 +84,13 @@ def bias_table(results: Results) -> TextTable:
     data["selected_minus_last"] = data["test"] - data["test_of_last"]
     columns = [
         text("Variant", "variant"),
-        Column("Peak of the curve", "curve_peak", "{:.2f}"),
-        Column("Validation", "validation", "{:.2f}"),
-        Column("Test", "test", "{:.2f}"),
-        Column("Test of last checkpoint", "test_of_last", "{:.2f}"),
-        Column("Peak − test", "peak_minus_test", "{:+.2f}"),
-        Column("Validation − test", "validation_minus_test", "{:+.2f}"),
-        Column("Selected − last", "selected_minus_last", "{:+z.2f}"),
+        number("Peak of the curve", "curve_peak", 2),
+        number("Validation", "validation", 2),
+        number("Test", "test", 2),
+        number("Test of last checkpoint", "test_of_last", 2),
+        number("Peak − test", "peak_minus_test", 2, signed=True, like="test"),
+        number("Validation − test", "validation_minus_test", 2, signed=True, like="test"),
+        number("Selected − last", "selected_minus_last", 2, signed=True, like="test"),
     ]
     scenes = span(run["validation"]["episodes"] for run in results.runs.values())
     on_curve, in_test = span(results.curves["episodes"]), span(results.headline_policies["episodes"])
@@ -94,6 +98,6 @@ def bias_table(results: Results) -> TextTable:
         f"Mean return over {results.seeds_text}. The peak is each run's best checkpoint on {on_curve} validation "
         f"scenes. Validation ({scenes} other scenes) and test ({in_test} scenes) are of the selected checkpoints. "
         "The first two were used to choose, so they tend to be too high; each difference also holds the luck of "
-        f"its scenes. {results.supervisor_text}"
+        f"its scenes. {results.supervisor_text}{results.caution_text}"
     )
     return tabulate(data.groupby("variant", sort=False).mean().reset_index(), columns, caption)

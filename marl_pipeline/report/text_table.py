@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from marl_pipeline.wording import amount
+
 Row = dict[str, Any]
 
 
@@ -24,9 +26,16 @@ def count(heading: str, key: str) -> Column:
     return Column(heading, key, "{:,.0f}")
 
 
+def number(heading: str, key: str, decimals: int = 1, signed: bool = False, like: str | None = None) -> Column:
+    """A difference takes its decimals from the column `like`, so that rounding noise is not spelt out."""
+    return Column(heading, key, lambda row: amount(row[key], decimals, "+" * signed, row[like or key]))
+
+
 def with_interval(heading: str, key: str, signed: bool = False) -> Column:
     def form(row: Row) -> str:
-        value, low, high = (f"{row[name]:{'+' if signed else ''}.1f}" for name in (key, f"{key}_low", f"{key}_high"))
+        values = [row[name] for name in (key, f"{key}_low", f"{key}_high")]
+        size = max(abs(value) for value in values if pd.notna(value))
+        value, low, high = (amount(value, sign="+" * signed, like=size) for value in values)
         return value if pd.isna(row[f"{key}_low"]) else f"{value} [{low}, {high}]"
 
     return Column(heading, key, form)

@@ -13,7 +13,7 @@ import ray
 from ray import exceptions
 
 from marl_pipeline.console import say
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.errors import OUT_OF_MEMORY, PipelineError
 from marl_pipeline.stages import shipping
 from marl_pipeline.stages.code_hash import installation
 from marl_pipeline.stages.inputs import Context
@@ -68,4 +68,6 @@ def _see_through(job: Job, study: Any) -> Any:
             except _LOST as error:
                 if attempt < ATTEMPTS:
                     say(f"  A job lost its Ray worker ({type(error).__name__}), and goes on elsewhere.", style="yellow")
+                elif isinstance(error, exceptions.OutOfMemoryError):
+                    raise PipelineError(f"Its Ray node {OUT_OF_MEMORY}") from None
     raise PipelineError(f"Its Ray worker was lost {ATTEMPTS} times.")

@@ -82,3 +82,7 @@ class Context(StageInput):
     ray: str | None = None
     files: list[str] = Field(default_factory=list)
     """What a cluster's nodes need from the study."""
+
+    def device_for(self, plan: TrainingPlan) -> str:
+        """Ray picks a job's GPU, and shows it that one alone, as number 0."""
+        return plan.device.partition(":")[0] if self.ray else plan.device

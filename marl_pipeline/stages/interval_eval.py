@@ -2,13 +2,14 @@
 
 import pandas as pd
 
-from marl_pipeline.console import plural, say
+from marl_pipeline.console import say
 from marl_pipeline.evaluation.summary import summarize_by
 from marl_pipeline.files import read_json, replacing_folder
 from marl_pipeline.stages.inputs import IntervalEvalInput
 from marl_pipeline.stages.scoring import score, trained_runs
 from marl_pipeline.study import Study
 from marl_pipeline.tables import write_table
+from marl_pipeline.wording import plural
 
 
 def run(study: Study) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from marl_pipeline import plugins
 from marl_pipeline.config.experiment import Experiment, load_experiment
 from marl_pipeline.config.variants import Variant
+from marl_pipeline.console import say
 from marl_pipeline.files import digest_of, write_json
 from marl_pipeline.overrides import Overrides
 from marl_pipeline.stages import inputs
@@ -18,7 +19,10 @@ from marl_pipeline.training.settings import TrainingPlan
 
 
 def run(study: Study, params: Path | None, overrides: Overrides) -> None:
-    for stage_input in stage_inputs(load_experiment(params, overrides)):
+    experiment = load_experiment(params, overrides)
+    for note in experiment.notes:
+        say(f"Warning: {note}", style="yellow")
+    for stage_input in stage_inputs(experiment):
         write_json(study.settings(stage_input.stage), stage_input.plain())
         if isinstance(stage_input, inputs.TrainInput):
             adopt_results(study, stage_input.runs)  # now, since DVC empties results/train before training

@@ -13,6 +13,7 @@ from marl_pipeline.console import console
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.evaluation.drivers import driver_from
 from marl_pipeline.evaluation.settings import Condition
+from marl_pipeline.evaluation.summary import with_events
 from marl_pipeline.settings import Settings
 from marl_pipeline.stages.inputs import Context, ScoredVariant
 from marl_pipeline.stages.job import Job
@@ -73,6 +74,10 @@ def score(study: Study, entries: Sequence[Entry]) -> list[pd.DataFrame]:
             raise PipelineError(f"Could not score {job.folder or labels['driver']}: {describe_failure(error)}")
         rows = futures[job].result()
         tables.append(rows.assign(**labels)[[*labels, *rows]])
+    for variant in {labels["variant"] for labels, _ in entries}:
+        places = [place for place, entry in enumerate(entries) if entry.labels["variant"] == variant]
+        for place, rows in zip(places, with_events([tables[place] for place in places]), strict=True):
+            tables[place] = rows
     return tables
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from marl_pipeline.console import plural, say, show_table
+from marl_pipeline.console import say, show_table
 from marl_pipeline.evaluation import headline
 from marl_pipeline.files import read_json, replacing_folder, write_json
 from marl_pipeline.report.tables import conditions_table
@@ -10,6 +10,7 @@ from marl_pipeline.stages.inputs import TestInput
 from marl_pipeline.stages.scoring import Entry, driver_entries, score, trained_runs
 from marl_pipeline.study import Study
 from marl_pipeline.tables import write_table
+from marl_pipeline.wording import plural
 
 
 def run(study: Study) -> None:
@@ -28,9 +29,9 @@ def run(study: Study) -> None:
     tables = {
         file: pd.concat([next(scored) for _ in group], ignore_index=True) for file, group in entries.items() if group
     }
-    tables |= headline.summaries(tables["episodes"])
+    tables |= headline.summaries(tables["episodes"], selection)
     with replacing_folder(study.output("test")) as draft:
         for file, table in tables.items():
             write_table(draft / f"{file}.csv", table)
-    write_json(study.metrics, headline.metrics(tables["conditions"]))
+        write_json(study.metrics, headline.metrics(tables["conditions"], selection))
     show_table(conditions_table(tables["conditions"]))

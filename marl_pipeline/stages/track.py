@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from marl_pipeline.console import plural, say
+from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.files import digest_of, digest_of_text_files, read_json, write_json
 from marl_pipeline.study import Study
 from marl_pipeline.tracking.store import Store
+from marl_pipeline.wording import plural
 
 _EVALUATION_SECTIONS = ("evaluation", "interval_eval", "select", "test")
 
@@ -26,7 +27,7 @@ def run(study: Study) -> None:
             f"MLflow did not take the results: {type(error).__name__}: {error}\n"
             "They are all in results/. When it works again, run `marl-pipeline stage track`."
         ) from error
-    if store.is_local:
+    if store.is_local and store.origin.in_workspace:
         write_json(receipt, _state(study, store))
 
 
@@ -44,7 +45,8 @@ def _mirror(study: Study, store: Store) -> None:
         settings = {
             f"{section}.{key}": value for section in _EVALUATION_SECTIONS for key, value in recipe[section].items()
         }
-        mirror.log(TrackedRun(store, described.experiment, run.variant, run.key, run.plan), settings)
+        scored_on = described.headline_conditions[run.variant].task.scored_on()  # release 0.1.0's selection lacks it
+        mirror.log(TrackedRun(store, described.experiment, run.variant, run.key, run.plan), settings, scored_on)
     mirror.finish()
 
 
@@ -55,4 +57,4 @@ def _state(study: Study, store: Store) -> list[object]:
     files = [study.settings("train"), study.settings("plot"), *results, *code]
     modified = store.database.stat().st_mtime_ns if store.database.is_file() else None
     models = sum(1 for _ in store.artifacts.glob("*/models/*/artifacts/MLmodel"))
-    return [digest_of_text_files(path for path in files if path.is_file()), modified, models]
+    return [digest_of_text_files(path for path in files if path.is_file()), modified, models, store.origin.identity]

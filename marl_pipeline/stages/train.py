@@ -4,7 +4,7 @@ import shutil
 from contextlib import closing
 from functools import partial
 
-from marl_pipeline.console import plural, say
+from marl_pipeline.console import say
 from marl_pipeline.errors import PipelineError, is_disk_full
 from marl_pipeline.files import DRAFT, replacing_folder, write_json
 from marl_pipeline.stages.inputs import Context, PlannedRun, TrainInput
@@ -17,6 +17,7 @@ from marl_pipeline.stages.workers import describe_failure, run_jobs
 from marl_pipeline.study import RunFolder, Study
 from marl_pipeline.tracking.live import LiveView
 from marl_pipeline.training.integrity import damage_since_finishing
+from marl_pipeline.wording import plural
 
 _IMPORTS = ["marl_pipeline.training.loop", "torch._dynamo", "numba"]  # torch's optimisers load the second
 
@@ -34,7 +35,7 @@ def run(study: Study) -> None:
 
     jobs = {
         run.key: Job(
-            partial(train_job, run.plan.plain(), code=run.code),
+            partial(train_job, run.plan.plain(), code=run.code, device=context.device_for(run.plan)),
             work[run.key].path,
             writes=True,
             gpu=run.plan.device != "cpu",

@@ -8,6 +8,7 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 from marl_pipeline.console import console, say
 from marl_pipeline.stages.inputs import PlannedRun
+from marl_pipeline.wording import amount
 
 LINE_SECONDS = 10  # between a run's lines in a log
 
@@ -64,4 +65,4 @@ def _scores(monitor: dict[str, float]) -> str:
     if "return_mean" not in monitor:
         return ""
     crashes = f", {monitor['collision_rate']:.0%} crash" if "collision_rate" in monitor else ""
-    return f"  validation {monitor['return_mean']:.1f}{crashes}"
+    return f"  validation {amount(monitor['return_mean'])}{crashes}"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import Timeout
 
 from marl_pipeline.errors import PipelineError
+from marl_pipeline.interfaces import EVENTS
 from marl_pipeline.stages.code_hash import training_code
 from marl_pipeline.stages.train_reporter import FileReporter
 from marl_pipeline.stages.work_folder import WorkFolder
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from marl_pipeline.training.loop import Monitor
 
 
-def train_job(plan_values: dict[str, Any], folder: Path, code: str | None = None) -> None:
+def train_job(plan_values: dict[str, Any], folder: Path, code: str | None = None, device: str | None = None) -> None:
     """`code` is the hash under which the folder keeps the run."""
     # Imported here, so that the parent process, which only watches, starts without torch.
     from marl_pipeline.training.loop import train
@@ -24,7 +25,7 @@ def train_job(plan_values: dict[str, Any], folder: Path, code: str | None = None
     plan, work = TrainingPlan.model_validate(plan_values), WorkFolder(folder)
     if code and code != training_code(plan):
         raise PipelineError("Its code has changed since `resolve` ran. Run the whole pipeline again.")
-    check_device(plan.device)
+    check_device(device := device or plan.device)
     reporter, lock = FileReporter(work), work.lock()
     try:
         held = lock.acquire(timeout=0)
@@ -33,7 +34,7 @@ def train_job(plan_values: dict[str, Any], folder: Path, code: str | None = None
         held = lock.acquire()
     with held:
         if not work.finished:
-            train(plan, work.output, Snapshots(work.path / "snapshots"), _monitor(plan), reporter)
+            train(plan, work.output, Snapshots(work.path / "snapshots"), _monitor(plan), reporter, device)
 
 
 def check_device(device: str) -> None:
@@ -57,4 +58,7 @@ def _monitor(plan: TrainingPlan) -> "Monitor | None":
     if not plan.monitor_episodes:
         return None
     condition = Condition(name=MAIN, task=plan.task, split="validation", episodes=plan.monitor_episodes)
-    return lambda policy: summarize(evaluate(copy.deepcopy(policy).cpu(), condition))
+    late = set(EVENTS) - set(plan.task.metric_names())  # the log cannot gain a column halfway
+    return lambda policy: summarize(
+        evaluate(copy.deepcopy(policy).cpu().eval(), condition).drop(columns=late, errors="ignore")
+    )

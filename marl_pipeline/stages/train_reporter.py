@@ -1,6 +1,7 @@
 """How a training run tells the parent process of its progress: through the work folder."""
 
 import time
+from contextlib import suppress
 
 from marl_pipeline.files import write_json
 from marl_pipeline.stages.work_folder import WorkFolder
@@ -25,9 +26,10 @@ class FileReporter:
                 "episodes_per_second": (episodes - first_episodes) / seconds,
             }
             records = [str(record) for record in [*book.records.values()][-RECENT_RECORDS:]]
-            write_json(
-                self._work.progress, {"episodes": episodes, "checkpoint": checkpoint, "records": records, **rates}
-            )
+            with suppress(PermissionError):  # Windows replaces no file that the parent is just reading
+                write_json(
+                    self._work.progress, {"episodes": episodes, "checkpoint": checkpoint, "records": records, **rates}
+                )
 
     def note(self, text: str) -> None:
         with self._work.notes.open("a", encoding="utf-8") as notes:

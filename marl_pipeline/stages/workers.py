@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from pebble import CONSTS, ProcessExpired, ProcessPool
 
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.errors import OUT_OF_MEMORY, PipelineError, is_out_of_memory
 from marl_pipeline.stages.inputs import Context
 from marl_pipeline.stages.job import Job, Submit, prepare_worker
 
@@ -65,6 +65,8 @@ def _local_processes(count: int, imports: list[str]) -> Iterator[Submit]:
 
 def describe_failure(error: BaseException) -> str:
     if isinstance(error, ProcessExpired):
-        hint = " The system may have run out of memory: try fewer compute.workers." if error.exitcode == -9 else ""
+        hint = f" It was killed, most likely because the system {OUT_OF_MEMORY}" if error.exitcode == -9 else ""
         return f"Its process died with exit code {error.exitcode}.{hint}"
+    if is_out_of_memory(error):
+        return f"It {OUT_OF_MEMORY}"
     return str(error) if isinstance(error, PipelineError) else f"{type(error).__name__}: {error}"

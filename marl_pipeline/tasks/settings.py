@@ -42,6 +42,19 @@ class TaskSettings(plugins.PlugIn):
         """The scenario and whatever else a reader must know of a score, in a few words."""
         return self.scenario()
 
+    def environment_name(self) -> str:
+        """Who is at fault if a step goes wrong."""
+        parts = [part.name for _, part in self if isinstance(part, plugins.PlugIn) and plugins.is_reference(part.name)]
+        return f"{self.name} with {' and '.join(parts)}" if parts else self.name
+
+    def notes(self) -> list[str]:
+        """What `check` should warn of."""
+        return []
+
+    def seconds_per_episode(self) -> float | None:
+        """Measured, if the task may be too slow for the default budgets."""
+        return None
+
     def driver_names(self) -> tuple[str, ...]:
         """The scripted baselines."""
         return ("random",)
@@ -77,6 +90,22 @@ class TaskSettings(plugins.PlugIn):
     def for_scoring(self) -> Self:
         """The task without the settings that shape only the training reward."""
         return self
+
+    def supervision(self) -> Overrides:
+        """The keys that turn its safety supervisor on, or none if it is off."""
+        return {}
+
+    def unsupervised(self) -> Self:
+        return self
+
+    def scored_on(self) -> dict[str, Any]:
+        """What a policy's scores on this task must be quoted with."""
+        supervisor = self.labels().get("supervisor", "off")
+        return {"task": self.describe(), "supervisor": supervisor, "supervision": self.supervision()}
+
+    def stands_still(self, summary: Mapping[str, float]) -> bool:
+        """Whether a policy with these figures stays safe by not doing the task."""
+        return False
 
     def changed(self, overrides: Overrides) -> Self:
         return type(self).model_validate(merged(self.plain(), overrides))

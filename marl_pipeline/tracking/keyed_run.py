@@ -1,5 +1,6 @@
 """An MLflow run that is found again by a key. Logging the same things to it again adds nothing."""
 
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +9,20 @@ import pandas as pd
 
 from marl_pipeline.files import digest_of, slug
 from marl_pipeline.overrides import flattened
+from marl_pipeline.tracking import abandoned
 from marl_pipeline.tracking.store import Store
+
+LONGEST_KEY, LONGEST_VALUE = 200, 5000  # within MLflow's limits
+
+
+def as_key(name: str) -> str:
+    """MLflow takes few characters in a key, and reads it as a path. Different names give different keys."""
+    plain = re.sub(r"[^\w .-]+", "_", name)[:LONGEST_KEY]
+    return name if plain == name else f"{plain.strip('_. ')}-{digest_of(name)[:6]}"
+
+
+def _as_texts(values: Mapping[str, Any]) -> dict[str, str]:
+    return {as_key(key): str(value)[:LONGEST_VALUE] for key, value in values.items()}
 
 
 class KeyedRun:
@@ -18,17 +32,19 @@ class KeyedRun:
         """`params` and `tags` are those of a new run."""
         from mlflow.entities import Param
 
-        self.client, self.experiment_id, self.key = store.client, store.experiment_id(experiment), digest_of(identity)
+        self.store, self.client, self.experiment_id = store, store.client, store.experiment_id(experiment)
+        self.key = digest_of([identity, *store.origin.identity] if store.origin.identity else identity)
         found = self.client.search_runs([self.experiment_id], f"tags.run_key = '{self.key}'", max_results=1)
-        run = (
-            found[0] if found else self.client.create_run(self.experiment_id, None, {"run_key": self.key, **tags}, name)
-        )
+        tags = {"run_key": self.key, abandoned.TAG: abandoned.this_process(), **store.origin.tags, **tags}
+        run = found[0] if found else self.client.create_run(self.experiment_id, None, tags, store.origin.named(name))
         self.id, self.tags, self.status = run.info.run_id, dict(run.data.tags), run.info.status
         self._metrics, self._last_steps = dict(run.data.metrics), dict[str, int]()
-        if not run.data.params:
-            self.client.log_batch(self.id, params=[Param(key, str(value)) for key, value in flattened(params).items()])
+        if missing := [param for param in _as_texts(flattened(params)).items() if param[0] not in run.data.params]:
+            self.client.log_batch(self.id, params=[Param(*param) for param in missing])
 
     def set_status(self, status: str) -> None:
+        if status == "RUNNING":
+            self.set_tags({abandoned.TAG: abandoned.this_process()})
         if status != self.status:
             (self.client.update_run if status == "RUNNING" else self.client.set_terminated)(self.id, status)
             self.status = status
@@ -36,9 +52,9 @@ class KeyedRun:
     def set_tags(self, tags: Mapping[str, Any]) -> None:
         from mlflow.entities import RunTag
 
-        changed = {name: str(value) for name, value in tags.items() if self.tags.get(name) != str(value)}
-        self.client.log_batch(self.id, tags=[RunTag(*tag) for tag in changed.items()])
-        self.tags |= changed
+        if changed := {name: value for name, value in _as_texts(tags).items() if self.tags.get(name) != value}:
+            self.client.log_batch(self.id, tags=[RunTag(*tag) for tag in changed.items()])
+            self.tags |= changed
 
     def log_curves(self, prefix: str, curves: pd.DataFrame) -> None:
         """Log the points, indexed by step, that lie past those which the run already has."""

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from marl_pipeline.console import say
 from marl_pipeline.study import RunFolder, Study
+from marl_pipeline.tracking.abandoned import close_abandoned_runs
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import Store
 from marl_pipeline.training.settings import TrainingPlan
@@ -14,11 +15,14 @@ class LiveView:
     def __init__(self, study: Study, experiment: str) -> None:
         self._store, self._experiment = Store(study), experiment
         self._runs: dict[tuple[str, str], TrackedRun] = {}
-        self._reachable = True
+        self._reachable, self._opened = True, False
 
     def update(self, variant: str, key: str, plan: TrainingPlan, folder: RunFolder, checkpoint: int) -> None:
         if self._reachable:
             with self._best_effort():
+                if not self._opened:
+                    self._opened = True
+                    close_abandoned_runs(self._store)
                 if (variant, key) not in self._runs:
                     self._runs[variant, key] = TrackedRun(self._store, self._experiment, variant, key, plan)
                 self._runs[variant, key].set_status("RUNNING")

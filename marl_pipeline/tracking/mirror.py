@@ -4,11 +4,14 @@ from typing import Any
 
 import pandas as pd
 
+from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.files import digest_of, read_json, slug
+from marl_pipeline.policies.scoring import Scoring
 from marl_pipeline.study import Study
 from marl_pipeline.tables import read_table
 from marl_pipeline.tracking import candidates, models, registry
+from marl_pipeline.tracking.abandoned import close_abandoned_runs
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import Store
 
@@ -23,7 +26,7 @@ class Mirror:
         self._curves = read_table(study.output("interval-eval") / "curves.csv").groupby(["variant", "run_seed"])
         self._tests = read_table(study.output("test") / "policies.csv").groupby(["variant", "run_seed"])
 
-    def log(self, run: TrackedRun, evaluation_settings: dict[str, Any]) -> None:
+    def log(self, run: TrackedRun, evaluation_settings: dict[str, Any], scored_on: dict[str, Any]) -> None:
         identity = run.variant, run.plan.seed
         folder = self._study.run(*identity)
         if folder.failure.is_file():
@@ -35,17 +38,12 @@ class Mirror:
         run.log_training(folder, run.plan.episodes)
         self._log_interval_curves(run, self._curves.get_group(identity))
 
-        record = self._selection[run.variant]
+        record = {"scored_on": scored_on} | self._selection[run.variant]
         chosen = next(chosen for chosen in record["runs"] if chosen["run_seed"] == run.plan.seed)
-        rescored = {folder.policy(candidate["checkpoint"]): candidate for candidate in chosen["candidates"]}
-        model_ids = models.log_candidates(run, rescored, chosen["checkpoint"])
-        for candidate in chosen["candidates"]:
-            model_id, selected = model_ids[candidate["checkpoint"]], candidate["checkpoint"] == chosen["checkpoint"]
-            self._listed.add(
-                candidates.list_candidate(self._store, self._experiment, run, candidate, model_id, selected)
-            )
+        model_ids = self._log_candidates(run, record, chosen)
         if record["best"]["run_seed"] == run.plan.seed:
             run.parent.log_figures(models.main_figures("test/", self._metrics[run.variant], (*_TEST_FIGURES, "seeds")))
+            run.parent.set_tags({"caution": cautions.of_runs(record["runs"]) or "none", **evaluation_settings})
             name = registry.registered_name(self._experiment, run.variant)
             registry.register(run, name, model_ids[chosen["checkpoint"]], record["best"]["pinned"])
 
@@ -61,10 +59,26 @@ class Mirror:
         run.set_tags(
             {"selection_reason": chosen["reason"], "current_test_conditions": conditions, **evaluation_settings}
         )
+        run.set_tags({"caution": cautions.of_runs([chosen]) or "none"})
         run.set_status("FINISHED")
 
     def finish(self) -> None:
-        candidates.unlist_others(self._store, self._experiment, self._listed)
+        candidates.supersede_others(self._store, self._experiment, self._listed)
+        close_abandoned_runs(self._store)
+
+    def _log_candidates(self, run: TrackedRun, record: dict[str, Any], chosen: dict[str, Any]) -> dict[int, str]:
+        """Each rescored checkpoint as a model, and as a row to sort by. Returns the models' ids by checkpoint."""
+        of_run, ids = models.RunModels(run), {}
+        for candidate in chosen["candidates"]:
+            checkpoint, scoring = candidate["checkpoint"], Scoring.of(record, candidate)
+            folder, selected = (
+                self._study.run(run.variant, run.plan.seed).policy(checkpoint),
+                checkpoint == chosen["checkpoint"],
+            )
+            ids[checkpoint] = model_id = of_run.log(folder, candidate, scoring, selected)
+            self._listed.add(candidates.list_candidate(self._experiment, run, candidate, scoring, model_id, selected))
+        of_run.deselect_others(ids.values())
+        return ids
 
     @staticmethod
     def _log_interval_curves(run: TrackedRun, curves: pd.DataFrame) -> None:

@@ -1,9 +1,9 @@
 """The code that MLflow stores with each model, in place of a pickle."""
 
+import sys
+
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
-
-from marl_pipeline import load_policy
 
 
 class SavedPolicy(PythonModel):
@@ -11,6 +11,9 @@ class SavedPolicy(PythonModel):
     _skip_type_hint_validation = True
 
     def load_context(self, context: PythonModelContext) -> None:
+        sys.path.append(context.artifacts["code"])  # last, so that an installed marl-pipeline comes first
+        from marl_pipeline import load_policy
+
         encoder = context.model_config["encoder"]
         if "encoder" in context.artifacts:  # a plug-in's file travels with the model
             encoder = f"{context.artifacts['encoder']}:{encoder.rpartition(':')[2]}"
@@ -18,7 +21,10 @@ class SavedPolicy(PythonModel):
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
         """Greedy actions for {"observations": ..., "legal": ...}, with one row for each agent."""
-        return self.policy.act(model_input["observations"], model_input.get("legal"))
+        inputs = model_input if hasattr(model_input, "keys") else {"observations": model_input}
+        if "observations" not in inputs or (not self.policy.settings.spaces.bounds and "legal" not in inputs):
+            raise ValueError(f"The model takes observations and, if its actions are discrete, legal; not {[*inputs]}.")
+        return self.policy.act(list(inputs["observations"]), list(inputs["legal"]) if "legal" in inputs else None)
 
 
 set_model(SavedPolicy())

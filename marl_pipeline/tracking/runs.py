@@ -5,7 +5,6 @@ import pandas as pd
 from marl_pipeline.evaluation import stretches
 from marl_pipeline.evaluation.summary import own_figures
 from marl_pipeline.files import digest_of, slug
-from marl_pipeline.git import git
 from marl_pipeline.study import RunFolder
 from marl_pipeline.tables import read_table
 from marl_pipeline.tracking.keyed_run import KeyedRun
@@ -27,9 +26,11 @@ class TrackedRun(KeyedRun):
             "pool": f"{len(plan.pool)} instances, {digest_of(train['pool'])}" if plan.pool else None,
         }
         params = {"variant": variant, "task": plan.task.plain(), "learner": plan.learner.plain(), "train": train}
-        self.parent = KeyedRun(store, experiment, params, variant, params, {"role": "variant", "variant": variant})
+        commit = store.origin.git_tags(store.study)
+        tags = {"role": "variant", "variant": variant, **commit}
+        self.parent = KeyedRun(store, experiment, params, variant, params, tags)
         self.parent.set_status("FINISHED")  # it only groups the seeds, and later holds their mean
-        tags = {"role": "training", "variant": variant, "mlflow.parentRunId": self.parent.id, **_git_tags(store)}
+        tags = {"role": "training", "variant": variant, "mlflow.parentRunId": self.parent.id, **commit}
         name = f"{variant} seed {plan.seed}"
         super().__init__(store, experiment, [key, variant], name, params | {"seed": plan.seed}, tags)
 
@@ -55,11 +56,3 @@ class TrackedRun(KeyedRun):
 
     def log_checkpoint_curves(self, prefix: str, summaries: pd.DataFrame) -> None:
         self.log_curves(prefix, summaries.set_index("checkpoint").filter([*_CURVE_FIGURES, *own_figures(summaries)]))
-
-
-def _git_tags(store: Store) -> dict[str, str]:
-    commit = git(store.database.parent, "rev-parse", "--verify", "HEAD")
-    if not commit:
-        return {}
-    changed = git(store.database.parent, "status", "--porcelain", "--untracked-files=no")
-    return {"mlflow.source.git.commit": commit, "git_uncommitted_changes": str(bool(changed)).lower()}

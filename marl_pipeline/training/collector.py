@@ -8,6 +8,7 @@ import torch
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.interfaces import BatchedEnv, Observation
 from marl_pipeline.learners.base import Learner, Rollout
+from marl_pipeline.tasks.blame import Blame
 from marl_pipeline.training.schedule import FreshScenes, PoolScenes
 
 Columns = dict[str, np.ndarray]
@@ -29,8 +30,8 @@ def _stacked(observations: tuple[Observation, ...], device: torch.device) -> Obs
 
 
 class Collector:
-    def __init__(self, env: BatchedEnv, schedule: FreshScenes | PoolScenes) -> None:
-        self.env, self._schedule, self._steps_taken = env, schedule, 0
+    def __init__(self, env: BatchedEnv, schedule: FreshScenes | PoolScenes, blame: Blame) -> None:
+        self.env, self._schedule, self._blame, self._steps_taken = env, schedule, blame, 0
         # Slots start one after another. If they started together and nobody crashed, every rollout would show
         # all scenes at the same stretch of road.
         self._start_step = np.arange(env.slots) * min(env.max_steps, LONGEST_WAIT) // env.slots
@@ -53,6 +54,7 @@ class Collector:
             self._steps_taken += 1
             self._returns += step.score.numpy()
             self._lengths += 1
+            self._blame.check_step(seen, step, self._scenes, self._lengths)
 
             free = np.flatnonzero(step.terminated.numpy() | step.truncated.numpy())
             if len(counted := free[:most_episodes]):
@@ -77,7 +79,9 @@ class Collector:
 
     def _reset(self, slots: np.ndarray, scenes: np.ndarray) -> Observation:
         self._scenes[slots], self._returns[slots], self._lengths[slots] = scenes, 0, 0
-        return self.env.reset(slots, scenes)
+        observation = self.env.reset(slots, scenes)
+        self._blame.check_observation(observation, self._scenes, self._lengths)
+        return observation
 
     def state_dict(self) -> dict[str, Any]:
         return {

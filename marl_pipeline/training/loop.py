@@ -27,9 +27,14 @@ class Reporter(Protocol):
 
 
 def train(
-    plan: TrainingPlan, folder: RunFolder, snapshots: Snapshots, monitor: Monitor | None, reporter: Reporter
+    plan: TrainingPlan,
+    folder: RunFolder,
+    snapshots: Snapshots,
+    monitor: Monitor | None,
+    reporter: Reporter,
+    device: str | None = None,
 ) -> None:
-    with closing(Trainer(plan)) as trainer:
+    with closing(Trainer(plan, device)) as trainer:
         log, saved = _resume(trainer, folder, snapshots, reporter)
         book, learner = RecordBook(folder.records), trainer.learner
         recipe = {"task": plan.task.plain(), "learner": plan.learner.plain()}

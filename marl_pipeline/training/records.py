@@ -28,7 +28,8 @@ class Records:
         for finished in episodes:
             columns, names = finished.columns, [self._names[scene] for scene in finished.scenes.tolist()]
             if (solved := self._task.solved(columns)) is not None:
-                columns["solved"] = np.asarray(solved, np.int64)
+                flags = np.asarray(solved)  # NaN where the task cannot say
+                columns["solved"] = flags.astype(np.int64) if np.isfinite(flags).all() else flags
             flags = np.zeros(len(names), np.int64)
             for row, name in enumerate(names):
                 if columns["return"][row] > self._scores.get(name, -np.inf):

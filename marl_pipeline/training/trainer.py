@@ -10,7 +10,8 @@ import numpy as np
 from marl_pipeline.errors import PipelineError
 from marl_pipeline.learners.base import rows_of_living
 from marl_pipeline.policies.saved import load_critic_weights, load_policy
-from marl_pipeline.seeding import SceneStream, learner_seed
+from marl_pipeline.seeding import SceneStream, global_generators, learner_seed
+from marl_pipeline.tasks.blame import Blame
 from marl_pipeline.training.collector import Collector, Columns, Finished
 from marl_pipeline.training.record_book import Record
 from marl_pipeline.training.records import Records
@@ -24,9 +25,9 @@ class Iteration(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, plan: TrainingPlan) -> None:
+    def __init__(self, plan: TrainingPlan, device: str | None = None) -> None:
         self.plan, self.episodes, self.steps, self.phase = plan, 0, 0, 0
-        self.learner = plan.learner.build(plan.task.spaces(), learner_seed(plan.seed), plan.device)
+        self.learner = plan.learner.build(plan.task.spaces(), learner_seed(plan.seed), device or plan.device)
         if plan.start_from:
             start = Path(plan.start_from)
             self.learner.start_from(load_policy(start, plan.learner.encoder.name), load_critic_weights(start))
@@ -36,6 +37,10 @@ class Trainer:
 
     def iterate(self, on_record: Callable[[Record], None] = lambda record: None) -> Iteration:
         """Collect one rollout and learn from it. `on_record` is called while the policy is the one that set it."""
+        with global_generators(self.plan.seed, self.steps):
+            return self._iterate(on_record)
+
+    def _iterate(self, on_record: Callable[[Record], None]) -> Iteration:
         if self.episodes == self.plan.phases[self.phase].until:
             self._enter_phase(self.phase + 1)
         settings, learner, before = self.plan.learner, self.learner, self.episodes
@@ -80,8 +85,13 @@ class Trainer:
 
     def _new_collector(self) -> Collector:
         stream = SceneStream("train", POOL_STREAM if self.plan.pool else self.plan.seed)
-        env = self.plan.phases[self.phase].task.build(self.plan.learner.parallel_scenes, stream)
-        return Collector(env, self._schedule)
+        task = self.plan.phases[self.phase].task
+        with global_generators(self.plan.seed, 0):
+            return Collector(
+                task.build(self.plan.learner.parallel_scenes, stream),
+                self._schedule,
+                Blame(task.environment_name(), stream),
+            )
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -1,6 +1,7 @@
 """What each key of the published code becomes. docs/published-code.md has the same table."""
 
 from collections.abc import Callable
+from configparser import ConfigParser
 from typing import Any, NamedTuple
 
 from marl_pipeline.config.ini.reader import Entry
@@ -73,6 +74,18 @@ RULES = {
     ),
 }
 SUPERVISOR_SWITCH = "safety_guarantee"
+
+
+def is_supervised(switch: Entry) -> bool:
+    """The published code has True or False here, and forks of it the name of a shield."""
+    meanings = {**ConfigParser.BOOLEAN_STATES, "none": False, "priority": True}
+    if (word := switch.text.lower()) not in meanings:
+        raise switch.error(
+            f"there is no shield {switch.text!r} here. Write priority (or True) for the published supervisor, or none "
+            "(or False); `task.supervisor: joint` is our own."
+        )
+    return meanings[word]
+
 
 _NO_TARGET_NETWORK = "the actor-critics have no target network, and madqn has learner.target_rate"
 DROPPED = {

@@ -37,7 +37,7 @@ def translate(entries: dict[str, Entry], defaults: Params) -> Translation:
     """`defaults` names the learner, and so says which keys exist."""
     learner, ours = defaults.learner.name, flattened(defaults.plain())
     result = Translation({"learner.name": Setting(learner, "from --learner")})
-    if (switch := entries.get(keys.SUPERVISOR_SWITCH)) and not switch.flag():
+    if (switch := entries.get(keys.SUPERVISOR_SWITCH)) and not keys.is_supervised(switch):
         result.settings[_HORIZON] = Setting(0, f"{switch.key} is off", switch)
     for name, rule in keys.RULES.items():
         absent = keys.ABSENT_BY_LEARNER.get(learner, {}).get(name, rule.absent)
@@ -46,7 +46,7 @@ def translate(entries: dict[str, Entry], defaults: Params) -> Translation:
         elif absent is not None and rule.target not in result.settings and ours.get(rule.target, absent) != absent:
             result.settings[rule.target] = Setting(absent, "as in the published code")
             result.assumed.append(rule.target)
-    if switch and switch.flag():
+    if switch and keys.is_supervised(switch):
         horizon = result.settings[_HORIZON]
         result.settings[_HORIZON] = horizon._replace(comment=f"{switch.key}, {horizon.comment}")
     for key, (value, comment) in keys.FIXED.items():

@@ -16,7 +16,7 @@ _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "ex
 _NOTES = ("description", "default")
 # Editors' YAML parsers take some of DVC's numbers, such as 20_000, for text.
 _NUMBER_AS_TEXT = r"^\s*[-+]?(\d[\d_]*\.?[\d_]*|\.\d[\d_]*)([eE][-+]?\d+)?\s*$"
-_SEEDS_AS_TEXT = r"^[\s,]*\d[\d_]*(\s*,[\s,]*\d[\d_]*)*[\s,]*$"
+_SEEDS_AS_TEXT = r"^[\s,]*\d[\d_]*(\s*[-,][\s,]*\d[\d_]*)*[\s,]*$"
 
 
 def ref(name: str) -> Schema:
@@ -85,7 +85,7 @@ def _widened(given: Schema) -> Schema:
         schema["items"] = _widened(schema.get("items", {}))
         if schema.get("maxItems") == MAX_LISTED_SEEDS:
             one = schema["items"] | {"pattern": _SEEDS_AS_TEXT}
-            return either(schema | {"uniqueItems": True}, one)
+            return either(schema | {"uniqueItems": True, "items": either(schema["items"], one)}, one)
     if isinstance(entry := schema.get("additionalProperties"), dict):
         is_section = "$ref" in entry or entry.get("type") == "object"
         schema["additionalProperties"] = either(_widened(entry), NULL) if is_section else _widened(entry)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from marl_pipeline.interfaces import ROW_WIDTH, BatchedEnv, Observation, Step
-from marl_pipeline.seeding import SceneStream
+from marl_pipeline.seeding import KeyedRandom, SceneStream
 from marl_pipeline.tasks.merge import outcomes, rewards, sensing
 from marl_pipeline.tasks.merge.parts import PUBLISHED
 from marl_pipeline.tasks.merge.road import road_layout
@@ -39,6 +39,7 @@ class MergeBatch(BatchedEnv):
         self.layout, self._spaces = road_layout(task.through_lanes), task.published_spaces()
         self.cars = np.zeros((slots, self.agents + task.hdv_range[1] + 1), CAR)
         self.scenes = np.zeros(slots, SCENE)
+        self.keys = np.zeros(slots, np.uint64)
         self._idle = np.full((slots, self.agents), IDLE)
         self._at_rest = np.zeros((slots, self.agents, 2)) if task.continuous else self._idle
         self.executed = self._at_rest.copy()  # the last actions, after the supervisor
@@ -52,6 +53,7 @@ class MergeBatch(BatchedEnv):
         slots = np.array(slots, dtype=np.int64)
         start_scenes(self.task, self.stream, self.cars, self.scenes, slots, np.asarray(scenes))
         self._backend.load(slots)
+        self.keys[slots] = self.stream.keys(np.asarray(scenes))
         self.executed[slots] = self._at_rest[slots]
         # The other running scenes look as they did; only the new ones need observing.
         stale = ~self.scenes["running"]
@@ -85,14 +87,14 @@ class MergeBatch(BatchedEnv):
         lanes, part = self.layout.lanes, self.task.reward
         rewards.reward_decision(self.cars, self.scenes, lanes, actions, self._weights, self._scratch, reward, score)
         if part.name != PUBLISHED:
-            reward = checked(part.rewards(self._traffic(), reward), reward.shape, self._seen[2], part.name)
+            reward = checked(part.rewards(self._traffic("reward"), reward), reward.shape, self._seen[2], part.name)
         return reward, score
 
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         return outcomes.outcomes(self.cars, self.scenes, slots, self.layout)
 
     def state_dict(self) -> dict[str, Any]:
-        names = "cars", "scenes", "executed"
+        names = "cars", "scenes", "executed", "keys"
         return {name: torch.from_numpy(getattr(self, name).view(np.uint8).copy()) for name in names}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -111,22 +113,24 @@ class MergeBatch(BatchedEnv):
         self._seen, part = (features, legal, alive), self.task.observation
         if part.name != PUBLISHED:
             shape = self.slots, self.agents, self.task.spaces().observation_size
-            features = checked(part.observe(self._traffic(), features.copy()), shape, alive, part.name)
+            features = checked(part.observe(self._traffic("observation"), features.copy()), shape, alive, part.name)
         return Observation(torch.from_numpy(features), torch.from_numpy(legal), torch.from_numpy(alive))
 
-    def _traffic(self) -> Traffic:
+    def _traffic(self, purpose: str) -> Traffic:
         time = self.scenes["decisions"] / self.task.policy_frequency
-        return traffic_of(self.cars, self.scenes, self.layout.lanes, time, self.executed)
+        random = KeyedRandom.of_scenes(purpose, self.keys, self.scenes["decisions"])
+        return traffic_of(self.cars, self.scenes, self.layout.lanes, time, self.executed, random)
 
     def _checked(self, actions: torch.Tensor) -> np.ndarray:
         """A copy of the actions. Compiled code checks no bounds, so they are checked here."""
-        array = actions.numpy().astype(self._at_rest.dtype, order="C")
+        with np.errstate(invalid="ignore"):
+            array = (given := actions.numpy()).astype(self._at_rest.dtype, order="C")
         if array.shape != self._at_rest.shape:
             raise ValueError(f"Actions must have shape {self._at_rest.shape}, not {array.shape}.")
         if self.task.continuous:
             if np.isnan(array[self._seen[2]]).any():
                 raise ValueError("Actions hold NaN.")
             return array.clip(-1, 1)
-        if (wrong := ((array < 0) | (array >= ACTIONS)) & self._seen[2]).any():
-            raise ValueError(f"Actions must be 0 to {ACTIONS - 1}, not {array[wrong][0]}.")
+        if (wrong := ((array < 0) | (array >= ACTIONS) | (array != given)) & self._seen[2]).any():
+            raise ValueError(f"Actions must be whole numbers from 0 to {ACTIONS - 1}, not {given[wrong][0]:g}.")
         return array

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, SerializeAsAny
 
@@ -20,6 +20,8 @@ PUBLISHED = "published"
 
 class RewardSettings(plugins.PlugIn):
     """The training reward. Scores always use the published one, with the default weights."""
+
+    hooks: ClassVar = ("rewards",)
 
     name: str = PUBLISHED
     """Which reward."""
@@ -46,6 +48,8 @@ class RewardSettings(plugins.PlugIn):
 
 
 class ObservationSettings(plugins.PlugIn):
+    hooks: ClassVar = ("observe",)
+
     name: str = PUBLISHED
     """Which observation."""
 

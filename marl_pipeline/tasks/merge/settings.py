@@ -163,5 +163,16 @@ class MergeTask(TaskSettings):
     def default_conditions(self) -> list[str]:
         return ["highway_env", "supervisor_switched"]
 
+    def supervision(self) -> Overrides:
+        keys = "supervisor", "supervisor_horizon", "supervisor_extension"
+        return {key: getattr(self, key) for key in keys} if self.supervisor_horizon else {}
+
+    def unsupervised(self) -> Self:
+        return self.model_copy(update={"supervisor_horizon": 0})
+
+    def stands_still(self, summary: Mapping[str, float]) -> bool:
+        """Braking on the ramp survives the episode. In a short one, though, even fast CAVs have yet to merge."""
+        return summary.get("merged_share", 1) < 0.5 and summary["mean_speed"] < 20
+
     def for_scoring(self) -> Self:
         return self.model_copy(update={"reward": RewardSettings()})

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marl_pipeline.seeding import KeyedRandom
 from marl_pipeline.tasks.merge.state import Cars, Lanes, Scenes
 
 
@@ -21,16 +22,21 @@ class Traffic(NamedTuple):
     crashed: np.ndarray
     time: np.ndarray  # [scenes], s
     actions: np.ndarray  # [scenes, agents, *action_shape], as carried out; idle before the first decision
+    random: KeyedRandom = None  # type: ignore[assignment]  # `random.normal(3)` is [scenes, 3], fixed by scene and step
 
     def cavs(self, field: np.ndarray) -> np.ndarray:
         return field[:, : self.actions.shape[1]]
 
 
-def traffic_of(cars: Cars, scenes: Scenes, lanes: Lanes, time: np.ndarray, actions: np.ndarray) -> Traffic:
+def traffic_of(
+    cars: Cars, scenes: Scenes, lanes: Lanes, time: np.ndarray, actions: np.ndarray, random: KeyedRandom
+) -> Traffic:
     place, running = np.arange(cars.shape[1]), scenes["running"][:, None]
     present, is_cav = (running & (place < scenes[count][:, None]) for count in ("vehicles", "cavs"))
     copies = {name: cars[name].copy() for name in ("x", "y", "heading", "speed", "acceleration", "crashed")}
-    return Traffic(present, is_cav, on_ramp=lanes["ramp"][cars["lane"]], time=time, actions=actions.copy(), **copies)
+    return Traffic(
+        present, is_cav, on_ramp=lanes["ramp"][cars["lane"]], time=time, actions=actions.copy(), random=random, **copies
+    )
 
 
 def checked(array: np.ndarray, shape: tuple[int, ...], alive: np.ndarray, source: str) -> np.ndarray:
@@ -39,6 +45,4 @@ def checked(array: np.ndarray, shape: tuple[int, ...], alive: np.ndarray, source
     if result.shape != shape:
         raise ValueError(f"{source} must return an array of shape {shape}, not {result.shape}.")
     result[~alive] = 0
-    if not np.isfinite(result).all():
-        raise ValueError(f"{source} returned NaN or infinity.")
     return result

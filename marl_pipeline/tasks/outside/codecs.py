@@ -12,6 +12,7 @@ from marl_pipeline.units import to_task_units
 
 MAX_FEATURES = 20_000
 MAX_CHOICES = 10_000
+LARGEST_BOUND = 1e12  # beyond this, a bound stands for infinity
 MASK = "action_mask"
 
 
@@ -80,11 +81,14 @@ class Controls:
     def __init__(self, space: spaces.Box) -> None:
         if not space.is_bounded() or not np.issubdtype(space.dtype, np.floating):
             raise ValueError(f"its action space {space} is not a box of real numbers with finite bounds")
+        if (largest := max(np.abs(space.low).max(), np.abs(space.high).max()).item()) > LARGEST_BOUND:
+            raise ValueError(f"its action space needs finite bounds, and {largest:.3g} is as good as infinite")
         self._space, self.size = space, math.prod(space.shape)
         self.bounds = tuple(zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True))
 
     def action(self, chosen: Any) -> Any:
-        return to_task_units(chosen[: self.size], self.bounds).reshape(self._space.shape).astype(self._space.dtype)
+        scaled = to_task_units(chosen[: self.size], self.bounds).reshape(self._space.shape)
+        return np.asarray(scaled.astype(self._space.dtype).clip(self._space.low, self._space.high))
 
     def legal(self, mask: Any) -> Any:
         return True

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from marl_pipeline.interfaces import CUT_SHORT, EVENTS
 from marl_pipeline.tasks.outside.codecs import ObservationCodec, action_codec, shared_spaces
+from marl_pipeline.tasks.outside.highway import DriverHabits
 from marl_pipeline.tasks.outside.libraries import agents_of
+from marl_pipeline.tasks.outside.lookup import register
 from marl_pipeline.tasks.outside.settings import OutsideTask, Reduction
 
 DEFAULT_STEP_LIMIT = 1000
-_EVENTS = ("crashed", "is_success", "solved")
+USUAL_METRICS: dict[str, Reduction] = {"crashed": "max", "is_success": "last", "solved": "last"}
 _REDUCE: dict[str, Callable[[list[float]], Any]] = {
     "last": lambda values: values[-1],
     "mean": np.mean,
@@ -34,23 +37,31 @@ class Moment(NamedTuple):
 
 class Game:
     def __init__(self, task: OutsideTask, metrics: Mapping[str, Reduction]) -> None:
-        self.agents, self._metrics = agents_of(task.make(), task.team), metrics
+        """Without `task.metrics`, the usual events are looked out for too."""
+        register(task.name)
+        self._habits, self._declared = DriverHabits(), set(metrics)
+        self._metrics = (USUAL_METRICS if task.metrics is None else {}) | dict(metrics)
+        with self._habits.applied():
+            self.agents = agents_of(task.make(), task.team)
         self._sees = [ObservationCodec(sees) for sees, _ in self.agents.spaces]
         self._does = [action_codec(does) for _, does in self.agents.spaces]
         differ = any(pair != self.agents.spaces[0] for pair in self.agents.spaces)
         self._ids = len(self._sees) if (differ if task.agent_ids is None else task.agent_ids) else 0
         self.spaces = shared_spaces(max(codec.size for codec in self._sees) + self._ids, self._does)
+        self.has_own_limit = bool(task.max_steps or self.agents.step_limit)
         self.max_steps = task.max_steps or self.agents.step_limit or DEFAULT_STEP_LIMIT
 
     def reset(self, seed: int) -> Moment:
-        self.reports = self.agents.reset(seed)
+        with self._habits.applied():
+            self.reports = self.agents.reset(seed)
         self._acting, self._steps, self._team = list(self.reports), 0, max(len(self.reports), 1)
         self._values: dict[str, list[float]] = {name: [] for name in self._metrics}
         return Moment(*self._arrays(self._acting), 0.0, False, False, {})
 
     def step(self, actions: np.ndarray) -> Moment:
         """An agent that leaves before the others has no future, whichever way it ended."""
-        self.reports = self.agents.step({agent: self._does[agent].action(actions[agent]) for agent in self._acting})
+        with self._habits.applied():
+            self.reports = self.agents.step({agent: self._does[agent].action(actions[agent]) for agent in self._acting})
         self._steps += 1
         self._note_metrics()
         with_future = [agent for agent, report in self.reports.items() if not report.terminated]
@@ -59,7 +70,12 @@ class Game:
         truncated = not terminated and (not self._acting or self._steps >= self.max_steps)
         score = sum(report.reward for report in self.reports.values()) / self._team
         outcomes = self._outcomes() if terminated or truncated else {}
+        if truncated and self._acting and not self.has_own_limit:
+            outcomes[CUT_SHORT] = 1.0
         return Moment(*self._arrays(with_future if truncated else self._acting), score, terminated, truncated, outcomes)
+
+    def first_legal(self, legal: np.ndarray) -> np.ndarray:
+        return np.zeros(legal.shape) if self.spaces.bounds else legal.argmax(-1)
 
     def _arrays(self, present: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         count = len(self._sees)
@@ -78,7 +94,10 @@ class Game:
     def _note_metrics(self) -> None:
         for name, how in self._metrics.items():
             given = [value for report in self.reports.values() if (value := report.info.get(name)) is not None]
+            given = [value.item() if isinstance(value, np.ndarray) and value.size == 1 else value for value in given]
             if not all(isinstance(value, Real | np.bool_) for value in given):
+                if name not in self._declared:
+                    continue
                 raise ValueError(f"task.metrics names {name}, which is not a number: {given[0]!r}")
             if given:
                 self._values[name].append(float(_REDUCE[how if how in ("max", "min") else "mean"](given)))
@@ -86,6 +105,7 @@ class Game:
     def _outcomes(self) -> dict[str, float]:
         """A metric that the episode never gave is missing, but an event that it never reported did not happen."""
         return {
-            name: float(_REDUCE[self._metrics[name]](values)) if values else 0.0 if name in _EVENTS else np.nan
+            name: float(_REDUCE[self._metrics[name]](values)) if values else 0.0 if name in EVENTS else np.nan
             for name, values in self._values.items()
+            if values or name in self._declared
         }

@@ -8,6 +8,8 @@ import numpy as np
 import pettingzoo
 from gymnasium import spaces
 
+from marl_pipeline.tasks.outside import highway
+
 
 class Report(NamedTuple):
     """What one agent gets from a reset or a step."""
@@ -17,6 +19,12 @@ class Report(NamedTuple):
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
+
+
+def as_number(reward: Any) -> float:
+    if np.size(reward) != 1:
+        raise ValueError(f"its reward has {np.size(reward)} numbers, where one is needed")
+    return float(np.asarray(reward).item())
 
 
 class GymnasiumAgents:
@@ -38,6 +46,7 @@ class GymnasiumAgents:
 
     def reset(self, seed: int) -> dict[int, Report]:
         observation, info = self.env.reset(seed=seed)
+        highway.check_all_are_driven(self.env.unwrapped)
         return self._reports(observation, info, 0.0, False, False)
 
     def step(self, actions: Mapping[int, Any]) -> dict[int, Report]:
@@ -57,9 +66,13 @@ class GymnasiumAgents:
     def _reports(self, observation: Any, info: dict[str, Any], *figures: Any) -> dict[int, Report]:
         mask, count = info["action_mask"] if "action_mask" in info else self._get_mask(), len(self.spaces)
         if not self._is_team:
-            return {0: Report(observation, info | {"action_mask": mask}, float(figures[0]), *map(bool, figures[1:]))}
+            return {
+                0: Report(observation, info | {"action_mask": mask}, as_number(figures[0]), *map(bool, figures[1:]))
+            }
         infos = [info | {"action_mask": None if mask is None else mask[agent]} for agent in range(count)]
-        rows = zip(observation, infos, *(np.broadcast_to(figure, count).tolist() for figure in figures), strict=True)
+        rows = zip(
+            observation, infos, *(np.broadcast_to(np.ravel(figure), count).tolist() for figure in figures), strict=True
+        )
         return {agent: Report(*row) for agent, row in enumerate(rows)}
 
 
@@ -85,7 +98,7 @@ class PettingZooAgents:
             if name in given or name in self.env.agents:
                 truncated = bool(truncations.get(name)) and name in observations
                 terminated = bool(terminations.get(name)) or not (truncated or name in self.env.agents)
-                reward = float(rewards.get(name, 0))
+                reward = as_number(rewards.get(name, 0))
                 reports[agent] = Report(observations.get(name), infos.get(name, {}), reward, terminated, truncated)
         return reports
 

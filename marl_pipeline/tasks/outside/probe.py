@@ -1,19 +1,19 @@
 """Makes an outside environment once and takes a step in it, so that what cannot work is refused before training."""
 
 import difflib
+import time
 import warnings
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from marl_pipeline import plugins
+from marl_pipeline.importing import import_source
 from marl_pipeline.interfaces import Spaces
-from marl_pipeline.tasks.outside.game import Game
+from marl_pipeline.tasks.outside.game import USUAL_METRICS, Game
 from marl_pipeline.tasks.outside.settings import OutsideTask, Reduction
 
-USUAL_METRICS: dict[str, Reduction] = {"crashed": "max", "is_success": "last"}
+TIMED_SECONDS = 0.5
 
 
 class Probe(NamedTuple):
@@ -21,6 +21,7 @@ class Probe(NamedTuple):
     agents: int
     max_steps: int
     metrics: dict[str, Reduction]
+    has_own_limit: bool
     files: set[Path]  # the environment's source
 
 
@@ -30,7 +31,7 @@ _known: dict[object, Probe] = {}
 def probe(task: OutsideTask) -> Probe:
     source = task.name.rpartition(":")[0]
     try:
-        module = plugins.import_source(source) if source else None  # another object once its file is edited
+        module = import_source(source) if source else None  # another object once its file is edited
         if (key := (module, task.model_dump_json())) not in _known:
             _known[key] = _try_out(task, {module.__name__} if module else set())
     except Exception as error:  # the environment is someone else's code, and may raise anything
@@ -44,7 +45,7 @@ def _try_out(task: OutsideTask, modules: set[str]) -> Probe:
         game = Game(task, task.metrics or {})
         with closing(game.agents.env) as env:
             legal = game.reset(0).legal
-            game.step(np.zeros(legal.shape) if game.spaces.bounds else legal.argmax(-1))
+            game.step(game.first_legal(legal))
     seen = {str(key) for report in game.reports.values() for key, value in report.info.items() if value is not None}
     for name in set(task.metrics or ()) - seen:  # it may yet come with the episode's end
         if close := difflib.get_close_matches(name, seen - set(task.metrics or ()), 1, cutoff=0.8):
@@ -54,4 +55,17 @@ def _try_out(task: OutsideTask, modules: set[str]) -> Probe:
         env = vars(env).get("env")
     files = {file for module in modules for file in plugins.defining_files(module)}
     usual = {name: how for name, how in USUAL_METRICS.items() if name in seen}
-    return Probe(game.spaces, len(legal), game.max_steps, usual if task.metrics is None else task.metrics, files)
+    metrics = usual if task.metrics is None else task.metrics
+    return Probe(game.spaces, len(legal), game.max_steps, metrics, game.has_own_limit, files)
+
+
+def seconds_per_episode(task: OutsideTask) -> float:
+    """If none ends while it is timed, an episode is taken to last 100 steps, or until its limit."""
+    with warnings.catch_warnings(action="ignore"), closing((game := Game(task, {})).agents.env):
+        start, steps, ended, now = time.perf_counter(), 0, 0, game.reset(0)
+        with suppress(Exception):  # the run will say where
+            while ended < 3 and (steps < 2 or time.perf_counter() - start < TIMED_SECONDS):
+                now, steps = game.step(game.first_legal(now.legal)), steps + 1
+                if now.terminated or now.truncated:
+                    now, ended = game.reset(0), ended + 1
+        return (time.perf_counter() - start) / (ended or max(steps, 1) / max(min(game.max_steps, 100), steps))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from marl_pipeline.interfaces import BatchedEnv, Spaces
+from marl_pipeline.interfaces import CUT_SHORT, BatchedEnv, Spaces
 from marl_pipeline.overrides import flattened
 from marl_pipeline.seeding import SceneStream
 from marl_pipeline.settings import Int, Name
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Reduction = Literal["last", "mean", "sum", "max", "min"]
 _ROW_COLUMNS = {"return", "discounted_return", "length", "episode", "episodes", "phase", "instance", "record", "scene"}
 _ROW_COLUMNS |= {"variant", "driver", "run_seed", "checkpoint", "split", "condition", "actions"}
-_ROW_COLUMNS |= {"density", "backend", "supervisor", "supervisor_horizon", "crash", "crash_lane"}
+_ROW_COLUMNS |= {"density", "backend", "supervisor", "supervisor_horizon", "crash", "crash_lane", "caution", CUT_SHORT}
 
 
 class OutsideTask(TaskSettings):
@@ -62,6 +62,15 @@ class OutsideTask(TaskSettings):
 
     def metric_names(self) -> tuple[str, ...]:
         return tuple(self.probe().metrics)
+
+    def notes(self) -> list[str]:
+        cut = f"{self.name} has no step limit, so episodes are cut at {self.probe().max_steps:,}. Set task.max_steps."
+        return [] if self.probe().has_own_limit else [cut]
+
+    def seconds_per_episode(self) -> float:
+        from marl_pipeline.tasks.outside.probe import seconds_per_episode
+
+        return seconds_per_episode(self) / max(self.processes, 1)
 
     def files(self) -> Iterable[Path]:
         return self.probe().files

@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
+from marl_pipeline.errors import is_out_of_memory
 from marl_pipeline.processes import exit_with_parent
 from marl_pipeline.tasks.outside.game import Game, Moment
 from marl_pipeline.tasks.outside.settings import OutsideTask
@@ -15,13 +16,25 @@ from marl_pipeline.tasks.settings import task_from
 Answer = Callable[[], dict[int, Moment]]  # waits for the result
 
 
+class SlotFailure(Exception):
+    """Its arguments are the slot, and what went wrong there."""
+
+
 class Shard:
     def __init__(self, task: OutsideTask) -> None:
         self._task, self._games = task, dict[int, Game]()
 
     def ask(self, method: str, arguments: Mapping[int, Any]) -> Answer:
         """Call `reset` or `step` of these slots' games, each with its own argument."""
-        return lambda: {slot: getattr(self._game(slot), method)(argument) for slot, argument in arguments.items()}
+        return lambda: {slot: self._call(slot, method, argument) for slot, argument in arguments.items()}
+
+    def _call(self, slot: int, method: str, argument: Any) -> Moment:
+        try:
+            return cast(Moment, getattr(self._game(slot), method)(argument))
+        except Exception as error:  # the environment is someone else's code, and may raise anything
+            if is_out_of_memory(error):
+                raise
+            raise SlotFailure(slot, f"{type(error).__name__}: {str(error).rstrip('.')}") from error
 
     def _game(self, slot: int) -> Game:
         if slot not in self._games:  # made when first needed, since a short evaluation leaves most slots empty

@@ -1,12 +1,14 @@
 """Merge scenes in the order that Gymnasium's and PettingZoo's `reset(seed)` asks for."""
 
 import secrets
+from numbers import Integral
 from typing import Any, cast, get_args
 
 import numpy as np
 from gymnasium import spaces
 
 from marl_pipeline.interfaces import Observation, Split
+from marl_pipeline.overrides import as_plain
 from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.merge.batch import MergeBatch
 from marl_pipeline.tasks.merge.settings import MergeTask
@@ -19,10 +21,15 @@ class Episodes:
         if split not in get_args(Split):
             raise ValueError(f"split must be one of {', '.join(get_args(Split))}, not {split!r}.")
         # Until it is given a seed, each copy of an environment trains on scenes of its own.
-        self.batch = MergeBatch(MergeTask(**task), slots, SceneStream(cast(Split, split), secrets.randbits(63)))
+        self.batch = MergeBatch(
+            MergeTask(**as_plain(task)), slots, SceneStream(cast(Split, split), secrets.randbits(63))
+        )
         self.spaces, self._next_scene = self.batch.task.spaces(), 0
 
     def start(self, slots: np.ndarray, seed: int | None = None) -> Observation:
+        if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
+            raise ValueError(f"seed must be one whole number for all scenes, from 0 up, not {seed!r}.")
+        seed = as_plain(seed)
         if seed is not None and self.batch.stream.split == "train":
             self.batch.stream, self._next_scene = SceneStream("train", seed), 0
         elif seed is not None:

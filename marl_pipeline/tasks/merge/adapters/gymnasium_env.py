@@ -14,10 +14,18 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from marl_pipeline.interfaces import Observation
+from marl_pipeline.overrides import as_plain
 from marl_pipeline.tasks.merge.adapters.episodes import Episodes
 from marl_pipeline.tasks.merge.state import IDLE
 
 Info = dict[str, Any]
+
+
+class Manoeuvres(spaces.MultiDiscrete):
+    """Its `sample` also takes the array in `info["action_mask"]`, where Gymnasium's wants a tuple of rows."""
+
+    def sample(self, mask: Any = None, probability: Any = None) -> np.ndarray:
+        return super().sample(None if mask is None else tuple(np.asarray(mask, np.int8)), probability)
 
 
 class MergeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
@@ -26,36 +34,49 @@ class MergeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
     metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}  # noqa: RUF012
 
     def __init__(self, num_envs: int = 1, split: str = "train", render_mode: None = None, **task: Any) -> None:
-        self.num_envs, self._episodes = num_envs, Episodes(num_envs, split, task)
+        self.num_envs = num_envs = int(num_envs)
+        self._episodes = Episodes(num_envs, split, task)
         agents, sizes = self._episodes.batch.agents, self._episodes.spaces
         self.single_observation_space = self._episodes.observation_space(agents)
         self.single_action_space = (
-            spaces.Box(-1, 1, (agents * sizes.actions,))
-            if sizes.bounds
-            else spaces.MultiDiscrete([sizes.actions] * agents)
+            spaces.Box(-1, 1, (agents * sizes.actions,)) if sizes.bounds else Manoeuvres([sizes.actions] * agents)
         )
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._shape, self._ended = (num_envs, agents, *sizes.action_shape), np.ones(num_envs, bool)
+        self._last: Observation | None = None
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
-        if not isinstance(seed, int | None):
-            raise ValueError(f"seed must be one integer for all scenes, not {seed!r}.")
-        super().reset(seed=seed)
-        observation, self._ended = self._episodes.start(np.arange(self.num_envs), seed), np.zeros(self.num_envs, bool)
+        """`options={"reset_mask": flags}` restarts only those scenes."""
+        chosen = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
+        if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
+            raise ValueError(
+                f"reset_mask must be {self.num_envs} booleans, not {chosen.dtype} of shape {chosen.shape}."
+            )
+        if self._last is None and not chosen.all():
+            raise RuntimeError("Reset all scenes once before resetting only some.")
+        fresh = self._episodes.start(np.flatnonzero(chosen), seed)
+        super().reset(seed=as_plain(seed))
+        observation = self._with_fresh(fresh if self._last is None else self._last, fresh, chosen)
+        self._ended = self._ended & ~chosen
         return observation.features.numpy().copy(), self._info(observation, np.zeros(self.num_envs))
+
+    def _with_fresh(self, kept: Observation, fresh: Observation, chosen: np.ndarray) -> Observation:
+        """A scene that has ended keeps its last observation, which the batch has forgotten."""
+        self._last = Observation(*(tensor.clone() for tensor in kept))
+        for target, source in zip(self._last, fresh, strict=True):
+            target.numpy()[chosen] = source.numpy()[chosen]
+        return self._last
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
         step = self._episodes.batch.step(torch.tensor(np.reshape(actions, self._shape)))
-        observation = Observation(*(tensor.clone() for tensor in step.observation))
-        reward = step.reward.double().sum(1) / observation.alive.sum(1).clamp(min=1)
-        if len(restarted := np.flatnonzero(self._ended)):
-            for kept, fresh in zip(observation, self._episodes.start(restarted), strict=True):
-                kept[restarted] = fresh[restarted]
+        reward = step.reward.double().sum(1) / step.observation.alive.sum(1).clamp(min=1)
+        fresh = self._episodes.start(np.flatnonzero(self._ended)) if self._ended.any() else step.observation
+        observation = self._with_fresh(step.observation, fresh, self._ended)
         terminated, truncated = step.terminated.numpy(), step.truncated.numpy()
         self._ended = terminated | truncated
         info = self._info(observation, step.score.numpy())
-        return observation.features.numpy(), reward.numpy(), terminated, truncated, info
+        return observation.features.numpy().copy(), reward.numpy(), terminated, truncated, info
 
     def _info(self, observation: Observation, score: np.ndarray) -> Info:
         info = {"score": score}
@@ -72,7 +93,7 @@ class MergeEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         self.action_space = self._vector.single_action_space
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
-        super().reset(seed=seed)
+        super().reset(seed=as_plain(seed))
         (observation,), info = self._vector.reset(seed=seed)
         self._running = True
         return observation, _of_first(info)

@@ -1,0 +1,28 @@
+"""What a reader must be told about a selected policy, wherever its score is shown."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+OVER_LIMIT, UNTRAINED, NOT_LEARNT, STANDS_STILL = "over_limit", "untrained", "not_learnt", "stands_still"
+WORDS = {
+    OVER_LIMIT: "over the collision limit",
+    UNTRAINED: "untrained",
+    NOT_LEARNT: "no better than untrained",
+    STANDS_STILL: "stands still",
+}
+MEANING = "Cautions are about the selected checkpoint, on validation scenes."
+
+
+def counts(runs: Iterable[Mapping[str, Any]]) -> dict[str, int]:
+    """How many of these runs of selection.json have each caution."""
+    found = Counter(caution for run in runs for caution in run.get("cautions", ()))
+    return {caution: found[caution] for caution in WORDS if found[caution]}
+
+
+def of_runs(runs: Sequence[Mapping[str, Any]]) -> str:
+    """In words, and empty if there is nothing to say."""
+    return "; ".join(
+        WORDS[caution] + (f" ({count} of {len(runs)} seeds)" if len(runs) > 1 else "")
+        for caution, count in counts(runs).items()
+    )

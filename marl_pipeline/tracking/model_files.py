@@ -1,0 +1,68 @@
+"""The files of a logged model: the saved policy, how it was scored, and all that it needs to act anywhere."""
+
+import os
+import shutil
+import warnings
+import zipfile
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from marl_pipeline import plugins
+from marl_pipeline.policies.card import read_card
+from marl_pipeline.policies.scoring import SCORING, Scoring
+from marl_pipeline.policies.settings import EncoderSettings
+from marl_pipeline.tracking.runs import TrackedRun
+
+PACKAGE = Path(__file__).parents[1]
+ACTING_CODE = ("*.py", "policies/*.py", "pretrained/__init__.py")
+REQUIREMENTS = ("torch", "numpy", "safetensors", "pydantic")
+
+
+def upload_model(run: TrackedRun, folder: Path, model_id: str, scoring: Scoring) -> None:
+    import mlflow
+    import numpy as np
+    from mlflow.models import Model, ModelSignature
+    from mlflow.types import Schema, TensorSpec
+
+    spaces, encoder = read_card(folder).policy.spaces, run.plan.learner.encoder
+    actions = TensorSpec(np.dtype(np.float32 if spaces.bounds else np.int64), (-1, *spaces.action_shape))
+    # A signature's inputs would allow one number type each. The policy checks their shapes itself.
+    inputs = {"observations": [-1, spaces.observation_size]} | (
+        {} if spaces.bounds else {"legal": [-1, spaces.actions]}
+    )
+    with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        # MLflow reads these paths as URLs, which a study's own may not be.
+        policy = shutil.copytree(folder, Path(scratch, "policy"), copy_function=shutil.copyfile)
+        artifacts = {"policy": str(policy), "code": _zip_code(Path(scratch, "code.zip"), encoder)}
+        if (source := encoder.name.rpartition(":")[0]).endswith(".py"):
+            artifacts["encoder"] = str(shutil.copyfile(source, Path(scratch, "encoder_plug_in.py")))
+        mlflow.pyfunc.save_model(
+            f"{scratch}/model",
+            python_model=str(Path(__file__).with_name("pyfunc_model.py")),
+            artifacts=artifacts,
+            model_config={"encoder": encoder.name},
+            metadata={"scoring": scoring.plain(), "inputs": inputs},
+            signature=ModelSignature(outputs=Schema([actions])),
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _requirements(encoder)],
+            mlflow_model=Model(run_id=run.id, model_id=model_id),
+        )
+        Path(scratch, "model", "artifacts", SCORING).write_text(scoring.model_dump_json(), encoding="utf-8")
+        with run.store.as_default():
+            run.client.log_model_artifacts(model_id, f"{scratch}/model")
+
+
+def _zip_code(archive: Path, encoder: EncoderSettings) -> str:
+    """This package is on no index, so an environment that MLflow builds for the model could not install it."""
+    ours = {file: file.relative_to(PACKAGE.parent) for pattern in ACTING_CODE for file in PACKAGE.glob(pattern)}
+    theirs = {file: os.path.relpath(file, folder) for file, folder in plugins.local_modules(encoder).items()}
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as code:
+        for file, name in sorted((ours | theirs).items()):
+            code.write(file, name)
+    return str(archive)
+
+
+def _requirements(encoder: EncoderSettings) -> list[str]:
+    libraries = plugins.imported_libraries(encoder) - {*REQUIREMENTS, PACKAGE.name}
+    installed = packages_distributions() if libraries else {}
+    return [*REQUIREMENTS, *sorted({name for library in libraries for name in installed.get(library, ())})]

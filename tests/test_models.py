@@ -1,0 +1,137 @@
+"""A logged model says how it was scored, and acts anywhere."""
+
+import json
+import subprocess
+import sys
+import sysconfig
+import urllib.request
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pytest
+from support import AWKWARD_NAME, EXAMPLES, cli, environment, free_port, open_store, run, tiny_study, wait_until
+
+import marl_pipeline
+from marl_pipeline.files import slug
+from marl_pipeline.policies.scoring import SupervisorWarning
+from marl_pipeline.processes import supervised
+from marl_pipeline.tables import read_table
+
+pytestmark = pytest.mark.tools
+
+GUARDED, BARE = f"models:/merge-{slug(AWKWARD_NAME)}@candidate", "models:/merge-007@candidate"
+ROWS = np.random.default_rng(0).normal(size=(5, 25))
+
+
+def test_it_says_what_it_was_scored_with_and_how_it_does_without(study, monkeypatch):
+    client = open_store(study)
+    version = client.get_model_version_by_alias(f"merge-{slug(AWKWARD_NAME)}", "candidate")
+    model = client.get_logged_model(version.source.removeprefix("models:/"))
+    for tags in (version.tags, model.tags):
+        assert (tags["supervisor"], tags["scored_on"]) == ("joint 4", "easy, supervisor joint 4")
+    mine = f"run_seed == {model.params['seed']} and checkpoint == {model.params['checkpoint']}"
+    alone = read_table(study / "results/select/unsupervised.csv").query(mine)
+    assert (set(alone["supervisor"]), len(alone)) == ({"off"}, 16)
+    metrics = {metric.key: metric.value for metric in model.metrics}
+    assert metrics["validation_unsupervised/collision_rate"] == alone["crashed"].mean()
+
+    monkeypatch.chdir(study)
+    told = f"supervisor joint 4.* crashed in {alone['crashed'].mean():.2%}"
+    for load in (mlflow.pyfunc.load_model, marl_pipeline.load_policy):
+        with pytest.warns(SupervisorWarning, match=told):
+            load(GUARDED)
+    with pytest.warns(SupervisorWarning, match=told):
+        marl_pipeline.load_policy(f"results/select/best/{AWKWARD_NAME}")
+    with warnings.catch_warnings(action="error", category=SupervisorWarning):
+        marl_pipeline.load_policy(BARE)
+        policy = marl_pipeline.load_policy(GUARDED, supervised=True)
+        marl_pipeline.evaluate(policy, {"task.supervisor_horizon": 4, "test.episodes": 1})
+    with pytest.warns(SupervisorWarning):
+        marl_pipeline.evaluate(policy, {"test.episodes": 1})
+
+
+def test_a_shipped_policy_warns_too():
+    with pytest.warns(SupervisorWarning, match="supervisor_horizon=8, supervisor_extension=40"):
+        marl_pipeline.load_policy("best-hard")
+
+
+def test_evaluate_brings_the_supervisor_along_or_warns(study, tmp_path):
+    elsewhere = {"MLFLOW_TRACKING_URI": f"sqlite:///{study}/mlflow.db"}
+    kept = cli(tmp_path, "evaluate", GUARDED, "--seeds=0", **elsewhere)
+    assert ("supervisor joint 4" in kept, "Warning" in kept) == (True, False)
+    dropped = cli(tmp_path, "evaluate", GUARDED, "--seeds=0", "--set=task.supervisor_horizon=0", **elsewhere)
+    assert "was scored under the supervisor joint 4" in dropped
+
+
+def test_predict_takes_any_integer_mask_and_any_floats(study):
+    open_store(study)
+    model = mlflow.pyfunc.load_model(BARE)
+    for kind in (bool, np.int8, np.uint8, np.int32, np.int64):
+        assert list(model.predict({"observations": ROWS, "legal": np.eye(5, dtype=kind)})) == [0, 1, 2, 3, 4]
+    with pytest.raises(ValueError, match="takes observations and, if its actions are discrete, legal"):
+        model.predict({"observations": ROWS, "mask": np.eye(5)})
+
+
+def served_actions(study, python, *options, seconds=240):
+    port, body = (
+        free_port(),
+        json.dumps({"inputs": {"observations": ROWS.tolist(), "legal": np.eye(5, dtype=int).tolist()}}),
+    )
+    request = urllib.request.Request(
+        f"http://127.0.0.1:{port}/invocations", body.encode(), {"Content-Type": "application/json"}
+    )
+
+    def answer():
+        assert process.poll() is None
+        with suppress(OSError), urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            return json.load(reply)
+
+    command = [
+        python,
+        "-m",
+        "mlflow",
+        "models",
+        "serve",
+        "-m",
+        "models:/merge-default@candidate",
+        f"--port={port}",
+        *options,
+    ]
+    with supervised(
+        command, cwd=study, env=environment(PATH=f"{Path(python).parent}:{environment()['PATH']}")
+    ) as process:
+        return wait_until(answer, seconds)["predictions"]
+
+
+@pytest.fixture
+def study_with_an_encoder(tmp_path):
+    study = tiny_study(tmp_path / "study", {"task.duration": 1, "learner.encoder": "encoder.py:Deep"})
+    (study / "depth.py").write_text("LAYERS = 2")
+    (study / "encoder.py").write_text(
+        (EXAMPLES / "encoder.py")
+        .read_text()
+        .replace("= 3", "= LAYERS")
+        .replace("from torch", "from depth import LAYERS\nfrom torch")
+    )
+    cli(study, "run")
+    for file in study.glob("*.py"):
+        file.unlink()
+    return study
+
+
+@pytest.mark.drill
+def test_it_is_served_where_neither_this_package_nor_the_plug_in_is(study_with_an_encoder, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv := tmp_path / "venv"], check=True)
+    (next(venv.glob("lib/*/site-packages")) / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (venv / "bin/uvicorn").write_text(f'#!/bin/sh\nexec {venv}/bin/python -m uvicorn "$@"')
+    (venv / "bin/uvicorn").chmod(0o755)
+    assert "No module named" in run(tmp_path, venv / "bin/python", "-c", "import marl_pipeline", succeeds=False)
+    assert served_actions(study_with_an_encoder, venv / "bin/python", "--env-manager=local") == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.soak
+def test_it_is_served_from_the_environment_that_mlflow_builds(study_with_an_encoder):
+    assert served_actions(study_with_an_encoder, sys.executable, seconds=1500) == [0, 1, 2, 3, 4]
