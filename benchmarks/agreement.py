@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import typer
 
-from marl_pipeline.seeding import SceneStream, action_noise
+from marl_pipeline.core.seeding import SceneStream, action_noise
 from marl_pipeline.tasks.merge.batch import MergeBatch
 from marl_pipeline.tasks.merge.presets import DENSITIES
 from marl_pipeline.tasks.merge.settings import MergeTask

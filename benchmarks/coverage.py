@@ -6,8 +6,8 @@ import numpy as np
 import typer
 from scipy import stats
 
-from marl_pipeline.evaluation import intervals
-from marl_pipeline.evaluation.intervals import Statistic
+from marl_pipeline.stats import intervals
+from marl_pipeline.stats.intervals import Statistic
 
 SCENES, RESAMPLES = 200, 200
 # The standard deviation of a seed's skill, and the mean crash rate.

@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from marl_pipeline.processes import activated_environment
+from marl_pipeline.core.processes import activated_environment
 from marl_pipeline.stages import STAGES
 
 REPOSITORY = Path(__file__).parents[1]

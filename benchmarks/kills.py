@@ -15,7 +15,7 @@ from typing import Any
 
 import typer
 
-from marl_pipeline.files import DRAFT
+from marl_pipeline.core.files import DRAFT
 
 STAGE = [sys.executable, "-m", "marl_pipeline", "stage"]
 VARIANTS: dict[str, dict[str, Any]] = {

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from marl_pipeline.tables import read_table
+from marl_pipeline.core.tables import read_table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # The least test return. With none, the lower end of its interval must pass the upper end of every scripted driver's.

@@ -45,7 +45,35 @@ MUTATIONS = {
     ),
     "selection on the curves' scenes": Mutation("config/variants.py", ": FIRST_SELECTION_SCENE}", ": 0}", "evaluation"),
     "all runs train on one stream": Mutation("training/trainer.py", "else self.plan.seed)", "else 0)", "training"),
-    "training on validation scenes": Mutation("seeding.py", '"validation": 2', '"validation": 1', "merge_task"),
+    "training on validation scenes": Mutation("core/seeding.py", '"validation": 2', '"validation": 1', "merge_task"),
+    "PPO clips on the wrong side": Mutation("learners/mappo.py", "torch.minimum(", "torch.maximum(", "learners"),
+    "PPO's clip is too wide": Mutation(
+        "learners/mappo.py", "1 + self.settings.clip", "2 + self.settings.clip", "learners"
+    ),
+    "ACKTR ignores its trust region": Mutation("learners/maacktr.py", "grad *= shrink", "grad *= 1", "learners"),
+    "ACKTR's step is not in proportion": Mutation("learners/maacktr.py", "math.sqrt(", "abs(", "learners"),
+    "baseline pairs the wrong way round": Mutation(
+        "report/score_tables.py", "(name, baseline)", "(baseline, name)", "jobs"
+    ),
+    "the baseline is ignored": Mutation("report/score_tables.py", "if baseline in names:", "if False:", "jobs"),
+    "no code in a run's key": Mutation("jobs/training.py", "0}, code])", "0}])", "jobs"),
+    "the monitor in a run's key": Mutation("jobs/training.py", ' | {"monitor_episodes": 0}, code', ", code", "jobs"),
+    "no policy in a score's key": Mutation(
+        "jobs/scoring.py", "request.identity or request.name", "request.name", "jobs"
+    ),
+    "no condition in a score's key": Mutation("jobs/scoring.py", "[values, given,", "[given,", "jobs"),
+    "no driver in a score's key": Mutation("jobs/scoring.py", "[values, given,", "[values,", "jobs"),
+    "no code in a score's key": Mutation("jobs/scoring.py", "given, ingredients.digest]", "given]", "jobs"),
+    "helpers' imports are not followed": Mutation(
+        "jobs/ingredients.py", "self._follow(imported, folders, found, ours)", "pass", "jobs"
+    ),
+    "data files have no roles": Mutation(
+        "jobs/ingredients.py",
+        "return digest_of(self.digests)",
+        "return digest_of(sorted(self.digests.values()))",
+        "jobs",
+    ),
+    "docstrings count as code": Mutation("jobs/fingerprint.py", "if not _does_nothing(item)", "", "jobs"),
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import typer
 import vrplib
 
-from marl_pipeline.study import RunFolder
+from marl_pipeline.core.study import RunFolder
 from marl_pipeline.training.record_book import Record, read_records
 
 

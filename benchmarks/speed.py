@@ -11,10 +11,10 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from marl_pipeline.config.experiment import load_experiment
+from marl_pipeline.core.interfaces import Actor
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.interfaces import Actor
-from marl_pipeline.seeding import SceneStream
-from marl_pipeline.stages.job import prepare_worker
+from marl_pipeline.jobs.executors import prepare_worker
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.training.trainer import Trainer
 

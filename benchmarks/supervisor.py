@@ -7,12 +7,12 @@ import torch
 import typer
 
 from marl_pipeline import load_policy
+from marl_pipeline.core.interfaces import Actor
+from marl_pipeline.core.overrides import Overrides
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.settings import MAIN, Condition
 from marl_pipeline.evaluation.summary import summarize
-from marl_pipeline.interfaces import Actor
-from marl_pipeline.overrides import Overrides
-from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.merge.batch import MergeBatch
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.supervisor import Supervisor

@@ -16,8 +16,8 @@ import torch
 import vrplib
 from pydantic import DirectoryPath, model_validator
 
-from marl_pipeline.interfaces import BatchedEnv, Observation, Spaces, Step
-from marl_pipeline.seeding import SceneStream
+from marl_pipeline.core.interfaces import BatchedEnv, Observation, Spaces, Step
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.tasks.settings import TaskSettings
 
 UNDERSTOOD = {"name", "comment", "type", "dimension", "capacity", "demand", "depot", "distance", "service_time"}

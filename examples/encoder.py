@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from marl_pipeline.interfaces import Spaces
+from marl_pipeline.core.interfaces import Spaces
 from marl_pipeline.policies.settings import EncoderSettings
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from marl_pipeline.interfaces import Spaces
-from marl_pipeline.learners.base import Learner, Rollout, without_junk
+from marl_pipeline.core.interfaces import Spaces
+from marl_pipeline.learners.base import Learner, Rollout, mask_padding
 from marl_pipeline.learners.settings import LearnerSettings
 
 
@@ -25,7 +25,7 @@ class ReinforceLearner(Learner[Reinforce]):
         return {"optimizer": self.optimizer}  # saved with the policy, so that a stopped run goes on exactly
 
     def update(self, rollout: Rollout) -> dict[str, float]:
-        features, legal, alive = without_junk(rollout.observation)
+        features, legal, alive = mask_padding(rollout.observation)
         returns, goes_on = rollout.rewards.where(alive, 0), ~(rollout.terminated | rollout.truncated)
         for step in reversed(range(len(returns) - 1)):
             returns[step] += self.settings.discount * goes_on[step, :, None] * returns[step + 1]
@@ -33,5 +33,5 @@ class ReinforceLearner(Learner[Reinforce]):
 
         choices = self.policy.distribution(self.policy(features[alive], legal[alive]))
         loss, entropy = -(choices.log_prob(rollout.actions[alive]) * gains).mean(), choices.entropy().mean()
-        self.descend(self.optimizer, loss - self.settings.entropy_weight * entropy)
+        self.gradient_step(self.optimizer, loss - self.settings.entropy_weight * entropy)
         return {"policy_loss": loss.item(), "entropy": entropy.item()}

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
+
+from marl_pipeline.old_names import OldModules
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -11,6 +14,8 @@ if TYPE_CHECKING:
 
     from marl_pipeline.policies.policy import Policy
     from marl_pipeline.tasks.merge.adapters.pettingzoo_env import MergeParallelEnv
+
+sys.meta_path.append(OldModules())
 
 __all__ = ["evaluate", "load_policy", "parallel_env", "run"]
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from marl_pipeline.errors import PipelineError, is_out_of_memory
+from marl_pipeline.core.errors import PipelineError, is_out_of_memory
+from marl_pipeline.core.study import MLFLOW_PORT, PARAMS_FILE, PREFECT_PORT, Study, params_file
 from marl_pipeline.stages import STAGES
-from marl_pipeline.study import PARAMS_FILE, PREFECT_PORT, Study, params_file
 
 app = typer.Typer(
     help="Train, evaluate, select, test and plot multi-agent driving policies. The current folder is the study.",
@@ -51,17 +51,33 @@ def init(
 
 
 @app.command()
-def run(params: ParamsFile = None, assignments: Assignments = None) -> None:
+def run(
+    params: ParamsFile = None,
+    assignments: Assignments = None,
+    force: Annotated[bool, typer.Option("--force", help="Compute every job again, whatever is stored.")] = False,
+) -> None:
     """Run every stage, without DVC or Prefect."""
-    from marl_pipeline.stages.runner import run_stages
+    from marl_pipeline.commands.run import run_stages
 
-    run_stages(Study.here(), STAGES, *_settings(params, assignments))
+    run_stages(Study.here(), STAGES, *_settings(params, assignments), force)
+
+
+@app.command()
+def plan(
+    params: ParamsFile = None,
+    assignments: Assignments = None,
+    as_json: Annotated[bool, typer.Option("--json", help="List every job, for scripts.")] = False,
+) -> None:
+    """Say which jobs would run, why, and about how long they would take."""
+    from marl_pipeline.commands.plan import show_plan
+
+    show_plan(Study.here(), *_settings(params, assignments), as_json)
 
 
 @app.command()
 def stage(names: Annotated[list[str], typer.Argument(metavar="STAGE...", help=", ".join(STAGES))]) -> None:
     """Run one stage, as DVC does, or several in turn."""
-    from marl_pipeline.stages.runner import run_stages
+    from marl_pipeline.commands.run import run_stages
 
     run_stages(Study.here(), names, params_file(), {})
 
@@ -106,12 +122,12 @@ def evaluate(
     params: ParamsFile = None,
 ) -> None:
     """Score a policy or a scripted driver on test scenes."""
-    from marl_pipeline.commands.evaluate import evaluate_subject
-    from marl_pipeline.commands.subject import find_subject
+    from marl_pipeline.commands.evaluate import evaluate_policy
+    from marl_pipeline.commands.loaded_policy import find_policy
 
     path, overrides = _settings(params, assignments)
     scenes = {} if seeds is None else {"test.seeds": seeds}
-    evaluate_subject(find_subject(Study.here(), policy, path, overrides | scenes), csv)
+    evaluate_policy(find_policy(Study.here(), policy, path, overrides | scenes), csv)
 
 
 @app.command()
@@ -124,14 +140,14 @@ def replay(
     params: ParamsFile = None,
 ) -> None:
     """Draw one test episode as a video, at real speed."""
-    from marl_pipeline.commands.replay import replay_subject
-    from marl_pipeline.commands.subject import find_subject
+    from marl_pipeline.commands.loaded_policy import find_policy
+    from marl_pipeline.commands.replay import replay_policy
 
     if worst and seed is not None:
         raise PipelineError("--worst chooses the scene, so it cannot go with --seed.")
     path, overrides = _settings(params, assignments)
     scenes = {} if worst else {"test.seeds": [seed or 0]}
-    replay_subject(find_subject(Study.here(), policy, path, overrides | scenes), out)
+    replay_policy(find_policy(Study.here(), policy, path, overrides | scenes), out)
 
 
 @app.command()
@@ -152,11 +168,11 @@ def pin(address: Annotated[str, typer.Argument(help="Such as models:/merge-defau
 
 @app.command()
 def clean(
-    old: Annotated[bool, typer.Option("--old", help="Delete the saved runs that no study here uses.")] = False,
+    old: Annotated[bool, typer.Option("--old", help="Delete the stored jobs that no study here uses.")] = False,
     current: Annotated[bool, typer.Option("--current", help="Delete this study's, to train afresh.")] = False,
     params: ParamsFile = None,
 ) -> None:
-    """Show the disk that saved runs hold, or free it."""
+    """Show the disk that stored runs, scores and reports hold, or free it."""
     from marl_pipeline.commands.clean import clean as clean_study
 
     clean_study(Study.here(), params_file(params), old, current)
@@ -171,7 +187,7 @@ def serve(port: Port = PREFECT_PORT) -> None:
 
 
 @app.command()
-def ui(port: Port = 5000) -> None:
+def ui(port: Port = MLFLOW_PORT) -> None:
     """Open the MLflow UI on this study's runs and models."""
     from marl_pipeline.commands import servers
 
@@ -179,7 +195,7 @@ def ui(port: Port = 5000) -> None:
 
 
 def main() -> None:
-    from marl_pipeline.processes import treat_termination_as_interrupt
+    from marl_pipeline.core.processes import treat_termination_as_interrupt
 
     treat_termination_as_interrupt()
     try:

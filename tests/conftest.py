@@ -6,7 +6,7 @@ import torch
 from filelock import FileLock
 from support import AWKWARD_NAME, REPOSITORY, cli, new_study
 
-from marl_pipeline.usage_reporting import SWITCHED_OFF
+from marl_pipeline.core.processes import SWITCHED_OFF
 
 torch.set_num_threads(1)
 os.environ.update(SWITCHED_OFF)

@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import io
 import json
 import os
 import signal
@@ -7,20 +8,27 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import mlflow
 import psutil
+import pytest
 from ruamel.yaml import YAML
 
+from marl_pipeline.cli import main
 from marl_pipeline.config.experiment import load_experiment, write_overrides
+from marl_pipeline.core import processes
+from marl_pipeline.core.overrides import merged
+from marl_pipeline.core.processes import SWITCHED_OFF, is_alive
+from marl_pipeline.core.study import RunFolder
 from marl_pipeline.evaluation.settings import Condition
-from marl_pipeline.overrides import merged
-from marl_pipeline.processes import is_alive
+from marl_pipeline.jobs.ingredients import Reader
+from marl_pipeline.jobs.job import write_manifest
+from marl_pipeline.jobs.training import TrainingJob, training_ingredients
+from marl_pipeline.pipeline.training_watcher import monitor_table
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.training.trainer import Trainer
-from marl_pipeline.usage_reporting import SWITCHED_OFF
 
 REPOSITORY = Path(__file__).parents[1]
 TOY = f"{Path(__file__).with_name('toy_task.py')}:ToyTask"
@@ -43,6 +51,7 @@ DEPOT_SECTION
 EOF
 """
 SMALL = {
+    "compute.workers": 0,
     "task.density": "easy",
     "learner.parallel_scenes": 16,
     "train.seeds": [0, 1],
@@ -60,6 +69,7 @@ SMALL = {
 
 
 TINY = {
+    "compute": {"workers": 0},
     "learner": {"parallel_scenes": 4, "rollout_steps": 5, "minibatches": 1, "width": 8},
     "train": {"seeds": [0], "episodes": 8, "checkpoint_every": 8, "monitor_episodes": 0},
     "interval_eval": {"episodes": 2},
@@ -92,6 +102,14 @@ def trained_policy(on_record=lambda record: None, **overrides):
     while trainer.episodes < trainer.plan.episodes:
         trainer.iterate(on_record)
     return trainer.learner.policy, trainer.plan.task
+
+
+def train_job(the_plan, folder):
+    """Carry out a training job in a folder of one's own. Returns its run and its monitor's table."""
+    job = TrainingJob.of("a run", "default", the_plan, training_ingredients(Reader(), the_plan), "code", on_ray=False)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_manifest(job, folder, job.perform(folder, None))
+    return RunFolder(folder / "output"), monitor_table(job, folder)
 
 
 class Listener:
@@ -137,7 +155,24 @@ def run(folder, *command, succeeds=True, **extra_environment):
     return done.stdout
 
 
-def cli(folder, *arguments, **options):
+def cli(folder, *arguments, succeeds=True, **extra_environment):
+    """The command line, in this process. Returns all that it printed."""
+    output = io.StringIO()
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(output), redirect_stderr(output):
+        patch.chdir(folder)
+        patch.setattr(processes, "treat_termination_as_interrupt", lambda: None)  # pytest keeps its signals
+        patch.setattr(sys, "argv", ["marl-pipeline", *map(str, arguments)])
+        for name, value in environment(**extra_environment).items():
+            patch.setenv(name, value)
+        with pytest.raises(SystemExit) as ended:
+            main()
+    assert (not ended.value.code) == succeeds, output.getvalue()
+    assert "Traceback" not in output.getvalue(), output.getvalue()
+    return output.getvalue()
+
+
+def program(folder, *arguments, **options):
+    """The installed command, in a process of its own."""
     output = run(folder, "marl-pipeline", *arguments, **options)
     assert "Traceback" not in output, output
     return output
@@ -175,8 +210,8 @@ def wait_until(check, seconds=240):
     return result
 
 
-def still_running(processes):
-    return list(filter(is_alive, processes))
+def still_running(members):
+    return list(filter(is_alive, members))
 
 
 @contextmanager

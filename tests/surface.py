@@ -8,7 +8,7 @@ import typer
 
 from marl_pipeline.cli import app
 from marl_pipeline.config.params import Params
-from marl_pipeline.overrides import flattened
+from marl_pipeline.core.overrides import flattened
 
 
 def names_imported_by(files):

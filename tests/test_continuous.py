@@ -7,12 +7,12 @@ from support import condition
 from torch import distributions
 
 from benchmarks.agreement import TOLERANCE, compare_backends
+from marl_pipeline.core.interfaces import Spaces
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.interfaces import Spaces
 from marl_pipeline.learners.replay import Transitions
 from marl_pipeline.learners.settings import learner_from
 from marl_pipeline.policies.heads import Gaussian, SquashedGaussian
-from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.merge.settings import MergeTask
 
 ALONE = MergeTask(control="continuous", cavs=1, hdvs=0, waypoints=4)  # it starts on the ramp

@@ -8,16 +8,16 @@ from support import condition, driver
 from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.evaluation import headline
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.evaluation.selection import cautions_of, doubts, pick, shortlist
+from marl_pipeline.evaluation.selection import Selector
 from marl_pipeline.evaluation.settings import SelectSettings
-from marl_pipeline.evaluation.summary import collision_upper_bound, summarize
+from marl_pipeline.evaluation.summary import summarize, upper_bound
 from marl_pipeline.tasks.merge.settings import MergeTask
 
 
 @pytest.mark.parametrize(("crashes", "episodes"), [(0, 30), (0, 10_000), (33, 3000), (5, 5)])
 def test_the_collision_bound_is_exact(crashes, episodes):
     expected = stats.binomtest(crashes, episodes, alternative="less").proportion_ci(0.95, "exact").high
-    assert collision_upper_bound(crashes, episodes) == pytest.approx(expected)
+    assert upper_bound(crashes, episodes) == pytest.approx(expected)
 
 
 def episodes(returns, crashed, **labels):
@@ -27,7 +27,7 @@ def episodes(returns, crashed, **labels):
 
 def test_a_summary_by_hand():
     rows = episodes([1, 5], [0, 1], length=[10, 30], mean_speed=[20, 26], cavs=[2, 1], overrides=[4, 1])
-    summary = summarize(rows.assign(ramp_cavs=[1, 3], merged_cavs=[1, 0]))
+    summary = summarize(rows.assign(ramp_cavs=[1, 3], merged_cavs=[1, 0]), MergeTask().declared_metrics())
     assert [summary[f"return_{figure}"] for figure in ("mean", "std", "min", "max")] == [3, 2, 1, 5]
     assert [summary[f"length_{figure}"] for figure in ("mean", "std", "min", "max")] == [20, 10, 10, 30]
     assert [summary[name] for name in ("collision_rate", "mean_speed", "merged_share", "override_rate")] == [
@@ -53,7 +53,7 @@ def test_seeds_are_not_pooled_for_a_bound_and_gaps_are_paired():
     ]
     metrics = headline.metrics(headline.by_condition(pd.concat(rows)))["v"]
     assert (metrics["return_mean"], metrics["collision_rate"], metrics["episodes"]) == (30, 0.125, 4)
-    assert metrics["collision_rate_upper"] == pytest.approx(collision_upper_bound(1, 4), abs=1e-6)
+    assert metrics["collision_rate_upper"] == pytest.approx(upper_bound(1, 4), abs=1e-6)
     assert metrics["return_gap"] == {"other": 2}
 
 
@@ -61,26 +61,30 @@ def scores(*figures):
     return {100 * i: {"return_mean": value, "collision_rate": rate} for i, (value, rate) in enumerate(figures)}
 
 
+def selector(**settings):
+    return Selector(SelectSettings(**settings), MergeTask())
+
+
 def test_safety_comes_first_then_return():
-    curve, rule = scores((30, 0.0), (70, 0.01), (80, 0.02), (60, 0.0)), SelectSettings(max_collision_rate=0.01)
-    checkpoint, reason = pick(curve, rule, "candidate")
+    curve = scores((30, 0.0), (70, 0.01), (80, 0.02), (60, 0.0))
+    checkpoint, reason = selector(max_collision_rate=0.01).pick(curve, {}, "candidate")
     assert checkpoint == 100
     assert "among the 3 of 4 candidates with a collision rate of at most 1%" in reason
     assert "2.00% returns 10.0 more" in reason
-    assert pick(curve, SelectSettings(rule="return"), "candidate")[0] == 200
+    assert selector(rule="return").pick(curve, {}, "candidate")[0] == 200
 
 
 def test_with_none_safe_enough_the_fewest_crashes_win():
-    checkpoint, reason = pick(scores((80, 0.5), (20, 0.1), (30, 0.1)), SelectSettings(), "candidate")
+    checkpoint, reason = selector().pick(scores((80, 0.5), (20, 0.1), (30, 0.1)), {}, "candidate")
     assert checkpoint == 200
     assert "none was within the limit" in reason
 
 
 def test_the_shortlist_always_has_the_last_checkpoint_and_the_highest_return():
     curve = scores((50, 0.0), (90, 0.3), (70, 0.0), (10, 0.9))
-    assert shortlist(curve, SelectSettings(candidates=2)) == [0, 100, 200, 300]
-    assert shortlist(curve, SelectSettings(candidates=1)) == [100, 200, 300]
-    assert shortlist(curve, SelectSettings(rule="last")) == [300]
+    assert selector(candidates=2).shortlist(curve, {}) == [0, 100, 200, 300]
+    assert selector(candidates=1).shortlist(curve, {}) == [100, 200, 300]
+    assert selector(rule="last").shortlist(curve, {}) == [300]
 
 
 def test_selection_uses_fresh_validation_scenes():
@@ -92,12 +96,9 @@ def test_selection_uses_fresh_validation_scenes():
 
 
 def chosen(curve, warm_start=False, rule="safety_first"):
-    settings = SelectSettings(rule=rule)
-    doubted = doubts(curve, settings, MergeTask().stands_still, warm_start)
-    checkpoint, reason = pick(
-        {key: curve[key] for key in shortlist(curve, settings, doubted)}, settings, "one", doubted
-    )
-    return checkpoint, cautions_of(curve[checkpoint], doubted.get(checkpoint), settings), reason
+    doubted = (judge := selector(rule=rule)).doubts(curve, warm_start)
+    checkpoint, reason = judge.pick({key: curve[key] for key in judge.shortlist(curve, doubted)}, doubted, "one")
+    return checkpoint, judge.cautions(curve[checkpoint], doubted.get(checkpoint)), reason
 
 
 def test_safety_first_passes_over_a_policy_that_never_learnt_or_stands_still():

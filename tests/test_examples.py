@@ -13,9 +13,9 @@ from support import EXAMPLES, SQUARE, cli, environment, open_store, run
 
 from marl_pipeline import load_policy
 from marl_pipeline.config.experiment import load_experiment
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.tables import read_table
 from marl_pipeline.stages.resolve import stage_inputs
-from marl_pipeline.tables import read_table
 
 pytestmark = pytest.mark.tools
 TINY = {

@@ -19,6 +19,7 @@ from marl_pipeline.config.experiment import write_overrides
 
 pytestmark = [pytest.mark.tools, pytest.mark.drill]
 PARAMS = {
+    "compute": {"workers": 0},
     "task": {"name": TOY},
     "learner": {"parallel_scenes": 8, "rollout_steps": 2, "minibatches": 1},
     "train": {"seeds": [0], "episodes": 60, "checkpoint_every": 20, "monitor_episodes": 2},
@@ -27,7 +28,7 @@ PARAMS = {
     "test": {"episodes": 2},
     "plot": {"formats": []},
 }
-LONG = {"train.episodes": 16_000, "train.checkpoint_every": 2000}
+LONG = {"compute.workers": 1, "train.episodes": 16_000, "train.checkpoint_every": 2000}
 
 
 def toy_study(folder, overrides=None):
@@ -118,7 +119,7 @@ def test_ctrl_c_on_an_outside_environment_says_how_to_go_on_and_what_restarts(tm
 
 
 def test_ctrl_c_that_lands_in_a_finaliser_still_stops_the_program(tmp_path):
-    script = """import time, weakref, marl_pipeline.processes as processes
+    script = """import time, weakref, marl_pipeline.core.processes as processes
 processes.treat_termination_as_interrupt()
 def interrupted(): raise KeyboardInterrupt
 weakref.finalize(set(), interrupted)

@@ -10,8 +10,8 @@ from marl_pipeline.commands.import_ini import import_settings
 from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.config.ini.keys import KNOWN, RULES
 from marl_pipeline.config.ini.reader import read_entries
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.overrides import flattened
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.overrides import flattened
 
 PARAMS, INI = Path("params.yaml"), Path("old.ini")
 CLEAN = """\

@@ -1,11 +1,13 @@
 """Each learner by its behaviour, and the faults of the published ones."""
 
+import math
+
 import pytest
 import torch
 from support import DISCRETE_LEARNERS, TOY, condition, plan
 
+from marl_pipeline.core.interfaces import Observation, Spaces
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.interfaces import Observation, Spaces
 from marl_pipeline.learners.base import Rollout
 from marl_pipeline.learners.critics import CentralCritic, LocalCritic
 from marl_pipeline.learners.replay import Replay, Transitions
@@ -90,7 +92,7 @@ def test_a_time_limit_is_bootstrapped_from_the_true_successor():
     rollout.terminated[1, 0] = rollout.truncated[1, 1] = True
     returns = learner.prepare(rollout)[0].returns.view(rollout.rewards.shape)
     features, legal, alive = (tensor[1] for tensor in rollout.successor)
-    successor_values = learner.assess(learner.policy.normalizer(features), legal, alive)[1]
+    successor_values = learner.forward(learner.policy.normalizer(features), legal, alive)[1]
     torch.testing.assert_close(returns[1, 0, :2], rollout.rewards[1, 0, :2])
     torch.testing.assert_close(returns[1, 1, :2], rollout.rewards[1, 1, :2] + 0.9 * successor_values[1, :2])
 
@@ -193,3 +195,30 @@ def test_each_maa2c_switch_changes_the_update(switch):
         learner.update(random_rollout())
     weights = (torch.nn.utils.parameters_to_vector(learner.policy.parameters()) for learner in (default, switched))
     assert not torch.allclose(*weights, atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "advantage", "objective"),
+    [(1.1, 1, 1.1), (1.5, 1, 1.25), (0.5, 1, 0.5), (1.5, -1, -1.5), (0.5, -1, -0.75), (0.9, -1, -0.9)],
+)
+def test_ppo_gains_nothing_beyond_the_clip_and_is_never_spared_a_loss(ratio, advantage, objective):
+    learner = new_learner("mappo", clip=0.25)
+    batch = learner.prepare(random_rollout())[0]
+    moved = batch._replace(
+        log_probs=batch.log_probs - math.log(ratio), advantages=torch.full_like(batch.advantages, advantage)
+    )
+    assert learner.loss(moved)[1]["policy_loss"].item() == pytest.approx(-objective, abs=1e-5)
+
+
+def test_acktrs_step_is_set_by_its_trust_region_once_that_binds():
+    def step(**settings):
+        learner = new_learner("maacktr", momentum=0, **settings)
+        before = torch.nn.utils.parameters_to_vector(learner.policy.parameters())
+        learner.update(random_rollout())
+        return (torch.nn.utils.parameters_to_vector(learner.policy.parameters()) - before).norm().item()
+
+    bound = step(learning_rate=0.5, trust_region=1e-5)
+    assert step(learning_rate=1, trust_region=1e-5) == pytest.approx(bound, rel=0.01)
+    assert step(learning_rate=0.5, trust_region=4e-5) == pytest.approx(2 * bound, rel=0.01)  # the KL is quadratic
+    free = step(learning_rate=0.001, trust_region=1)
+    assert step(learning_rate=0.002, trust_region=1) == pytest.approx(2 * free, rel=0.01)

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from support import condition
 
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.presets import DENSITIES
 from marl_pipeline.tasks.merge.settings import MergeTask

@@ -9,9 +9,9 @@ from scipy import stats
 from support import condition, driver
 
 import marl_pipeline
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.summary import summarize
-from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.settings import MergeTask
 

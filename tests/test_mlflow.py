@@ -12,7 +12,7 @@ import pytest
 from support import AWKWARD_NAME, cli, contents, environment, free_port, new_study, open_store, run, server, wait_until
 
 from marl_pipeline import load_policy
-from marl_pipeline.tables import read_table
+from marl_pipeline.core.tables import read_table
 
 pytestmark = pytest.mark.tools
 

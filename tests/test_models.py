@@ -15,10 +15,10 @@ import pytest
 from support import AWKWARD_NAME, EXAMPLES, cli, environment, free_port, open_store, run, tiny_study, wait_until
 
 import marl_pipeline
-from marl_pipeline.files import slug
+from marl_pipeline.core.files import slug
+from marl_pipeline.core.processes import supervised
+from marl_pipeline.core.tables import read_table
 from marl_pipeline.policies.scoring import SupervisorWarning
-from marl_pipeline.processes import supervised
-from marl_pipeline.tables import read_table
 
 pytestmark = pytest.mark.tools
 

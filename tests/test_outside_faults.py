@@ -10,9 +10,9 @@ from support import ENVS, TOY, cli, condition, contents, faulty, open_store, pla
 
 import marl_pipeline
 from marl_pipeline.config.experiment import load_experiment
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.tables import read_table
 from marl_pipeline.tasks.settings import task_from
 
 QUICK = {"learner": {"parallel_scenes": 4, "rollout_steps": 5}, "train__episodes": 8}

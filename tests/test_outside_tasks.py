@@ -9,10 +9,10 @@ import pytest
 import torch
 from support import ENVS, condition, plan, still_running, trained_policy
 
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.summary import summarize
-from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.settings import task_from
 
 

@@ -16,8 +16,8 @@ from support import AWKWARD_NAME, SMALL, TOY, cli, contents, environment, new_st
 
 import marl_pipeline
 from marl_pipeline.config.experiment import write_overrides
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.tables import read_table
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.tables import read_table
 from marl_pipeline.tasks.merge.viewing.render import ORANGE
 
 pytestmark = pytest.mark.tools
@@ -59,7 +59,7 @@ def test_the_metrics_follow_from_the_selected_policies_test_episodes(study):
 @pytest.mark.drill
 def test_another_folder_and_worker_count_give_the_same_bytes(study, tmp_path):
     shutil.copy(study / "params.yaml", tmp_path)
-    cli(tmp_path, "run", "--set", "compute.workers=1")
+    cli(tmp_path, "run", "--set", "compute.workers=2")
     ours, theirs = contents(tmp_path / "results"), contents(study / "results")
     assert {name for name in ours | theirs if ours.get(name) != theirs.get(name)} == {"settings/context.json"}
 
@@ -149,6 +149,7 @@ def test_a_missing_checkpoint_is_never_scored(study_copy):
 def test_failed_runs_fail_the_stage_unless_allowed(tmp_path):
     task = {"name": TOY, "raises_for_seed": 1, "dies_for_seed": 2}
     values = {key: value for key, value in SMALL.items() if not key.startswith("task.")} | {"train.seeds": [0, 1, 2, 3]}
+    values["compute.workers"] = 2
     (tmp_path / "params.yaml").write_text(json.dumps({"task": task}))
     settings = [f"--set={key}={json.dumps(value)}" for key, value in values.items()]
     output = cli(tmp_path, "run", *settings, succeeds=False)
@@ -164,7 +165,7 @@ def test_failed_runs_fail_the_stage_unless_allowed(tmp_path):
 
 @pytest.mark.drill
 def test_ctrl_c_stops_every_process_and_a_second_pipeline_is_refused(tmp_path):
-    new_study(tmp_path, {"train.episodes": 500_000, "train.checkpoint_every": 100})
+    new_study(tmp_path, {"compute.workers": 2, "train.episodes": 500_000, "train.checkpoint_every": 100})
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     first = psutil.Popen(["marl-pipeline", "run"], cwd=tmp_path, env=environment(), **options)
     try:

@@ -10,11 +10,13 @@ import torch
 from support import Listener, cli, condition, contents, plan, run, tiny_study, trained_policy
 
 import marl_pipeline
-from marl_pipeline import plugins
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core import plugins
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.seeding import KeyedRandom, SceneStream, learner_seed
+from marl_pipeline.core.study import RunFolder
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.seeding import KeyedRandom, SceneStream, learner_seed
-from marl_pipeline.study import RunFolder
+from marl_pipeline.jobs.ingredients import Reader
+from marl_pipeline.jobs.training import training_ingredients
 from marl_pipeline.training.loop import train
 from marl_pipeline.training.resume import Snapshots
 
@@ -143,7 +145,7 @@ def test_files_takes_strings_and_folders(listed):
     Path("data").mkdir()
     Path("data/a.txt").write_text("1")
     name = written(f"class Mine(RewardSettings):\n def files(self): return {listed}")
-    assert Path("data/a.txt") in plugins.source_files(plan(**{REWARD: name}))
+    assert Path("data/a.txt") in training_ingredients(Reader(), plan(**{REWARD: name})).data
 
 
 def test_the_keyed_generator_has_its_distributions_and_never_repeats():

@@ -6,9 +6,9 @@ import torch
 from support import condition, plan
 
 from marl_pipeline import load_policy
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.interfaces import Spaces
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.interfaces import Spaces
 from marl_pipeline.policies.heads import Categorical
 from marl_pipeline.policies.normalizer import Normalizer
 from marl_pipeline.policies.policy import ILLEGAL

@@ -10,7 +10,7 @@ import urllib.request
 import pytest
 from support import cli, environment, free_port, new_study, run, server, still_running, wait_until
 
-from marl_pipeline.processes import supervised
+from marl_pipeline.core.processes import supervised
 
 pytestmark = pytest.mark.tools
 
@@ -38,7 +38,7 @@ class Deployment:
 
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
-    study, port = new_study(tmp_path_factory.mktemp("prefect") / "study", {}), free_port()
+    study, port = new_study(tmp_path_factory.mktemp("prefect") / "study", {"compute.workers": 2}), free_port()
     with server(study, "serve", port) as process:
         yield Deployment(study, port, process)
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import condition
 
+from marl_pipeline.core.seeding import SceneStream, action_noise
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.learners.returns import advantages
-from marl_pipeline.seeding import SceneStream, action_noise
 from marl_pipeline.tasks.merge.presets import DENSITIES
 from marl_pipeline.tasks.merge.settings import MergeTask
 

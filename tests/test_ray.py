@@ -10,9 +10,10 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import TOY, cli, contents, environment, free_port, plan, run, still_running, wait_until
+from support import TOY, cli, contents, environment, free_port, run, still_running, wait_until
 
-from marl_pipeline.stages.inputs import Context
+from marl_pipeline.config.experiment import load_experiment
+from marl_pipeline.stages.resolve import stage_inputs
 
 pytestmark = [pytest.mark.tools, pytest.mark.drill]
 PARAMS = {
@@ -115,5 +116,5 @@ def test_a_cluster_that_is_not_there_is_an_error(tmp_path):
 
 
 def test_a_job_on_the_cluster_uses_the_gpu_that_ray_shows_it():
-    the_plan = plan(compute__device="cuda:1")
-    assert [Context(experiment="a", ray=ray).device_for(the_plan) for ray in ("auto", None)] == ["cuda", "cuda:1"]
+    training = stage_inputs(load_experiment(None, {"compute.device": "cuda:1"}))[1]
+    assert [training.jobs(on_ray)[0].device for on_ray in (True, False)] == ["cuda", "cuda:1"]

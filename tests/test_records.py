@@ -7,14 +7,13 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from support import EXAMPLES, REPOSITORY, Listener, contents, plan, trained_policy
+from support import EXAMPLES, REPOSITORY, Listener, contents, plan, train_job, trained_policy
 
 from marl_pipeline import load_policy
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.seeding import SceneStream
-from marl_pipeline.stages.train_job import train_job
-from marl_pipeline.study import RunFolder
-from marl_pipeline.tables import read_table
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.seeding import SceneStream
+from marl_pipeline.core.study import RunFolder
+from marl_pipeline.core.tables import read_table
 from marl_pipeline.training.integrity import damage_since_finishing
 from marl_pipeline.training.loop import train
 from marl_pipeline.training.record_book import read_records
@@ -33,8 +32,7 @@ POOL = {
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    train_job(plan(**POOL).plain(), folder := tmp_path_factory.mktemp("pool"))
-    return RunFolder(folder / "output")
+    return train_job(plan(**POOL), tmp_path_factory.mktemp("pool"))[0]
 
 
 def test_the_quotas_decide_the_sampling_and_the_stop(run):
@@ -73,10 +71,10 @@ def test_the_policy_beside_a_record_is_the_one_that_set_it(run):
 def test_a_record_set_after_the_last_checkpoint_outlives_a_restart(tmp_path):
     the_plan, folder = plan(**POOL), RunFolder(tmp_path / "output")
     with pytest.raises(KeyboardInterrupt):
-        train(the_plan, folder, Snapshots(tmp_path / "snapshots"), None, Listener(stop_at=30))
+        train(the_plan, folder, Snapshots(tmp_path / "snapshots"), lambda checkpoint: None, Listener(stop_at=30))
     file = folder.records / "scene-0/record.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"score": 99.5}))
-    train(the_plan, folder, Snapshots(tmp_path / "snapshots"), None, Listener())
+    train(the_plan, folder, Snapshots(tmp_path / "snapshots"), lambda checkpoint: None, Listener())
     assert json.loads(file.read_text())["score"] == 99.5
     file.write_text(json.dumps(json.loads(file.read_text()) | {"format_version": 2}))
     with pytest.raises(PipelineError, match="format version 2"):
@@ -132,5 +130,5 @@ def test_a_damaged_record_is_found_again(run, tmp_path, file):
     next(copy.records.glob(f"scene-1/{file}")).write_text("cut")
     assert damage_since_finishing(copy) == "its record on scene-1 is missing or damaged"
     copy.summary.unlink()
-    train_job(plan(**POOL).plain(), tmp_path)
+    train_job(plan(**POOL), tmp_path)
     assert contents(copy.path) == contents(run.path)

@@ -19,8 +19,8 @@ from support import SQUARE, Listener, cli, contents, free_port, open_store, run,
 import marl_pipeline
 from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.config.schema import params_schema
-from marl_pipeline.study import RunFolder
-from marl_pipeline.tables import read_table
+from marl_pipeline.core.study import RunFolder
+from marl_pipeline.core.tables import read_table
 from marl_pipeline.training.loop import train
 from marl_pipeline.training.record_book import read_records
 from marl_pipeline.training.resume import Snapshots

@@ -11,11 +11,11 @@ from PIL import Image
 from support import AWKWARD_NAME, cli, open_store, tiny_study
 from tensorboardX.proto.event_pb2 import Event
 
+from marl_pipeline.core.tables import read_table, write_table
+from marl_pipeline.core.wording import amount
 from marl_pipeline.report.formats import as_latex, as_markdown
 from marl_pipeline.report.opening import sentences
 from marl_pipeline.report.text_table import tabulate, text
-from marl_pipeline.tables import read_table, write_table
-from marl_pipeline.wording import amount
 
 
 @pytest.mark.tools

@@ -3,7 +3,7 @@
 import pytest
 from support import EXAMPLES, SQUARE, plan, trained_policy
 
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
 
 ROOMY = SQUARE.replace("CAPACITY : 2", "CAPACITY : 9").replace("COMMENT : (Optimal value: 68)\n", "")
 POINTS = ROOMY[ROOMY.index("NODE_COORD_SECTION") : ROOMY.index("DEMAND_SECTION")]

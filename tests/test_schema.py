@@ -8,8 +8,8 @@ from support import REPOSITORY, cli, run
 
 from marl_pipeline.config.params import Params
 from marl_pipeline.config.schema import params_schema
+from marl_pipeline.core.overrides import flattened, merged
 from marl_pipeline.learners.settings import LEARNERS
-from marl_pipeline.overrides import flattened, merged
 
 SCHEMA = params_schema()
 STUDIES = [REPOSITORY / "params.yaml", *sorted(REPOSITORY.glob("e*/*/params.yaml"))]  # experiments and examples

@@ -10,9 +10,10 @@ from support import REPOSITORY, TOY, cli, run
 from marl_pipeline.commands.init import TEMPLATES
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.config.params import Params
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.jobs import ingredients
 from marl_pipeline.learners.settings import LEARNERS, learner_from
-from marl_pipeline.stages import STAGES, code_hash
+from marl_pipeline.stages import STAGES
 from marl_pipeline.stages.resolve import stage_inputs
 
 
@@ -142,6 +143,9 @@ def test_the_supervisor_can_be_on_in_training_in_evaluation_or_in_both(overrides
     assert [test.task.supervisor_horizon for test in variant.test_conditions] == [scoring, scoring, 0 if scoring else 8]
 
 
+NO_CODE = shutil.ignore_patterns("__pycache__", "*.safetensors")
+
+
 def inputs_by_stage(overrides):
     return {given.stage: given.plain() for given in stage_inputs(load_experiment(None, overrides))}
 
@@ -174,21 +178,14 @@ def test_a_setting_changes_only_the_inputs_of_the_stages_that_use_it(overrides, 
     ],
 )
 def test_an_edit_to_the_code_changes_only_the_stages_that_run_it(tmp_path, monkeypatch, file, stale):
-    def hashes():
-        return {stage: code_hash._package_hash.__wrapped__(stage) for stage in STAGES[1:-1]}
-
-    before = hashes()
-    monkeypatch.setattr(code_hash, "PACKAGE", shutil.copytree(code_hash.PACKAGE, tmp_path / "package"))
-    with (code_hash.PACKAGE / file).open("a") as source:
-        source.write("\n")
-    assert {stage for stage, digest in hashes().items() if digest != before[stage]} == stale
-
-
-def test_an_edit_to_a_plug_in_retrains(tmp_path):
-    source = shutil.copy(TOY.rpartition(":")[0], tmp_path / "mine.py")
-    before = inputs_by_stage({"task.name": f"{source}:ToyTask"})
-    source.write_text(source.read_text() + "\n")
-    assert inputs_by_stage({"task.name": f"{source}:ToyTask"})["train"] != before["train"]
+    before = inputs_by_stage({})
+    package = shutil.copytree(REPOSITORY / "marl_pipeline", tmp_path / "marl_pipeline", ignore=NO_CODE)
+    monkeypatch.setattr(ingredients, "ROOT", tmp_path)
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    with (package / file).open("a") as source:
+        source.write("\nEDITED = 1\n")
+    after = inputs_by_stage({})
+    assert {stage for stage in before if before[stage] != after[stage]} == stale
 
 
 def test_resolve_imports_nothing_heavy(tmp_path):

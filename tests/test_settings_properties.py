@@ -17,9 +17,9 @@ from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.config.ini.keys import KNOWN
 from marl_pipeline.config.params import Params
 from marl_pipeline.config.schema import params_schema
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.overrides import flattened, merged
-from marl_pipeline.study import Study
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.overrides import flattened, merged
+from marl_pipeline.core.study import Study
 
 PARAMS = Path("params.yaml")
 SHIPPED = (REPOSITORY / PARAMS).read_text()
@@ -107,8 +107,16 @@ def test_seeds_mean_the_same_however_they_are_listed(seeds, comma):
 
 
 @seeded
+@given(st.from_regex(r"[a-zA-Z0-9é_=<%#][a-zA-Z0-9é_=<%#+: -]{0,8}[a-z0-9]", fullmatch=True))
+def test_an_ordinary_name_is_accepted_as_typed(name):
+    PARAMS.write_text("# none yet\n")
+    write_overrides(PARAMS, {"variants": {name: {}}})
+    assert list(load_experiment(PARAMS).variants) == [name]
+
+
+@seeded
 @given(fragments | numbers | st.text(max_size=8) | st.text("./\\a", max_size=5))
-def test_a_name_that_is_accepted_stays_as_typed_and_inside_the_results(name):
+def test_no_name_is_altered_or_leads_out_of_the_results(name):
     PARAMS.write_text("# none yet\n")
     with suppress(PipelineError):
         write_overrides(PARAMS, {"variants": {name: {}}})

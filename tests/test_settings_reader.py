@@ -9,7 +9,7 @@ from support import REPOSITORY, commit, new_study, run
 
 from marl_pipeline.config import yaml_file
 from marl_pipeline.config.experiment import load_experiment, write_overrides
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
 
 PARAMS = Path("params.yaml")
 SHIPPED = (REPOSITORY / PARAMS).read_text()

@@ -15,8 +15,8 @@ import pytest
 from support import TINY, TOY, cli, commit, environment, free_port, new_study, open_store, run, tiny_study, wait_until
 
 import marl_pipeline
+from marl_pipeline.core.study import Study
 from marl_pipeline.stages import track
-from marl_pipeline.study import Study
 from marl_pipeline.tracking.abandoned import close_abandoned_runs
 from marl_pipeline.tracking.store import Store, every
 

@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 
 from benchmarks.coverage import STATISTICS, coverage, simulate
-from marl_pipeline.evaluation import intervals
-from marl_pipeline.evaluation.comparison import compare, holm
-from marl_pipeline.evaluation.convergence import trend
+from marl_pipeline.stats import intervals
+from marl_pipeline.stats.comparison import compare, holm
+from marl_pipeline.stats.convergence import trend
 
 
 @pytest.mark.parametrize("seeds", [3, 5, 10])

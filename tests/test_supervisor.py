@@ -4,8 +4,8 @@ import torch
 from support import condition, driver
 
 from benchmarks.supervisor import screen_differences
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.seeding import SceneStream
 from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.supervisor import Supervisor

@@ -3,13 +3,12 @@ import random
 import numpy as np
 import pytest
 import torch
-from support import DISCRETE_LEARNERS, Listener, contents, plan
+from support import DISCRETE_LEARNERS, Listener, contents, plan, train_job
 
 from marl_pipeline import load_policy
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.stages.train_job import train_job
-from marl_pipeline.stages.work_folder import WorkFolder
-from marl_pipeline.tables import read_table
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.study import RunFolder
+from marl_pipeline.core.tables import read_table
 from marl_pipeline.training.loop import train
 from marl_pipeline.training.resume import Snapshots
 from marl_pipeline.training.trainer import Trainer
@@ -18,13 +17,11 @@ QUICK = {"task__density": "easy", "learner__parallel_scenes": 8, "train__episode
 
 
 def trained(folder, **overrides):
-    work = WorkFolder(folder)
-    train_job(plan(**QUICK | overrides).plain(), folder)
-    return work.output
+    return train_job(plan(**QUICK | overrides), folder)[0]
 
 
 def test_it_saves_at_zero_each_interval_and_the_end_and_logs_every_episode(tmp_path):
-    run = trained(tmp_path)
+    run, monitor = train_job(plan(**QUICK), tmp_path)
     assert sorted(path.name for path in (run.path / "checkpoints").iterdir()) == [
         "000000",
         "000020",
@@ -36,7 +33,7 @@ def test_it_saves_at_zero_each_interval_and_the_end_and_logs_every_episode(tmp_p
     assert episodes[["return", "length", "mean_speed"]].notna().all().all()
     assert episodes["length"].max() <= 100
     assert {"entropy", "value_loss", "approx_kl"} <= set(read_table(run.log("updates")))
-    assert list(read_table(run.log("monitor"))["episodes"]) == [32] * 4
+    assert list(monitor["episodes"]) == [32] * 4
 
 
 def test_neither_the_monitor_nor_checkpoints_nor_global_generators_touch_the_weights(tmp_path):
@@ -67,29 +64,29 @@ def test_neither_the_monitor_nor_checkpoints_nor_global_generators_touch_the_wei
 )
 def test_a_stopped_run_ends_with_the_same_bytes(tmp_path, overrides):
     settings = overrides | {"train__monitor_episodes": 0, "train__episodes": 80}
-    stopped, the_plan = WorkFolder(tmp_path / "stopped"), plan(**QUICK | settings)
-    snapshots, resumed = Snapshots(stopped.path / "snapshots"), Listener()
+    stopped, the_plan = RunFolder(tmp_path / "stopped"), plan(**QUICK | settings)
+    snapshots, resumed = Snapshots(tmp_path / "snapshots"), Listener()
     with pytest.raises(KeyboardInterrupt):
-        train(the_plan, stopped.output, snapshots, None, Listener(stop_at=40))
-    (stopped.path / "snapshots" / "000000040.state").write_bytes(b"cut short")
-    train(the_plan, stopped.output, snapshots, None, resumed)
+        train(the_plan, stopped, snapshots, lambda checkpoint: None, Listener(stop_at=40))
+    (tmp_path / "snapshots" / "000000040.state").write_bytes(b"cut short")
+    train(the_plan, stopped, snapshots, lambda checkpoint: None, resumed)
     assert resumed.notes[1] == "going on from checkpoint 20"
     assert "000000040.state is damaged" in resumed.notes[0]
-    assert contents(stopped.output.path) == contents(trained(tmp_path / "unbroken", **settings).path)
+    assert contents(stopped.path) == contents(trained(tmp_path / "unbroken", **settings).path)
 
 
 @pytest.mark.parametrize(
     "file", ["checkpoints/000040/weights.safetensors", "checkpoints/000040/critic.safetensors", "monitor.csv"]
 )
 def test_a_resumed_run_falls_back_to_before_an_altered_file(tmp_path, file):
-    stopped, the_plan = WorkFolder(tmp_path / "stopped"), plan(**QUICK, train__monitor_episodes=0)
-    snapshots, resumed = Snapshots(stopped.path / "snapshots"), Listener()
+    stopped, the_plan = RunFolder(tmp_path / "stopped"), plan(**QUICK, train__monitor_episodes=0)
+    snapshots, resumed = Snapshots(tmp_path / "snapshots"), Listener()
     with pytest.raises(KeyboardInterrupt):
-        train(the_plan, stopped.output, snapshots, None, Listener(stop_at=40))
-    (stopped.output.path / file).write_bytes((stopped.output.path / file).read_bytes()[:-2] + b"?\n")
-    train(the_plan, stopped.output, snapshots, None, resumed)
+        train(the_plan, stopped, snapshots, lambda checkpoint: None, Listener(stop_at=40))
+    (stopped.path / file).write_bytes((stopped.path / file).read_bytes()[:-2] + b"?\n")
+    train(the_plan, stopped, snapshots, lambda checkpoint: None, resumed)
     assert resumed.notes[1] == "going on from checkpoint 20"
-    assert contents(stopped.output.path) == contents(trained(tmp_path / "unbroken", train__monitor_episodes=0).path)
+    assert contents(stopped.path) == contents(trained(tmp_path / "unbroken", train__monitor_episodes=0).path)
 
 
 def test_a_snapshot_of_a_newer_format_is_refused(tmp_path):

@@ -9,7 +9,7 @@ import os
 import numpy as np
 import torch
 
-from marl_pipeline.interfaces import BatchedEnv, Observation, Spaces, Step
+from marl_pipeline.core.interfaces import BatchedEnv, Observation, Spaces, Step
 from marl_pipeline.tasks.settings import TaskSettings
 
 IMMEDIATE = np.array([0, 0, 0.3, 5])

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from marl_pipeline.core.tables import read_table, write_table
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.evaluation.summary import over_seeds, summarize_by
-from marl_pipeline.tables import read_table, write_table
 
 REPOSITORY = Path(__file__).parents[2]
 EXPERIMENTS = {"default": REPOSITORY} | {

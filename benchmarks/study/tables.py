@@ -7,17 +7,19 @@ import pandas as pd
 
 from benchmarks.study.summary import REPOSITORY, Summary
 from marl_pipeline import pretrained
-from marl_pipeline.evaluation.comparison import compare
-from marl_pipeline.evaluation.intervals import estimate
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.policies.card import read_card
-from marl_pipeline.report.score_tables import PUBLISHED
-from marl_pipeline.report.tables import MERGED, SPEED, SUPERVISOR
-from marl_pipeline.report.text_table import Column, Row, collisions, count, tabulate, text, with_interval
+from marl_pipeline.report.merge.published import PUBLISHED
+from marl_pipeline.report.tables import SUPERVISOR
+from marl_pipeline.report.text_table import Column, Row, count, tabulate, text, with_interval
+from marl_pipeline.stats.comparison import compare
+from marl_pipeline.stats.intervals import estimate
 
 PAGE = REPOSITORY / "docs/results.md"
 SWITCHED = "supervisor_switched"
-VARIANT, RETURN, CRASHES = text("Variant", "variant"), with_interval("Return", "return"), collisions("Collisions")
+VARIANT, RETURN = text("Variant", "variant"), with_interval("Return", "return")
+CRASHES = Column("Collisions", "collision_rate", "{collision_rate:.2%} (≤{collision_rate_upper:.2%})".format_map)
+SPEED, MERGED = Column("Speed, m/s", "mean_speed", "{:.1f}"), Column("Merged", "merged_share", "{:.1%}")
 VERSUS = [with_interval("Minus the method", "difference", signed=True), text("Verdict", "verdict")]
 ON_THEIR_SCENES = Column("3 scenes", "three_scenes", "{:.0f}")
 summary = cache(Summary)

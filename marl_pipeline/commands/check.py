@@ -5,9 +5,10 @@ from pathlib import Path
 
 from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.config.variants import Variant
-from marl_pipeline.console import say
-from marl_pipeline.overrides import Overrides
-from marl_pipeline.wording import plural
+from marl_pipeline.core.console import say
+from marl_pipeline.core.overrides import Overrides
+from marl_pipeline.core.wording import duration, plural
+from marl_pipeline.tasks.settings import metrics_of
 
 LONG_SECONDS = 3600
 
@@ -32,6 +33,9 @@ def _task_notes(variants: Iterable[Variant]) -> Iterator[str]:
     for variant in variants:
         task, recipe = variant.recipe.task, variant.recipe
         yield from task.notes()
+        for metric in metrics_of(task):
+            if metric.name == recipe.select.metric and metric.better not in (None, recipe.select.goal):
+                yield f"select.goal is {recipe.select.goal}, but the {metric.better} {metric.name} is the best."
         if (settings := task.model_dump_json()) not in paces:
             paces[settings] = task.seconds_per_episode()
         scored = len(variant.plans[0].checkpoints) * (recipe.interval_eval.episodes + recipe.train.monitor_episodes)
@@ -41,7 +45,7 @@ def _task_notes(variants: Iterable[Variant]) -> Iterator[str]:
         seconds += len(variant.plans) * (recipe.train.episodes + scored) * (paces[settings] or 0)
     if seconds > LONG_SECONDS:
         yield (
-            f"this environment is slow for these budgets: stepping it alone would take about {seconds / 3600:,.1f} "
-            "hours on one core, and more if episodes grow longer. The defaults suit the compiled merge task. Lower "
+            f"this environment is slow for these budgets: stepping it alone would take about {duration(seconds)} "
+            "on one core, and more if episodes grow longer. The defaults suit the compiled merge task. Lower "
             "`episodes` in train, interval_eval, select and test, or start from `marl-pipeline init DIR --task NAME`."
         )

@@ -4,26 +4,29 @@ from pathlib import Path
 
 import pandas as pd
 
-from marl_pipeline.commands.subject import Subject
-from marl_pipeline.console import say, show_table
+from marl_pipeline.commands.loaded_policy import LoadedPolicy
+from marl_pipeline.core.console import say
+from marl_pipeline.core.tables import write_table
+from marl_pipeline.core.wording import plural
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.summary import summarize
+from marl_pipeline.report.formats import show_table
 from marl_pipeline.report.tables import summary_table
-from marl_pipeline.tables import write_table
-from marl_pipeline.wording import plural
+from marl_pipeline.tasks.settings import metrics_of
 
 
-def episode_rows(subject: Subject) -> pd.DataFrame:
-    rows = evaluate(subject.actor, subject.condition)
-    return rows.assign(**subject.labels)[[*subject.labels, *rows]]
+def episode_rows(policy: LoadedPolicy) -> pd.DataFrame:
+    rows = evaluate(policy.actor, policy.condition)
+    return rows.assign(**policy.labels)[[*policy.labels, *rows]]
 
 
-def evaluate_subject(subject: Subject, csv: Path | None) -> None:
-    condition = subject.condition
-    say(f"{subject.description} on {plural(condition.episodes, 'test scene')}", style="bold")
+def evaluate_policy(policy: LoadedPolicy, csv: Path | None) -> None:
+    condition = policy.condition
+    say(f"{policy.description} on {plural(condition.episodes, 'test scene')}", style="bold")
     say(f"{condition.task.describe()}; {condition.actions} actions")
-    rows = episode_rows(subject)
-    show_table(summary_table(summarize(rows)))
+    rows = episode_rows(policy)
+    metrics = metrics_of(condition.task)
+    show_table(summary_table(summarize(rows, metrics), metrics))
     if csv:
         write_table(csv, rows)
         say(f"Wrote {csv}")

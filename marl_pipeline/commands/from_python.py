@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from marl_pipeline.console import say
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.overrides import Overrides, as_plain
-from marl_pipeline.processes import supervised
-from marl_pipeline.study import Study, params_file
-from marl_pipeline.tables import read_table
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.overrides import Overrides, as_plain
+from marl_pipeline.core.processes import supervised
+from marl_pipeline.core.study import Study, params_file
+from marl_pipeline.core.tables import read_table
 
 if TYPE_CHECKING:
     from marl_pipeline.policies.policy import Policy
@@ -39,11 +39,11 @@ def evaluate(policy: Any, overrides: Overrides, params: str | Path | None) -> pd
     import torch
 
     from marl_pipeline.commands.evaluate import episode_rows
-    from marl_pipeline.commands.subject import find_subject
+    from marl_pipeline.commands.loaded_policy import find_policy
 
     threads = torch.get_num_threads()
     try:
-        return episode_rows(find_subject(Study.here(), policy, params_file(params), as_plain(overrides)))
+        return episode_rows(find_policy(Study.here(), policy, params_file(params), as_plain(overrides)))
     finally:
         torch.set_num_threads(threads)
 

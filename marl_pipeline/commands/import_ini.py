@@ -11,10 +11,10 @@ from marl_pipeline.config.ini.keys import KNOWN
 from marl_pipeline.config.ini.reader import read_entries
 from marl_pipeline.config.ini.translation import Translation, translate
 from marl_pipeline.config.params import Params
-from marl_pipeline.console import say
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import replacing
-from marl_pipeline.study import PARAMS_FILE
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import replacing
+from marl_pipeline.core.study import PARAMS_FILE
 
 SCHEMA_FILE = "params.schema.json"
 _COMMENT_COLUMN = 34

@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 from string import Template
 
-from marl_pipeline.console import say
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import slug
-from marl_pipeline.git import git
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import slug
+from marl_pipeline.core.processes import git
 
 # Copies of the repository's own files, and not links, which git on Windows checks out as text. A test compares them.
 TEMPLATES = Path(__file__).parents[1] / "study_files"

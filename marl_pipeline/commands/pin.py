@@ -4,9 +4,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from marl_pipeline.config.experiment import load_experiment, write_overrides
-from marl_pipeline.console import say
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.study import PARAMS_FILE, Study
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.study import PARAMS_FILE, Study
 from marl_pipeline.tracking.registry import fetch_policy
 from marl_pipeline.tracking.store import Store
 

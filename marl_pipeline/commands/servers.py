@@ -13,13 +13,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from marl_pipeline.console import say
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.processes import supervised
-from marl_pipeline.study import OWN_SERVER, PREFECT_PORT, Study
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.processes import SWITCHED_OFF, supervised
+from marl_pipeline.core.study import OWN_SERVER, PREFECT_PORT, Study
 from marl_pipeline.tracking.abandoned import close_abandoned_runs
 from marl_pipeline.tracking.store import Store
-from marl_pipeline.usage_reporting import SWITCHED_OFF
 
 HOST = "127.0.0.1"
 START_SECONDS = 300

@@ -1,19 +1,27 @@
-"""`verify`: scores the selected policies again in new processes, and compares their logged test figures."""
+"""`verify`: scores the selected policies again in new processes, and compares their logged test metrics."""
 
+from contextlib import closing
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
-from marl_pipeline.console import say
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import read_json
+from marl_pipeline.core.study import Study
+from marl_pipeline.core.tables import csv_text, read_table
+from marl_pipeline.core.wording import amount, plural
 from marl_pipeline.evaluation import headline
-from marl_pipeline.files import read_json
-from marl_pipeline.stages.inputs import TestInput
-from marl_pipeline.stages.scoring import Entry, score, trained_runs
-from marl_pipeline.study import Study
-from marl_pipeline.tables import csv_text, read_table
-from marl_pipeline.wording import amount, plural
+from marl_pipeline.evaluation.summary import Metrics
+from marl_pipeline.jobs.runner import Runner, executor_for
+from marl_pipeline.jobs.store import JobStore
+from marl_pipeline.pipeline.inputs import Context, TestInput
+from marl_pipeline.pipeline.upstream import compute_scores, runs_in_results
+from marl_pipeline.policies.card import read_card
+from marl_pipeline.stages.test import requests_by_file
 
 TOLERANCE = 2e-6  # the files keep six decimals
 _KEYS = ["variant", "run_seed", "checkpoint", "condition"]
@@ -21,7 +29,8 @@ _KEYS = ["variant", "run_seed", "checkpoint", "condition"]
 
 def verify_study(study: Study) -> None:
     logged = read_table(study.output("test") / "episodes.csv")
-    groups, tables, problems = dict(list(logged.groupby(_KEYS))), score(study, _selected(study)), []
+    given = TestInput.read(study)
+    groups, tables, problems = dict(list(logged.groupby(_KEYS))), _score_afresh(study, given), []
     for rows in tables:
         key = tuple(rows.iloc[0][_KEYS])
         label = "{} seed {}, checkpoint {}, {}".format(*key)
@@ -31,7 +40,8 @@ def verify_study(study: Study) -> None:
             say(f"  {label}: {plural(len(rows), 'episode')} confirmed, return {amount(rows['return'].mean(), 2)}")
     if not problems:
         problems = [
-            f"{file} does not follow from those episodes." for file in _wrong_summaries(study, pd.concat(tables))
+            f"{file} does not follow from those episodes."
+            for file in _wrong_summaries(study, pd.concat(tables), given.metrics)
         ]
     if problems:
         hint = "Another CPU or other library versions round differently, and can change a few episodes."
@@ -39,30 +49,32 @@ def verify_study(study: Study) -> None:
     say("Every logged test score of the selected policies is confirmed.", style="bold green")
 
 
-def _selected(study: Study) -> list[Entry]:
-    variants, entries = TestInput.read(study).variants, []
-    runs = trained_runs(study, variants)
-    for name, record in read_json(study.selection).items():
-        for chosen in record["runs"]:
-            if (run := runs.get((name, chosen["run_seed"]))) is None:
-                raise PipelineError(
-                    f"results/ is out of date: its settings have no {name} seed {chosen['run_seed']}. Run the pipeline."
-                )
-            for condition in run.settings.conditions:
-                labels, job = run.entry(chosen["checkpoint"], condition)
-                if run.seed == record["best"]["run_seed"]:  # check the copy that people use
-                    job = job._replace(folder=study.output("select") / "best" / name)
-                entries.append(Entry(labels, job))
-    return entries
+def _score_afresh(study: Study, given: TestInput) -> list[pd.DataFrame]:
+    best = {name: record["best"]["run_seed"] for name, record in read_json(study.selection).items()}
+    requests = requests_by_file(given, runs_in_results(study, given))["episodes"]
+    for place, request in enumerate(requests):
+        if request.labels["run_seed"] == best[name := request.labels["variant"]]:  # check the copy that people use
+            copy = study.output("select") / "best" / name
+            requests[place] = request._replace(policy=copy, identity=read_card(copy).identity)
+    context = Context.read(study)
+    with (
+        TemporaryDirectory() as empty,
+        closing(Runner(JobStore(Path(empty)), partial(executor_for, context.workers, context.ray))) as runner,
+    ):
+        return compute_scores(runner, "verify", requests, "the selected policies, scored afresh").tables()
 
 
-def _wrong_summaries(study: Study, episodes: pd.DataFrame) -> list[Path]:
-    tables = headline.summaries(episodes, selection := read_json(study.selection))
-    files = {study.output("test") / f"{name}.csv": csv_text(table) for name, table in tables.items()}
-    wrong = [file for file, text in files.items() if file.read_text(encoding="utf-8") != text]
-    return wrong + (
-        [] if headline.metrics(tables["conditions"], selection) == read_json(study.metrics) else [study.metrics]
-    )
+def _wrong_summaries(study: Study, episodes: pd.DataFrame, metrics: Metrics) -> list[Path]:
+    tables = headline.summaries(episodes, selection := read_json(study.selection), metrics)
+    files = {study.output("test") / f"{name}.csv": table for name, table in tables.items()}
+    wrong = [
+        file
+        for file, table in files.items()
+        if file.read_bytes().decode() != csv_text(table.filter(list(read_table(file))))
+    ]
+    logged = read_json(study.metrics)
+    found = headline.metrics(tables["conditions"].filter(list(read_table(list(files)[-1]))), selection)
+    return wrong + ([] if found == logged else [study.metrics])
 
 
 def _difference(found: pd.DataFrame, logged: pd.DataFrame) -> str | None:

@@ -11,9 +11,9 @@ from marl_pipeline.config import limits, precedence, yaml_file
 from marl_pipeline.config.params import Params, Recipe
 from marl_pipeline.config.problems import BadSettings, Key, Problem, dotted, one_of, under
 from marl_pipeline.config.variants import Variant, plan_variant
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.overrides import Overrides, as_plain, flattened, merged, with_variant
 from marl_pipeline.evaluation.settings import Pin
-from marl_pipeline.overrides import Overrides, as_plain, flattened, merged, with_variant
 from marl_pipeline.tasks.settings import is_outside
 
 

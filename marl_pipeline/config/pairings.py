@@ -1,8 +1,8 @@
 """What one section of a recipe asks of another: the learner of the task, the pool of its instances, and so on."""
 
-from marl_pipeline import plugins
 from marl_pipeline.config.params import Recipe
 from marl_pipeline.config.problems import BadSettings, Problem, nearest, one_of
+from marl_pipeline.core import plugins
 from marl_pipeline.learners.settings import LEARNERS
 from marl_pipeline.tasks.settings import TaskSettings
 from marl_pipeline.training.settings import Instance, PoolSettings

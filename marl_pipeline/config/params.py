@@ -7,18 +7,18 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
+from marl_pipeline.core.overrides import Overrides
+from marl_pipeline.core.settings import Int, Name, Settings
 from marl_pipeline.evaluation.settings import EvaluationSettings, IntervalEvalSettings, SelectSettings, TestSettings
 from marl_pipeline.learners.settings import AnyLearner, learner_from
-from marl_pipeline.overrides import Overrides
 from marl_pipeline.report.settings import PlotSettings
-from marl_pipeline.settings import Int, Name, Settings
 from marl_pipeline.tasks.settings import Task, task_from
 from marl_pipeline.training.settings import TrainSettings
 
 
 class ComputeSettings(Settings):
-    workers: Annotated[Int, Field(ge=1, le=1024)] | None = None
-    """Processes for the runs of a stage. Empty suits the cores. Results do not depend on it."""
+    workers: Annotated[Int, Field(ge=0, le=1024)] | None = None
+    """Processes for the jobs. Empty suits the cores; 0 runs them in this one, to debug. Results do not depend on it."""
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
     """Where learners run: `cpu`, `cuda` or `cuda:N`."""
     ray: str | None = None

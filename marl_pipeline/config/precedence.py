@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from marl_pipeline.config.params import Recipe
-from marl_pipeline.overrides import Overrides, flattened, merged
+from marl_pipeline.core.overrides import Overrides, flattened, merged
 
 
 def _leaves(overrides: Overrides) -> Overrides:

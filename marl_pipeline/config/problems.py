@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from marl_pipeline.config.params import Params
-from marl_pipeline.overrides import flattened
+from marl_pipeline.core.overrides import flattened
 
 Key = tuple[str | int, ...]
 # What other libraries call our keys. No likeness of spelling would find these.

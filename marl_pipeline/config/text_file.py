@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
 
 MAX_FILE_BYTES = 250_000
 BOM = "\ufeff"

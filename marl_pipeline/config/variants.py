@@ -7,9 +7,9 @@ from pathlib import Path
 from marl_pipeline.config.pairings import check_pairings, pool_instances
 from marl_pipeline.config.params import Recipe
 from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.overrides import Overrides, flattened, merged
 from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, MAIN, Condition, ConditionSettings
-from marl_pipeline.overrides import Overrides, flattened, merged
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.tasks.settings import TaskSettings
 from marl_pipeline.training.settings import Instance, Phase, TrainingPlan, TrainSettings

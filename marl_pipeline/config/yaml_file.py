@@ -15,8 +15,8 @@ from ruamel.yaml.representer import RoundTripRepresenter
 
 from marl_pipeline.config.text_file import BOM, read_text, read_verbatim
 from marl_pipeline.config.yaml_rules import MAX_NESTING, Refused, kind_of, line_of_node, reader
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import replacing
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import replacing
 
 _NO_BREAK_SPACE = re.compile("^[^#'\"\n]*\xa0", re.MULTILINE)  # as pasted from a web page; outside comments and quotes
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, SerializeAsAny, model_validator
 
-from marl_pipeline import plugins
-from marl_pipeline.interfaces import Actor, Spaces
+from marl_pipeline.core import plugins
+from marl_pipeline.core.interfaces import Actor, Spaces
 
 if TYPE_CHECKING:
     import numpy as np

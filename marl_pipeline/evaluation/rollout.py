@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import torch
 
+from marl_pipeline.core.interfaces import Actor, BatchedEnv
+from marl_pipeline.core.seeding import SceneStream, action_noise, global_generators
 from marl_pipeline.evaluation.settings import Condition
-from marl_pipeline.evaluation.summary import joined
-from marl_pipeline.interfaces import Actor, BatchedEnv
-from marl_pipeline.seeding import SceneStream, action_noise, global_generators
+from marl_pipeline.evaluation.summary import labelled, settled
 from marl_pipeline.tasks.blame import Blame
 
 # torch's rounding depends on the batch size. With one size, a scene scores the same whatever is run beside it.
@@ -20,17 +20,19 @@ Watcher = Callable[[BatchedEnv, torch.Tensor | None], None]
 
 
 def evaluate(actor: Actor, condition: Condition, watcher: Watcher | None = None) -> pd.DataFrame:
-    scenes = np.array(condition.scenes)
-    batches = np.split(scenes, range(BATCH_SIZE, len(scenes), BATCH_SIZE))
+    (rows,) = settled([labelled(play(actor, condition, watcher), condition)], condition.task.declared_metrics())
+    return rows
+
+
+def play(actor: Actor, condition: Condition, watcher: Watcher | None = None) -> pd.DataFrame:
+    """What was measured in each scene. It is rounded as it is stored, so that every summary is of the same numbers."""
+    scenes, results = np.array(condition.scenes), []
     with global_generators(0, 0), condition.task.build(BATCH_SIZE, SceneStream(condition.split)) as env:
-        results = []
-        for batch in batches:
+        for batch in np.split(scenes, range(BATCH_SIZE, len(scenes), BATCH_SIZE)):
             with global_generators(0, batch[0]):
-                results.append(pd.DataFrame(_run_batch(actor, env, condition, batch, watcher)))
-    columns = dict(joined(results).items())
-    labels = {"split": condition.split, "condition": condition.name, "scene": scenes, "actions": condition.actions}
-    # Rounded as they are stored, so that every summary is of the same numbers.
-    return pd.DataFrame(labels | condition.task.labels() | columns).round(6)
+                results.append(_run_batch(actor, env, condition, batch, watcher))
+    columns = {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+    return pd.DataFrame({"scene": scenes} | columns).round(6)
 
 
 def _run_batch(

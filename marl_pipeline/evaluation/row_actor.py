@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.interfaces import Observation, Spaces
-from marl_pipeline.seeding import KeyedRandom
-from marl_pipeline.units import from_task_units
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.interfaces import Observation, Spaces
+from marl_pipeline.core.seeding import KeyedRandom
+from marl_pipeline.core.units import from_task_units
 
 
 @dataclass(frozen=True)

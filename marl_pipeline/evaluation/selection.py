@@ -1,112 +1,129 @@
-"""Ranking checkpoints by their validation figures, and saying why one came first."""
+"""Ranking checkpoints by their validation scores, and saying why one came first."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from collections.abc import Mapping
+from typing import Any
 
+from marl_pipeline.core.metrics import CRASHED
+from marl_pipeline.core.wording import amount, plural
 from marl_pipeline.evaluation import cautions
-from marl_pipeline.evaluation.settings import SelectSettings
-from marl_pipeline.evaluation.summary import Summary, figure_of, known
-from marl_pipeline.wording import amount
+from marl_pipeline.evaluation.settings import Pin, SelectSettings
+from marl_pipeline.evaluation.summary import Summary, known, metric_named
+from marl_pipeline.tasks.settings import TaskSettings, metrics_of
 
-K = TypeVar("K")
+Scores = Mapping[int, Summary]  # by checkpoint, or by seed
+Doubts = Mapping[int, str]  # those that may be safe for the wrong reason, each with its caution
 LEARNT_SHARE = 0.1  # of the way from the untrained checkpoint to the run's best
+PINNED = "Pinned in select.pin."
 
 
-def _excess_risk(summary: Summary, settings: SelectSettings) -> float:
-    if settings.rule != "safety_first":
-        return 0.0
-    return max(summary.get("collision_rate", 0.0) - settings.max_collision_rate, 0.0)
+class Selector:
+    def __init__(self, settings: SelectSettings, task: TaskSettings, pin: Pin | None = None) -> None:
+        self.settings, self.pin, self._task = settings, pin, task
+        self._key = metric_named(settings.metric, metrics_of(task)).key
 
+    def doubts(self, curve: Scores, warm_start: bool = False) -> Doubts:
+        found = {key: cautions.STANDS_STILL for key, summary in curve.items() if self._task.stands_still(summary)}
+        if warm_start:  # its first checkpoint has been trained elsewhere
+            return found
+        merits = {checkpoint: self._merit(summary) for checkpoint, summary in curve.items()}
+        enough = merits[0] + LEARNT_SHARE * (max(merits.values()) - merits[0])  # NaN if the first lacks the metric
+        unlearnt = {checkpoint: cautions.NOT_LEARNT for checkpoint, merit in merits.items() if merit <= enough}
+        return found | unlearnt | {0: cautions.UNTRAINED}
 
-def _merit(summary: Summary, settings: SelectSettings) -> float:
-    value = known(summary).get(figure_of(settings.metric))
-    return -math.inf if value is None else value * (1 if settings.goal == "highest" else -1)
+    def cautions(self, summary: Summary, doubt: str | None) -> list[str]:
+        return [cautions.OVER_LIMIT] * bool(self._excess_risk(summary)) + ([doubt] if doubt else [])
 
+    def shortlist(self, curve: Scores, doubted: Doubts, seed: int | None = None) -> list[int]:
+        """The checkpoints of a run that are worth rescoring.
 
-def doubts(
-    curve: Mapping[int, Summary], settings: SelectSettings, stands_still: Callable[[Summary], bool], warm_start: bool
-) -> dict[int, str]:
-    """The checkpoints of a run that may be safe for the wrong reason, each with its caution."""
-    found = {checkpoint: cautions.STANDS_STILL for checkpoint, summary in curve.items() if stands_still(summary)}
-    if warm_start:  # its first checkpoint has been trained elsewhere
-        return found
-    merits = {checkpoint: _merit(summary, settings) for checkpoint, summary in curve.items()}
-    enough = merits[0] + LEARNT_SHARE * (max(merits.values()) - merits[0])  # NaN if the first lacks the metric
-    unlearnt = {checkpoint: cautions.NOT_LEARNT for checkpoint, merit in merits.items() if merit <= enough}
-    return found | unlearnt | {0: cautions.UNTRAINED}
+        The best by the metric alone is always among them, since one crash more on the curve's scenes may be bad luck.
+        """
+        best = [*self._ranked(curve, doubted)[: self.settings.candidates], self._boldest(curve)]
+        pinned = [self.pin.checkpoint] if self.pin and self.pin.run_seed == seed else []
+        return sorted({*best * (self.settings.rule != "last"), max(curve), *pinned})
 
+    def of_run(self, seed: int, candidates: list[dict[str, Any]]) -> dict[str, Any]:
+        """A run's entry in selection.json. Each candidate has its `checkpoint`, `validation` and `cautions`."""
+        field = {candidate["checkpoint"]: candidate for candidate in candidates}
+        if self.pin and self.pin.run_seed == seed:
+            checkpoint, reason = self.pin.checkpoint, PINNED
+        elif self.settings.rule == "last":
+            checkpoint, reason = max(field), "The last checkpoint."
+        else:
+            checkpoint, reason = self._pick_among(field, "candidate")
+        chosen = {key: field[checkpoint][key] for key in ("validation", "cautions")}
+        return {"run_seed": seed, "checkpoint": checkpoint, "reason": reason, **chosen, "candidates": candidates}
 
-def cautions_of(summary: Summary, doubt: str | None, settings: SelectSettings) -> list[str]:
-    return [cautions.OVER_LIMIT] * bool(_excess_risk(summary, settings)) + ([doubt] if doubt else [])
+    def of_variant(self, runs: list[dict[str, Any]]) -> dict[str, Any]:
+        field = {run["run_seed"]: run for run in runs}
+        seed, reason = (self.pin.run_seed, PINNED) if self.pin else self._pick_among(field, "run")
+        best = {"run_seed": seed, "checkpoint": field[seed]["checkpoint"], "reason": reason, "pinned": bool(self.pin)}
+        return {
+            "scored_on": self._task.scored_on(),
+            "rule": self.settings.rule,
+            "split": "validation",
+            "best": best,
+            "runs": runs,
+        }
 
-
-def ranked(scores: Mapping[K, Summary], settings: SelectSettings, doubted: Mapping[K, str] | None = None) -> list[K]:
-    """Best first. Of equals, the one listed later wins, which among checkpoints is the one trained longer."""
-
-    def standing(key: K) -> tuple[bool, bool, float, float]:
-        doubt = (doubted or {}).get(key) if _puts_safety_first(scores[key], settings) else None
-        safety, merit = -_excess_risk(scores[key], settings), _merit(scores[key], settings)
-        return doubt != cautions.UNTRAINED, doubt is None, safety, merit
-
-    return sorted(scores, key=standing)[::-1]
-
-
-def _puts_safety_first(summary: Summary, settings: SelectSettings) -> bool:
-    return settings.rule == "safety_first" and "collision_rate" in summary
-
-
-def _boldest(scores: Mapping[K, Summary], settings: SelectSettings) -> K:
-    """The best by the metric alone."""
-    return ranked(scores, settings.model_copy(update={"rule": "return"}))[0]
-
-
-def shortlist(
-    curve: Mapping[int, Summary], settings: SelectSettings, doubted: Mapping[int, str] | None = None
-) -> list[int]:
-    """The checkpoints of a run that are worth rescoring.
-
-    The best by the metric alone is always among them, since one crash more on the curve's few scenes may be bad luck.
-    """
-    if settings.rule == "last":
-        return [max(curve)]
-    return sorted({*ranked(curve, settings, doubted)[: settings.candidates], _boldest(curve, settings), max(curve)})
-
-
-def pick(
-    scores: Mapping[K, Summary], settings: SelectSettings, noun: str, doubted: Mapping[K, str] | None = None
-) -> tuple[K, str]:
-    """The best of the rescored candidates, and the reason in words."""
-    best, doubted = ranked(scores, settings, doubted)[0], doubted or {}
-    aside = []
-    if _puts_safety_first(scores[best], settings):
-        aside = [
+    def pick(self, scores: Scores, doubted: Doubts, noun: str) -> tuple[int, str]:
+        """The best of the rescored candidates, and the reason in words."""
+        best = self._ranked(scores, doubted)[0]
+        lesser = [
             key for key in scores if key in doubted and (best not in doubted or doubted[key] == cautions.UNTRAINED)
         ]
-    reason = _reason({key: scores[key] for key in scores if key == best or key not in aside}, best, settings, noun)
-    if why := dict.fromkeys(cautions.WORDS[doubted[key]] for key in aside if key != best):
-        reason += f" Passed over: {len(aside)} more ({', '.join(why)})."
-    return best, reason
+        aside = [key for key in lesser if key != best and self._puts_safety_first(scores[best])]
+        reason = self._reason({key: scores[key] for key in scores if key not in aside}, best, noun)
+        why = ", ".join(dict.fromkeys(cautions.WORDS[doubted[key]] for key in aside))
+        return best, reason + f" Passed over: {len(aside)} more ({why})." * bool(aside)
 
+    def _pick_among(self, field: dict[int, dict[str, Any]], noun: str) -> tuple[int, str]:
+        doubted = {key: one for key in field for one in field[key]["cautions"] if one != cautions.OVER_LIMIT}
+        return self.pick({key: entry["validation"] for key, entry in field.items()}, doubted, noun)
 
-def _reason(scores: Mapping[K, Summary], best: K, settings: SelectSettings, noun: str) -> str:
-    field = f"{len(scores)} {noun}{'s' if len(scores) > 1 else ''}"
-    if _merit(scores[best], settings) == -math.inf:
-        return f"The last of {field}, since no validation episode gave {settings.metric}."
-    extreme = f"{settings.goal.capitalize()} validation {settings.metric}"
-    if not _puts_safety_first(scores[best], settings):
-        return f"{extreme} of {field}."
+    def _ranked(self, scores: Scores, doubted: Doubts) -> list[int]:
+        """Best first. Of equals, the one listed later wins, which among checkpoints is the one trained longer."""
 
-    limit = f"{100 * settings.max_collision_rate:g}%"
-    safe = sum(not _excess_risk(summary, settings) for summary in scores.values())
-    if safe == len(scores):
-        reason = f"{extreme} of {field}, none with a collision rate over {limit}."
-    elif safe:
-        reason = f"{extreme} among the {safe} of {field} with a collision rate of at most {limit}."
-    else:
-        reason = f"Lowest validation collision rate of {field}; none was within the limit of {limit}."
-    boldest = scores[_boldest(scores, settings)]
-    price = amount(boldest["return_mean"] - scores[best]["return_mean"], like=boldest["return_mean"])
-    if float(price) > 0:
-        reason += f" One with a collision rate of {boldest['collision_rate']:.2%} returns {price} more."
-    return reason
+        def standing(key: int) -> tuple[bool, bool, float, float]:
+            doubt = doubted.get(key) if self._puts_safety_first(scores[key]) else None
+            return doubt != cautions.UNTRAINED, doubt is None, -self._excess_risk(scores[key]), self._merit(scores[key])
+
+        return sorted(scores, key=standing)[::-1]
+
+    def _boldest(self, scores: Scores) -> int:
+        return max(reversed(list(scores)), key=lambda key: self._merit(scores[key]))
+
+    def _merit(self, summary: Summary) -> float:
+        value = known(summary).get(self._key)
+        return -math.inf if value is None else value * (1 if self.settings.goal == "highest" else -1)
+
+    def _puts_safety_first(self, summary: Summary) -> bool:
+        return self.settings.rule == "safety_first" and CRASHED.key in summary
+
+    def _excess_risk(self, summary: Summary) -> float:
+        return (
+            max(summary[CRASHED.key] - self.settings.max_collision_rate, 0) if self._puts_safety_first(summary) else 0
+        )
+
+    def _reason(self, scores: Scores, best: int, noun: str) -> str:
+        field, settings = plural(len(scores), noun), self.settings
+        if self._merit(scores[best]) == -math.inf:
+            return f"The last of {field}, since no validation episode gave {settings.metric}."
+        extreme = f"{settings.goal.capitalize()} validation {settings.metric}"
+        if not self._puts_safety_first(scores[best]):
+            return f"{extreme} of {field}."
+
+        limit = f"{100 * settings.max_collision_rate:g}%"
+        safe = sum(not self._excess_risk(summary) for summary in scores.values())
+        if safe == len(scores):
+            reason = f"{extreme} of {field}, none with a collision rate over {limit}."
+        elif safe:
+            reason = f"{extreme} among the {safe} of {field} with a collision rate of at most {limit}."
+        else:
+            reason = f"Lowest validation collision rate of {field}; none was within the limit of {limit}."
+        boldest = scores[self._boldest(scores)]
+        price = amount(boldest["return_mean"] - scores[best]["return_mean"], like=boldest["return_mean"])
+        if float(price) > 0:
+            reason += f" One with a collision rate of {boldest[CRASHED.key]:.2%} returns {price} more."
+        return reason

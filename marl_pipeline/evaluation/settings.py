@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator
 
+from marl_pipeline.core.interfaces import Split
+from marl_pipeline.core.overrides import Overrides
+from marl_pipeline.core.settings import MAX_EVALUATION_EPISODES, Int, Name, SceneCount, Seeds, Settings, Share
 from marl_pipeline.evaluation.drivers import Driver
-from marl_pipeline.interfaces import Split
-from marl_pipeline.overrides import Overrides
-from marl_pipeline.settings import MAX_EVALUATION_EPISODES, Int, Name, SceneCount, Seeds, Settings, Share
 from marl_pipeline.tasks.settings import Task
 
 MAIN = "main"  # the condition that is the task itself
+UNSUPERVISED = "unsupervised"
 FIRST_SELECTION_SCENE = MAX_EVALUATION_EPISODES  # past any that the monitor or the interval evaluation can use
 Actions = Literal["greedy", "sampled"]
 Rule = Literal["safety_first", "return", "last"]
@@ -122,8 +123,9 @@ class Condition(Settings):
     def scenes(self) -> Sequence[int]:
         return self.seeds[: self.episodes] if self.seeds else range(self.first_scene, self.first_scene + self.episodes)
 
-    def unsupervised(self) -> Self:
-        return self.model_copy(update={"name": "unsupervised", "task": self.task.unsupervised()})
+    def with_and_without_supervisor(self) -> list[Self]:
+        alone = self.model_copy(update={"name": UNSUPERVISED, "task": self.task.unsupervised()})
+        return [self, alone] if self.task.supervision() else [self]
 
     def of_scene(self, scene: int) -> Self:
         return self.model_copy(update={"seeds": [scene], "episodes": 1})

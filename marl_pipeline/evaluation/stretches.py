@@ -14,12 +14,12 @@ def stretch_ends(episodes: pd.Series, budget: int, count: int = STRETCHES) -> pd
     return (-(-episodes // width) * width).clip(upper=budget).rename("checkpoint")
 
 
-def episode_figures(task: TaskSettings) -> list[str]:
+def episode_metrics(task: TaskSettings) -> list[str]:
     return ["return", "length", *task.metric_names()]
 
 
 def episode_means(episodes: pd.DataFrame, task: TaskSettings, budget: int) -> pd.DataFrame:
-    return episodes.filter(episode_figures(task)).groupby(stretch_ends(episodes["episode"], budget)).mean()
+    return episodes.filter(episode_metrics(task)).groupby(stretch_ends(episodes["episode"], budget)).mean()
 
 
 def update_means(updates: pd.DataFrame, budget: int) -> pd.DataFrame:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from marl_pipeline.interfaces import Observation, Spaces
-from marl_pipeline.learners.base import Learner, Rollout, rows_of_living, without_junk
+from marl_pipeline.core.interfaces import Observation, Spaces
+from marl_pipeline.learners.base import Learner, Rollout, mask_padding, rows_of_living
 from marl_pipeline.learners.critics import CentralCritic, LocalCritic
 from marl_pipeline.learners.returns import advantages
 from marl_pipeline.learners.settings.actor_critic import ActorCriticSettings
@@ -60,7 +60,7 @@ class ActorCritic(Learner[S]):
             return [{"params": actor + critic, "lr": rate}]
         return [{"params": actor, "lr": rate}, {"params": critic, "lr": self.settings.critic_learning_rate or rate}]
 
-    def assess(self, inputs: Tensor, legal: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Tensor, legal: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
         """The policy's outputs [n, agents, ...] and the critic's values [n, agents]."""
         encoded = self.policy.encoder(inputs)
         outputs = self.policy.masked(self.policy.head(encoded), legal)
@@ -68,18 +68,18 @@ class ActorCritic(Learner[S]):
             encoded = self.critic["encoder"](inputs)
         return outputs, self.critic["head"](encoded, alive)
 
-    def judge(self, batch: Batch) -> tuple[Distribution, Tensor]:
-        outputs, values = self.assess(batch.inputs, batch.legal, batch.alive)
+    def evaluate_actions(self, batch: Batch) -> tuple[Distribution, Tensor]:
+        outputs, values = self.forward(batch.inputs, batch.legal, batch.alive)
         return self.policy.distribution(outputs), values
 
     @torch.no_grad()
     def prepare(self, rollout: Rollout) -> tuple[Batch, dict[str, float]]:
         """Work out advantages and returns. The policy has not changed since it collected the rollout."""
         shape, settings = rollout.rewards.shape, self.settings
-        features, legal, alive = (tensor.flatten(0, 1) for tensor in without_junk(rollout.observation))
+        features, legal, alive = (tensor.flatten(0, 1) for tensor in mask_padding(rollout.observation))
         inputs = self.policy.normalizer(features)
         pieces = zip(*(tensor.split(ROWS_AT_ONCE) for tensor in (inputs, legal, alive)), strict=True)
-        outputs, values = map(torch.cat, zip(*(self.assess(*piece) for piece in pieces), strict=True))
+        outputs, values = map(torch.cat, zip(*(self.forward(*piece) for piece in pieces), strict=True))
 
         values = (values * alive).view(shape)
         rewards = torch.where(alive.view(shape), rollout.rewards, 0.0) / settings.reward_scale
@@ -104,9 +104,9 @@ class ActorCritic(Learner[S]):
         """A successor is the next step's observation, except at a time limit and at the rollout's end."""
         unseen = rollout.truncated.clone()
         unseen[-1] = True
-        features, legal, alive = without_junk(Observation(*(tensor[unseen] for tensor in rollout.successor)))
+        features, legal, alive = mask_padding(Observation(*(tensor[unseen] for tensor in rollout.successor)))
         successors = values.roll(-1, 0)
-        successors[unseen] = self.assess(self.policy.normalizer(features), legal, alive)[1]
+        successors[unseen] = self.forward(self.policy.normalizer(features), legal, alive)[1]
         return successors
 
     def total_loss(

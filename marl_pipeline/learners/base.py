@@ -1,5 +1,6 @@
 """What every learner is: it explores with a policy, and updates it from rollouts."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -7,8 +8,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline.interfaces import Observation, Spaces
+from marl_pipeline.core.interfaces import Observation, Spaces
 from marl_pipeline.learners.settings import LearnerSettings
+from marl_pipeline.old_names import keep_old_names
 from marl_pipeline.policies.policy import Policy
 
 S = TypeVar("S", bound=LearnerSettings)
@@ -35,7 +37,7 @@ class Demonstrations(NamedTuple):
     actions: Tensor
 
 
-def without_junk(observation: Observation) -> Observation:
+def mask_padding(observation: Observation) -> Observation:
     """Zero the empty slots. Weighting them by zero would not be enough, since zero times NaN is NaN."""
     alive = observation.alive.unsqueeze(-1)
     return Observation(torch.where(alive, observation.features, 0.0), observation.legal | ~alive, observation.alive)
@@ -49,6 +51,10 @@ def rows_of_living(alive: Tensor, *tensors: Tensor) -> list[Tensor]:
 
 class Learner(ABC, Generic[S]):
     critic: nn.Module | None = None  # checkpoints keep it
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        keep_old_names(cls)
 
     def __init__(self, settings: S, spaces: Spaces, seed: int, device: str) -> None:
         self.settings, self.spaces, self.device = settings, spaces, torch.device(device)
@@ -122,7 +128,7 @@ class Learner(ABC, Generic[S]):
             distance = self.policy.distribution(self.policy(features, legal)).distance_to(actions).mean()
         return loss + weight * distance, {"imitation_loss": distance}
 
-    def descend(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
+    def gradient_step(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
         """One step at the scheduled rate, each network's gradient clipped. Returns the norm before clipping."""
         optimizer.zero_grad()
         loss.backward()
@@ -141,3 +147,7 @@ def _shapes(weights: dict[str, Tensor]) -> dict[str, torch.Size]:
 def averaged(steps: list[dict[str, Tensor]]) -> dict[str, float]:
     """The mean of each diagnostic over gradient steps."""
     return {name: torch.stack([step[name].detach() for step in steps]).mean().item() for name in steps[0]}
+
+
+keep_old_names(Learner)
+keep_old_names(sys.modules[__name__])

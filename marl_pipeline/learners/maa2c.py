@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from marl_pipeline.interfaces import Spaces
+from marl_pipeline.core.interfaces import Spaces
 from marl_pipeline.learners.actor_critic import ActorCritic, Batch
 from marl_pipeline.learners.base import Rollout, averaged
 from marl_pipeline.learners.settings.actor_critic import Maa2cSettings
@@ -27,9 +27,9 @@ class Maa2c(ActorCritic[Maa2cSettings]):
     def update(self, rollout: Rollout) -> dict[str, float]:
         batch, diagnostics = self.prepare(rollout)
         loss, parts = self.loss(batch)
-        return averaged([{**parts, "gradient_norm": self.descend(self.optimizer, loss)}]) | diagnostics
+        return averaged([{**parts, "gradient_norm": self.gradient_step(self.optimizer, loss)}]) | diagnostics
 
     def loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        distribution, values = self.judge(batch)
+        distribution, values = self.evaluate_actions(batch)
         policy_loss = -batch.mean(distribution.log_prob(batch.actions) * batch.advantages)
         return self.total_loss(batch, policy_loss, distribution, values)

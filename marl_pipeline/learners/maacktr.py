@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline.interfaces import Spaces
+from marl_pipeline.core.interfaces import Spaces
+from marl_pipeline.core.plugins import is_reference
 from marl_pipeline.learners.actor_critic import ActorCritic
 from marl_pipeline.learners.base import Rollout, averaged
 from marl_pipeline.learners.kfac import Kfac
 from marl_pipeline.learners.settings.actor_critic import MaacktrSettings
-from marl_pipeline.plugins import is_reference
 from marl_pipeline.policies.heads import Distribution
 
 
@@ -35,7 +35,7 @@ class Maacktr(ActorCritic[MaacktrSettings]):
     def update(self, rollout: Rollout) -> dict[str, float]:
         batch, diagnostics = self.prepare(rollout)
         with self.kfac.tracing() as trace:
-            distribution, values = self.judge(batch)
+            distribution, values = self.evaluate_actions(batch)
         self.kfac.update_factors(trace, self._sampled_log_likelihood(distribution, values), batch.alive)
 
         policy_loss = -batch.mean(distribution.log_prob(batch.actions) * batch.advantages)

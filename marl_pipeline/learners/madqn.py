@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from marl_pipeline.interfaces import Observation, Spaces
+from marl_pipeline.core.interfaces import Observation, Spaces
 from marl_pipeline.learners.base import Rollout
 from marl_pipeline.learners.off_policy import OffPolicy, q_diagnostics
 from marl_pipeline.learners.replay import Transitions
@@ -56,6 +56,6 @@ class Madqn(OffPolicy[MadqnSettings]):
         targets = self.targets(batch)
         # A squared loss, since Huber's would play down the rare, large penalty of a crash.
         loss, parts = self.with_imitation(functional.mse_loss(values, targets), self.settings.imitation_weight)
-        gradient_norm = self.descend(self.optimizer, loss)
+        gradient_norm = self.gradient_step(self.optimizer, loss)
         self.trail(self.target, self.policy)
         return q_diagnostics(values, targets) | parts | {"gradient_norm": gradient_norm}

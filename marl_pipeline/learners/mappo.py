@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from marl_pipeline.interfaces import Spaces
+from marl_pipeline.core.interfaces import Spaces
 from marl_pipeline.learners.actor_critic import ActorCritic, Batch
 from marl_pipeline.learners.base import Rollout, averaged
 from marl_pipeline.learners.settings.actor_critic import MappoSettings
@@ -26,11 +26,11 @@ class Mappo(ActorCritic[MappoSettings]):
             order = torch.randperm(len(batch.inputs), generator=self.generator).to(self.device)
             for indices in order.chunk(self.settings.minibatches):
                 loss, parts = self.loss(batch.rows(indices))
-                steps.append({**parts, "gradient_norm": self.descend(self.optimizer, loss)})
+                steps.append({**parts, "gradient_norm": self.gradient_step(self.optimizer, loss)})
         return averaged(steps) | diagnostics
 
     def loss(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        distribution, values = self.judge(batch)
+        distribution, values = self.evaluate_actions(batch)
         log_ratio = distribution.log_prob(batch.actions) - batch.log_probs
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - self.settings.clip, 1 + self.settings.clip)

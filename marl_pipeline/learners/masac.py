@@ -7,7 +7,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline.interfaces import Spaces
+from marl_pipeline.core.interfaces import Spaces
 from marl_pipeline.learners.off_policy import OffPolicy, q_diagnostics
 from marl_pipeline.learners.replay import Transitions
 from marl_pipeline.learners.settings.off_policy import MasacSettings
@@ -53,7 +53,7 @@ class Masac(OffPolicy[MasacSettings]):
     def learn(self, batch: Transitions) -> dict[str, Tensor]:
         inputs, targets = self.policy.normalizer(batch.features), self.targets(batch)
         values = self.critic(inputs, batch.actions)
-        gradient_norm = self.descend(self.critic_optimizer, (values - targets).square().mean())
+        gradient_norm = self.gradient_step(self.critic_optimizer, (values - targets).square().mean())
         self.trail(self.target, self.critic)
 
         actions, log_probs = self._draw(inputs)
@@ -63,6 +63,6 @@ class Masac(OffPolicy[MasacSettings]):
         self.critic.requires_grad_(True)
         temperature_loss = self.log_temperature[0] * (entropy - self.settings.target_entropy * self.spaces.actions)
         loss, parts = self.with_imitation(policy_loss + temperature_loss, self.settings.imitation_weight)
-        self.descend(self.actor_optimizer, loss)
-        figures = {"temperature": temperature, "entropy": entropy, "policy_loss": policy_loss}
-        return q_diagnostics(values, targets) | figures | parts | {"gradient_norm": gradient_norm}
+        self.gradient_step(self.actor_optimizer, loss)
+        metrics = {"temperature": temperature, "entropy": entropy, "policy_loss": policy_loss}
+        return q_diagnostics(values, targets) | metrics | parts | {"gradient_norm": gradient_norm}

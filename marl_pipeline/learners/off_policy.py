@@ -6,7 +6,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline.interfaces import Spaces
+from marl_pipeline.core.interfaces import Spaces
 from marl_pipeline.learners.base import Learner, Rollout, averaged, rows_of_living
 from marl_pipeline.learners.replay import Replay, Transitions
 from marl_pipeline.learners.settings.off_policy import ReplaySettings

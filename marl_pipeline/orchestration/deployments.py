@@ -9,10 +9,10 @@ from prefect import Flow, get_client
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import deployment
 
-from marl_pipeline.console import say
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import digest_of, slug
-from marl_pipeline.study import OWN_SERVER, Study
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import digest_of, slug
+from marl_pipeline.core.study import OWN_SERVER, Study
 
 DEFAULT = "default"
 

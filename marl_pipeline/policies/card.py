@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from marl_pipeline.errors import PipelineError, check_format
-from marl_pipeline.files import checksum, digest_of, read_json
+from marl_pipeline.core.errors import PipelineError, check_format
+from marl_pipeline.core.files import checksum, digest_of, read_json
 from marl_pipeline.policies.settings import PolicySettings
 
 FORMAT_VERSION = 1
@@ -23,6 +23,11 @@ class PolicyCard(BaseModel):
     @property
     def fingerprint(self) -> str:
         return self.weights_sha256[:12]
+
+    @property
+    def identity(self) -> str:
+        """Policies with the same one act alike."""
+        return digest_of([self.policy_digest, self.weights_sha256])
 
 
 def read_card(folder: Path) -> PolicyCard:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline.interfaces import ROW_WIDTH, Spaces
+from marl_pipeline.core.interfaces import ROW_WIDTH, Spaces
 
 
 class Rectifier(nn.Module):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline.interfaces import ROW_WIDTH, Spaces
+from marl_pipeline.core.interfaces import ROW_WIDTH, Spaces
 
 LEAST_SPREAD = 0.01  # so that a feature which has hardly varied yet is not blown up
 LIMIT = 10.0

@@ -5,12 +5,12 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from marl_pipeline.interfaces import Observation
+from marl_pipeline.core.interfaces import Observation
+from marl_pipeline.core.units import to_task_units
 from marl_pipeline.policies.heads import ActionValues, Categorical, Distribution, Gaussian, SquashedGaussian
 from marl_pipeline.policies.normalizer import Normalizer
 from marl_pipeline.policies.scoring import Scoring
 from marl_pipeline.policies.settings import PolicySettings, encoder_from
-from marl_pipeline.units import to_task_units
 
 ILLEGAL = -1e9  # finite, so that a zero probability times its logarithm is zero
 FIRST_LOG_STD = -0.7

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline.interfaces import Spaces
+from marl_pipeline.core.interfaces import Spaces
 from marl_pipeline.policies.encoders import layer
 
 

@@ -7,9 +7,10 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline import plugins, pretrained
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import checksum, digest_of, replacing_folder, write_json
+from marl_pipeline import pretrained
+from marl_pipeline.core import plugins
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import checksum, digest_of, replacing_folder, write_json
 from marl_pipeline.policies.card import CARD, CRITIC, FORMAT_VERSION, WEIGHTS, checked_bytes, read_card
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.scoring import scoring_of, supervised_as

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from marl_pipeline.files import read_json
+from marl_pipeline.core.files import read_json
 from marl_pipeline.policies.card import read_card
 
 SCORING = "scoring.json"  # beside the policy's folder in a logged model

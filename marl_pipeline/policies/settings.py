@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import BeforeValidator, Field, SerializeAsAny, SerializerFunctionWrapHandler, model_serializer
 
-from marl_pipeline import plugins
-from marl_pipeline.interfaces import Spaces
-from marl_pipeline.settings import Int, Settings
+from marl_pipeline.core import plugins
+from marl_pipeline.core.interfaces import Spaces
+from marl_pipeline.core.settings import Int, Settings
 
 if TYPE_CHECKING:
     from torch import nn

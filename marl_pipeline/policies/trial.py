@@ -2,7 +2,7 @@
 
 import torch
 
-from marl_pipeline.interfaces import Spaces
+from marl_pipeline.core.interfaces import Spaces
 from marl_pipeline.policies.settings import EncoderSettings
 
 

@@ -6,9 +6,10 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from marl_pipeline.core.files import slug
+from marl_pipeline.core.metrics import CRASHED
 from marl_pipeline.evaluation.stretches import STRETCHES, episode_means, update_means
-from marl_pipeline.evaluation.summary import own_figures
-from marl_pipeline.files import slug
+from marl_pipeline.evaluation.summary import metrics_in
 from marl_pipeline.report.charts import EPISODES, Figure, by_scenario, colour, panels
 from marl_pipeline.report.results import Results
 
@@ -38,8 +39,8 @@ def _banded(results: Results, data: pd.DataFrame, title: str, form: str = ".4~g"
     return by_scenario(results.scenarios, data, draw)
 
 
-def _across_seeds(curves: pd.DataFrame, figure: str) -> pd.DataFrame:
-    groups = curves.groupby(["variant", "checkpoint"])[figure]
+def _across_seeds(curves: pd.DataFrame, key: str) -> pd.DataFrame:
+    groups = curves.groupby(["variant", "checkpoint"])[key]
     return groups.agg(["mean", "std", "min", "max"]).fillna({"std": 0}).reset_index()
 
 
@@ -51,12 +52,14 @@ def learning_curves(results: Results) -> list[Figure]:
     )
     returns = _banded(results, _across_seeds(curves, "return_mean"), "Validation return")
     figures = [Figure.of("learning_curves", returns, f"{results.curve_text} {of_seeds}")]
-    if "collision_rate" in curves:
-        crashes = _banded(results, _across_seeds(curves, "collision_rate"), "Validation collision rate", ".1%")
-        figures.append(Figure.of("collision_curves", crashes, f"{results.curve_text} {of_seeds}"))
-    for name in own_figures(curves):
-        chart = _banded(results, _across_seeds(curves, name), f"Validation {name.removesuffix('_mean')}", ".4~g")
-        figures.append(Figure.of(f"curves_{slug(name)}", chart, f"{results.curve_text} {of_seeds}"))
+    for metric in metrics_in(curves.columns, results.metrics):
+        if not metric.per:  # a share of counts is in the tables
+            form, name = (
+                ".1%" if metric.is_rate else ".4~g",
+                "collision_curves" if metric.name == CRASHED.name else f"curves_{slug(metric.key)}",
+            )
+            chart = _banded(results, _across_seeds(curves, metric.key), f"Validation: {metric.heading}", form)
+            figures.append(Figure.of(name, chart, f"{results.curve_text} {of_seeds}"))
     return figures
 
 
@@ -91,17 +94,14 @@ def training_curves(results: Results) -> list[Figure]:
     caption = (
         f"Training split, the exploring policy as it learns, so no checkpoint; n = {results.seeds_text}, each averaged "
         f"over {STRETCHES} stretches of its episodes. The band is one standard deviation between the seeds, the dashes "
-        "the lowest and highest. Exploration lowers these figures: quote the test instead."
+        "the lowest and highest. Exploration lowers these scores: quote the test instead."
     )
-    titles = {
-        "return": "Training return",
-        "length": "Training episode length",
-        "mean_speed": "Training mean speed, m/s",
-    }
+    titles = {"return": "Training return", "length": "Training episode length"}
+    titles |= {metric.name: f"Training: {metric.heading}" for metric in results.metrics if not metric.is_rate}
     return [
-        Figure.of(f"training_{figure}", _banded(results, _across_seeds(means, figure), title), caption)
-        for figure, title in titles.items()
-        if figure in means
+        Figure.of(f"training_{slug(name)}", _banded(results, _across_seeds(means, name), title), caption)
+        for name, title in titles.items()
+        if name in means
     ]
 
 
@@ -121,7 +121,7 @@ def diagnostics(results: Results, variant: str) -> Figure | None:
         )
     caption = (
         f"Training split, the learner's updates, so no checkpoint; a line for each of n = {len(seeds)} seeds, averaged "
-        f"over {STRETCHES} stretches, with no band. docs/learners.md explains each figure."
+        f"over {STRETCHES} stretches, with no band. docs/learners.md explains each metric."
     )
     chart = panels(charts, height=130).resolve_scale(color="shared")
     return Figure.of(f"diagnostics_{slug(variant)}", chart, caption)

@@ -5,11 +5,11 @@ import shlex
 
 import pandas as pd
 
-from marl_pipeline.overrides import flattened
-from marl_pipeline.report.replays import can_record
+from marl_pipeline.core.overrides import flattened
+from marl_pipeline.report.merge.replays import can_record
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.tables import RUN
-from marl_pipeline.report.text_table import Column, TextTable, count, number, tabulate, text
+from marl_pipeline.report.text_table import Column, TextTable, number, tabulate, text
 
 
 def worst_table(results: Results, each: int) -> TextTable:
@@ -20,20 +20,7 @@ def worst_table(results: Results, each: int) -> TextTable:
 
 def crashes_table(results: Results) -> TextTable:
     caption = f"{results.test_text} Those of other conditions are in results/test/episodes.csv."
-    return _episodes_table(results, _crashes(results), caption)
-
-
-def crash_kinds_table(results: Results) -> TextTable:
-    crashes = _crashes(results)
-    counts = pd.crosstab(crashes["variant"], crashes["crash"]) if "crash" in crashes else pd.DataFrame()
-    columns = [text("Variant", "variant"), *(count(kind, kind) for kind in counts)]
-    caption = f"{results.test_text} Crashes by who hit what: the vehicle further back is said to have hit the other."
-    return tabulate(counts.reset_index(), columns, caption)
-
-
-def _crashes(results: Results) -> pd.DataFrame:
-    episodes = results.headline_episodes
-    return episodes[episodes["crashed"] == 1] if "crashed" in episodes else episodes[:0]
+    return _episodes_table(results, results.crashes, caption)
 
 
 def _episodes_table(results: Results, episodes: pd.DataFrame, caption: str) -> TextTable:
@@ -44,7 +31,8 @@ def _episodes_table(results: Results, episodes: pd.DataFrame, caption: str) -> T
         command = ["marl-pipeline", "replay", folder.as_posix(), "--seed", str(row.scene), *options[row.variant]]
         commands.append(shlex.join(command) if can_record(results.headline_conditions[row.variant]) else None)
     columns = [*RUN, Column("Scene", "scene"), number("Return", "return"), Column("Length", "length")]
-    columns += [text("Crash", "crash"), text("Lane", "crash_lane"), text("Replay", "command")]
+    columns += [text(metric.heading, metric.name) for metric in results.metrics if metric.over_episodes == "none"]
+    columns.append(text("Replay", "command"))
     hint = " Run the commands in the study's folder." if any(commands) else ""
     return tabulate(episodes.assign(command=commands), columns, caption + hint)
 

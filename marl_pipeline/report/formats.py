@@ -1,9 +1,16 @@
-"""Tables as Markdown and LaTeX, with every cell kept as plain text."""
+"""Tables in the terminal, as Markdown and as LaTeX, with every cell kept as plain text."""
 
 import re
 
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from marl_pipeline.core.console import console, printable, say
 from marl_pipeline.report.text_table import TextTable
 
+LOG_WIDTH = 200  # a log file has no edge to wrap at
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*-"}  # these would be read as options or ligatures
@@ -47,3 +54,13 @@ def as_latex(table: TextTable) -> str:
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def show_table(content: TextTable) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading, numeric in zip(content.headings, content.numeric, strict=True):
+        table.add_column(Text(heading), justify="right" if numeric else "left", overflow="fold")
+    for row in content.rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    (console if console.is_terminal else Console(width=LOG_WIDTH)).print(table)
+    say(content.caption, style="dim")

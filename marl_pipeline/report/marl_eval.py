@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from marl_pipeline.evaluation.stretches import episode_figures
+from marl_pipeline.core.tables import read_table
+from marl_pipeline.evaluation.stretches import episode_metrics
 from marl_pipeline.report.results import Results
-from marl_pipeline.tables import read_table
 
 Runs = dict[str, dict[str, Any]]
 
@@ -46,8 +46,8 @@ def _runs(results: Results) -> dict[str, Runs]:
     found: dict[str, Runs] = {}
     for variant, on_curves in validation.groupby("variant"):
         tested = results.headline_episodes[results.headline_episodes["variant"] == variant]
-        figures = episode_figures(results.headline_conditions[variant].task)
-        whole = list(pd.concat([on_curves, tested]).filter(figures).dropna(axis=1))  # one gap would make every mean NaN
+        metrics = episode_metrics(results.headline_conditions[variant].task)
+        whole = list(pd.concat([on_curves, tested]).filter(metrics).dropna(axis=1))  # one gap would make every mean NaN
         for seed, of_run in on_curves.groupby("run_seed"):
             steps = zip(results.log(variant, seed, "monitor")["steps"], of_run.groupby("checkpoint"), strict=True)
             run = {

@@ -5,10 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from marl_pipeline.evaluation.comparison import FEWEST_SEEDS
+from marl_pipeline.core.metrics import CUT_SHORT
+from marl_pipeline.core.wording import amount, plural
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.tables import CUT_NOTE
-from marl_pipeline.wording import amount, plural
+from marl_pipeline.stats.comparison import FEWEST_SEEDS
 
 COMFORTABLE_SEEDS = 5
 MOST_NAMED = 4  # verdicts in one sentence
@@ -25,7 +26,8 @@ def sentences(results: Results, headline: pd.DataFrame, comparisons: pd.DataFram
 
 
 def _of_one(results: Results, scenario: str, row: dict[str, Any]) -> str:
-    how = results.headline_conditions[row["variant"]].task.describe().removeprefix(scenario).strip(", ")
+    task = results.headline_conditions[row["variant"]].task
+    how = task.describe().removeprefix(task.scenario()).strip(", ")
     shown = partial(amount, like=row["return_mean"])
     text = f"On {scenario}, “{row['variant']}”{f' ({how})' if how else ''}"
     text += f" reached a test return of {shown(row['return_mean'])}"
@@ -58,7 +60,7 @@ def _of_several(scenario: str, rows: pd.DataFrame, comparisons: pd.DataFrame) ->
 def warnings(results: Results, headline: pd.DataFrame) -> list[str]:
     """What must be read before the table."""
     found = [f"Caution, “{name}”: {text}." for name in results.selection if (text := results.caution(name))]
-    return found + [CUT_NOTE] * ("cut_short_mean" in headline)
+    return found + [CUT_NOTE] * (CUT_SHORT.key in headline)
 
 
 def seeds_note(results: Results) -> str:

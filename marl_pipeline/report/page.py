@@ -9,11 +9,10 @@ import jinja2
 import vl_convert
 from markupsafe import Markup
 
-from marl_pipeline.overrides import flattened
+from marl_pipeline.core.overrides import flattened
 from marl_pipeline.report import (
     curve_figures,
     episode_tables,
-    episodes,
     exports,
     opening,
     record_views,
@@ -22,11 +21,25 @@ from marl_pipeline.report import (
     selection_tables,
 )
 from marl_pipeline.report.charts import VEGA_LITE, Figure
+from marl_pipeline.report.marl_eval import write_marl_eval
+from marl_pipeline.report.merge import episodes
+from marl_pipeline.report.merge.published import published_table, write_arrays
 from marl_pipeline.report.q_figures import q_figures
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.settings import PlotSettings
 from marl_pipeline.report.tables import conditions_table
 from marl_pipeline.report.text_table import TextTable
+
+
+def write_everything(
+    results: Results, settings: PlotSettings, versions: dict[str, str], folder: Path
+) -> tuple[list[str], list[str]]:
+    """The report and the exports. Returns notes, and what could not be made."""
+    failures = write_report(results, settings, versions, folder)
+    write_arrays(results, settings.scenes, folder / "arrays")
+    if settings.tensorboard:
+        exports.write_tensorboard(results, folder / "tensorboard")
+    return write_marl_eval(results, folder / "marl_eval.json"), failures
 
 
 def write_report(results: Results, settings: PlotSettings, versions: dict[str, str], folder: Path) -> list[str]:
@@ -75,15 +88,15 @@ def _tables(results: Results, settings: PlotSettings) -> dict[str, TextTable]:
         "headline": score_tables.headline_table(results),
         "comparisons": score_tables.comparisons_table(results, settings.baseline),
         "policies": score_tables.policies_table(results),
-        "conditions": conditions_table(results.test("conditions")),
-        "published": score_tables.published_table(results),
+        "conditions": conditions_table(results.test("conditions"), results.metrics),
+        "published": published_table(results),
         "failures": selection_tables.failures_table(results),
         "convergence": selection_tables.convergence_table(results),
         "selection": selection_tables.selection_table(results),
         "candidates": selection_tables.candidates_table(results),
         "selection_bias": selection_tables.bias_table(results),
         "worst_episodes": episode_tables.worst_table(results, settings.worst_episodes),
-        "crash_kinds": episode_tables.crash_kinds_table(results),
+        "crash_kinds": episodes.crash_kinds_table(results),
         "crashes": episode_tables.crashes_table(results),
         "records": record_views.records_table(results),
     }

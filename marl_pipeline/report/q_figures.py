@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import torch
 
+from marl_pipeline.core.files import slug
+from marl_pipeline.core.interfaces import Observation
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.files import slug
-from marl_pipeline.interfaces import Observation
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.q_network import TwinQ
 from marl_pipeline.policies.saved import load_critic_weights

@@ -3,9 +3,8 @@
 import altair as alt
 import pandas as pd
 
+from marl_pipeline.core.files import slug
 from marl_pipeline.evaluation.stretches import INSTANCE_STRETCHES, instance_curves
-from marl_pipeline.evaluation.summary import COUNTS
-from marl_pipeline.files import slug
 from marl_pipeline.report.charts import EPISODES, Figure, colour, panels
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.text_table import Column, TextTable, count, number, tabulate, text
@@ -17,6 +16,7 @@ _WARNING = "These are the problems that were trained on, under the exploring pol
 
 def records_table(results: Results) -> TextTable:
     rows, own = [], dict[str, None]()
+    counts = [name for metric in results.metrics if metric.per for name in metric.columns]
     for variant, seed in results.runs:
         if not (records := read_records(results.study.run(variant, seed).records)):
             continue
@@ -25,7 +25,7 @@ def records_table(results: Results) -> TextTable:
             of_instance = episodes.get_group(record.instance)
             latest = of_instance.tail(max(len(of_instance) // 10, 1))
             numbers = {name: value for name, value in record.outcomes.items() if not isinstance(value, str)}
-            own |= dict.fromkeys(name for name in numbers if name not in (*COUNTS, "solved", "length"))
+            own |= dict.fromkeys(name for name in numbers if name not in (*counts, "solved", "length"))
             figures = {"episodes": len(of_instance), "score": latest["return"].mean(), "best_score": record.score}
             if "solved" in latest:  # NaN, and so blank, if the task cannot say
                 figures["solved_share"] = latest["solved"].mean()
@@ -43,7 +43,7 @@ def records_table(results: Results) -> TextTable:
         *(Column(name, name, "{:.4g}") for name in own),
     ]
     caption = (
-        "Training split. Score and solved share are over the last tenth of an instance's episodes; the other figures "
+        "Training split. Score and solved share are over the last tenth of an instance's episodes; the other columns "
         f"are of its record episode. {_WARNING}"
     )
     return tabulate(pd.DataFrame(rows), columns, caption)

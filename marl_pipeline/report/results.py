@@ -7,14 +7,17 @@ from typing import Any
 
 import pandas as pd
 
-from marl_pipeline import plugins
+from marl_pipeline.core import plugins
+from marl_pipeline.core.files import read_json
+from marl_pipeline.core.metrics import CRASHED, Metric
+from marl_pipeline.core.overrides import flattened
+from marl_pipeline.core.study import Study
+from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.settings import MAIN, Condition
-from marl_pipeline.files import read_json
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.saved import load_policy
-from marl_pipeline.study import Study
-from marl_pipeline.tables import read_table
+from marl_pipeline.tasks.settings import metrics_of
 
 
 @dataclass
@@ -48,11 +51,29 @@ class Results:
 
     @cached_property
     def scenarios(self) -> dict[str, list[str]]:
-        """The variants that were tested on each scenario."""
-        groups: dict[str, list[str]] = {}
+        """The variants that were tested on each scenario. Where captions are alike, they gain what differs."""
+        alike: dict[str, dict[str, dict[str, Any]]] = {}
         for name in self.selection:
-            groups.setdefault(self.headline_conditions[name].task.scenario(), []).append(name)
+            task = self.headline_conditions[name].task
+            alike.setdefault(task.scenario(), {})[name] = flattened(task.scenario_settings())
+        groups: dict[str, list[str]] = {}
+        for caption, settings in alike.items():
+            keys = dict.fromkeys(key for one in settings.values() for key in one)
+            differing = [key for key in keys if len({repr(one.get(key)) for one in settings.values()}) > 1]
+            for name, one in settings.items():
+                groups.setdefault(", ".join([caption, *(f"{key}={one.get(key)!r}" for key in differing)]), []).append(
+                    name
+                )
         return groups
+
+    @cached_property
+    def metrics(self) -> tuple[Metric, ...]:
+        return metrics_of(*(condition.task for condition in self.headline_conditions.values()))
+
+    @cached_property
+    def crashes(self) -> pd.DataFrame:
+        episodes = self.headline_episodes
+        return episodes[episodes[CRASHED.name] == 1] if CRASHED.name in episodes else episodes[:0]
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -78,7 +99,7 @@ class Results:
         for name, driver in rows[["variant", "driver"]].drop_duplicates().to_numpy():
             condition, plug_in = self.headline_conditions[name], self.recipes[name]["test"]["drivers"].get(driver)
             sees = (plug_in, condition.task.describe()) if plug_in else ()  # its score may depend on the observation
-            scenes = condition.task.scenario(), condition.task.labels(), condition.episodes, condition.seeds
+            scenes = condition.task.scenario_settings(), condition.task.labels(), condition.episodes, condition.seeds
             last_with[str((driver, sees, scenes))] = name, driver
         return rows[pd.MultiIndex.from_frame(rows[["variant", "driver"]]).isin(list(last_with.values()))]
 

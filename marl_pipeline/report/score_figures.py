@@ -21,7 +21,7 @@ def return_against_collisions(results: Results) -> Figure | None:
         return None
     policies = results.headline_policies.assign(scripted=False, label="")
     if len(results.baselines):
-        drivers = summarize_by(results.baselines, ["variant", "driver", "supervisor_horizon"])
+        drivers = summarize_by(results.baselines, ["variant", "driver", "supervisor_horizon"], results.metrics)
         policies = pd.concat([policies, drivers.assign(scripted=True, label=drivers["driver"])])
     data = policies[
         ["variant", "run_seed", "label", "scripted", "return_mean", "collision_rate", "collision_rate_upper"]

@@ -6,29 +6,22 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from marl_pipeline.evaluation import intervals
-from marl_pipeline.evaluation.comparison import FEWEST_SEEDS, compare, score_table
+from marl_pipeline.core.wording import amount
 from marl_pipeline.evaluation.summary import over_seeds, summarize, summarize_by
 from marl_pipeline.report.results import Results
-from marl_pipeline.report.tables import CAUTION, MERGED, RUN, SPEED, SUPERVISOR, notes, own_columns
+from marl_pipeline.report.tables import CAUTION, RUN, SUPERVISOR, metric_columns, notes
 from marl_pipeline.report.text_table import (
     Column,
     Row,
     TextTable,
-    collisions,
     count,
     number,
     tabulate,
     text,
     with_interval,
 )
-from marl_pipeline.wording import amount
-
-# Final returns of Chen et al. (2023), read by eye from the figure in the README of DongChen06/MARL_CAVs.
-PUBLISHED = pd.DataFrame(
-    [("easy", 74, 68, 37, 30), ("medium", 58, 37, 12, -1), ("hard", 31, -1, -13, -31)],
-    columns=["density", "published_method", "published_mappo", "published_maa2c", "published_maacktr"],
-)
+from marl_pipeline.stats import intervals
+from marl_pipeline.stats.comparison import FEWEST_SEEDS, compare, score_table
 
 
 def _intervals(scores: np.ndarray) -> Row:
@@ -42,17 +35,18 @@ def headline_table(results: Results) -> TextTable:
         labels = {name: {"scenario": scenario, **results.headline_conditions[name].task.labels()} for name in names}
         for name in names:
             episodes = results.headline_episodes[results.headline_episodes["variant"] == name]
-            figures = over_seeds(summarize_by(episodes, ["run_seed"])) | _intervals(score_table(episodes).to_numpy())
+            summary = over_seeds(summarize_by(episodes, ["run_seed"], results.metrics), results.metrics)
+            summary |= _intervals(score_table(episodes).to_numpy())
             rows.append(
-                {"variant": name, "scripted": False, **labels[name], **figures, "caution": results.caution(name)}
+                {"variant": name, "scripted": False, **labels[name], **summary, "caution": results.caution(name)}
             )
         drivers = results.baselines[results.baselines["variant"].isin(names)]
         for (name, driver), episodes in drivers.groupby(["variant", "driver"], sort=False):
-            figures = summarize(episodes) | _intervals(episodes["return"].to_numpy()[None])
+            summary = summarize(episodes, results.metrics) | _intervals(episodes["return"].to_numpy()[None])
             kind = "outside" if driver in results.recipes[name]["test"]["drivers"] else "scripted"
             if kind == "outside" and drivers.loc[drivers["driver"] == driver, "variant"].nunique() > 1:
                 kind += f", in the task of {name}"
-            rows.append({"variant": f"{driver} ({kind})", "scripted": True, **labels[name], **figures})
+            rows.append({"variant": f"{driver} ({kind})", "scripted": True, **labels[name], **summary})
     data = pd.DataFrame(rows)
     columns = [
         text("Variant", "variant"),
@@ -60,10 +54,7 @@ def headline_table(results: Results) -> TextTable:
         count("Seeds", "seeds"),
         with_interval("Mean return", "return_mean"),
         with_interval("IQM return", "return_iqm"),
-        collisions(),
-        SPEED,
-        MERGED,
-        *own_columns(data),
+        *metric_columns(data, results.metrics),
         SUPERVISOR,
         CAUTION,
     ]
@@ -104,7 +95,7 @@ def comparisons_table(results: Results, baseline: str | None) -> TextTable:
 def policies_table(results: Results) -> TextTable:
     def spread(name: str, digits: int) -> Column:
         def form(row: Row) -> str:
-            mean, std, low, high = (row[f"{name}_{figure}"] for figure in ("mean", "std", "min", "max"))
+            mean, std, low, high = (row[f"{name}_{statistic}"] for statistic in ("mean", "std", "min", "max"))
             shown = partial(amount, like=max(abs(low), abs(high)))
             return f"{shown(mean)}±{shown(std)} ({shown(low, digits)}..{shown(high, digits)})"
 
@@ -116,36 +107,9 @@ def policies_table(results: Results) -> TextTable:
         spread("return", 1),
         number("Discounted", "discounted_return_mean"),
         spread("length", 0),
-        count("Crashes", "crashes"),
-        collisions(),
-        SPEED,
-        MERGED,
-        *own_columns(results.headline_policies),
+        *metric_columns(results.headline_policies, results.metrics, counts=True),
         CAUTION,
     ]
     caption = f"{results.test_text} Mean ± standard deviation (least..greatest) over each policy's scenes."
     caption += notes(results.headline_policies)
     return tabulate(results.headline_policies, columns, caption)
-
-
-def published_table(results: Results) -> TextTable:
-    """Empty unless the condition `published_curve` was run."""
-    conditions = results.test("conditions")
-    ours = conditions[conditions["condition"] == "published_curve"]
-    columns = [
-        text("Variant", "variant"),
-        text("Density", "density"),
-        SUPERVISOR,
-        number("Return here", "return_mean"),
-        Column("Published: their method", "published_method"),
-        Column("MAPPO", "published_mappo"),
-        Column("MAA2C", "published_maa2c"),
-        Column("MAACKTR", "published_maacktr"),
-        CAUTION,
-    ]
-    caption = (
-        f"Test split, selected checkpoints, sampled actions; n = {results.seeds_text} × the 3 scenes of the published "
-        "curves, too few for an interval. The published returns (Chen et al. 2023) were read by eye from their "
-        "figure, to about ±3, and come from a 2021 fork of highway-env."
-    )
-    return tabulate(ours.merge(PUBLISHED, on="density") if len(ours) else ours, columns, caption)

@@ -2,14 +2,15 @@
 
 import pandas as pd
 
-from marl_pipeline.evaluation import cautions, convergence
+from marl_pipeline.evaluation import cautions
 from marl_pipeline.report.results import Results, span
-from marl_pipeline.report.tables import CAUTION, RUN, notes, own_columns
-from marl_pipeline.report.text_table import TextTable, collisions, count, number, tabulate, text
+from marl_pipeline.report.tables import CAUTION, RUN, metric_columns, notes
+from marl_pipeline.report.text_table import TextTable, count, number, tabulate, text
+from marl_pipeline.stats import convergence
 
 
 def failures_table(results: Results) -> TextTable:
-    caption = "These runs are in no figure. If hard seeds fail more often, the others flatter their variant."
+    caption = "These runs are in no table or figure. If hard seeds fail more often, the others flatter their variant."
     return tabulate(results.failures, [*RUN, text("Cause", "reason")], caption)
 
 
@@ -37,8 +38,7 @@ def selection_table(results: Results) -> TextTable:
         *RUN,
         count("Checkpoint", "checkpoint"),
         number("Return", "return_mean"),
-        collisions(),
-        *own_columns(data),
+        *metric_columns(data, results.metrics),
     ]
     caption = f"Validation split, selected checkpoints; n = {span(data['episodes'])} fresh scenes.{notes(data)}"
     caption += f" {results.supervisor_text}"
@@ -63,8 +63,7 @@ def candidates_table(results: Results) -> TextTable:
         *RUN,
         count("Checkpoint", "checkpoint"),
         *returns,
-        collisions(),
-        *own_columns(data),
+        *metric_columns(data, results.metrics),
         text("Choice", "selected"),
     ]
     caption = (

@@ -1,12 +1,14 @@
 """Settings of the plot stage."""
 
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from marl_pipeline.settings import Int, Name, Seeds, Settings
+from marl_pipeline.core.settings import Int, Name, Seeds, Settings
 
+TEMPLATES = Path(__file__).with_name("templates")
 Dimension = Annotated[Int, Field(ge=0)]
 
 

@@ -1,55 +1,66 @@
 """Columns that many tables share, and the two tables that the terminal and Prefect also show."""
 
+from functools import partial
+
 import pandas as pd
 
+from marl_pipeline.core.metrics import CUT_SHORT, Metric
+from marl_pipeline.core.wording import amount
 from marl_pipeline.evaluation import cautions
-from marl_pipeline.evaluation.summary import own_figures
-from marl_pipeline.report.text_table import Column, Row, TextTable, collisions, count, number, tabulate, text
-from marl_pipeline.wording import amount
+from marl_pipeline.evaluation.summary import Metrics, metrics_in
+from marl_pipeline.report.text_table import Column, Row, TextTable, count, number, tabulate, text
 
-BOUND = "The bound is the exact one-sided 95% upper bound on the collision rate"
 RUN = [text("Variant", "variant"), Column("Seed", "run_seed")]
-SPEED = Column("Speed, m/s", "mean_speed", "{:.1f}")
-MERGED = Column("Merged", "merged_share", "{:.1%}")
 CAUTION = text("Caution", "caution")
 CUT_NOTE = "Episodes were cut short at the default limit of 1,000 steps, so returns are too. Set task.max_steps."
-_SHARES = {"is_success_mean": "Solved (is_success)", "solved_mean": "Solved", "cut_short_mean": "Cut short"}
-
-
-def own_columns(data: pd.DataFrame) -> list[Column]:
-    return [
-        Column(_SHARES[name], name, "{:.1%}") if name in _SHARES else Column(name.removesuffix("_mean"), name, "{:.4g}")
-        for name in own_figures(data)
-    ]
-
-
-def notes(data: pd.DataFrame, worst_seed: bool = False) -> str:
-    """Explains those of the columns of driving that the data have."""
-    bound = f" {BOUND}{', for the worst seed' if worst_seed else ''}." if "collision_rate" in data else ""
-    bound += f" {SUPERVISOR_NOTE}" if "supervisor_horizon" in data and worst_seed else ""
-    bound += f" {CUT_NOTE}" if "cut_short_mean" in data else ""
-    return bound + (f" {cautions.MEANING}" if "caution" in data and data["caution"].notna().any() else "")
+OVERRIDES = "override_rate"  # shown with the supervisor
 
 
 def _supervisor(row: Row) -> str:
-    return f"{row['supervisor']} ({row['override_rate']:.2%})" if row["supervisor_horizon"] else "off"
+    return f"{row['supervisor']} ({row[OVERRIDES]:.2%})" if row["supervisor_horizon"] else "off"
 
 
 SUPERVISOR = Column("Supervisor", "supervisor_horizon", _supervisor)
-SUPERVISOR_NOTE = "Supervisor: its design and horizon, and the share of actions that it overrode."
 
 
-def conditions_table(conditions: pd.DataFrame) -> TextTable:
+def metric_columns(data: pd.DataFrame, metrics: Metrics = (), counts: bool = False) -> list[Column]:
+    """One for each of the task's metrics that the data have."""
+    columns = []
+    for metric in (metric for metric in metrics_in(data.columns, metrics) if metric.key != OVERRIDES):
+        bounded = metric.over_episodes == "bounded"
+        columns += [count(metric.count_key.capitalize(), metric.count_key)] * (counts and bounded)
+        columns.append(Column(metric.heading + " (bound)" * bounded, metric.key, partial(_cell, metric)))
+    return columns
+
+
+def _cell(metric: Metric, row: Row) -> str:
+    """A rare event's rate is never shown without its upper bound, since none in n scenes does not mean none ever."""
+    bound = f" (≤{metric.shown(row[f'{metric.key}_upper'])})" if metric.over_episodes == "bounded" else ""
+    return metric.shown(row[metric.key]) + bound
+
+
+def notes(data: pd.DataFrame, worst_seed: bool = False) -> str:
+    """Explains those of the columns that need it."""
+    found = {
+        f"A bound is the exact one-sided 95% upper bound on that rate{', for the worst seed' * worst_seed}.": any(
+            name.endswith("_upper") for name in data
+        ),
+        "Supervisor: its design and horizon, and the share of actions that it overrode.": worst_seed
+        and SUPERVISOR.key in data,
+        CUT_NOTE: CUT_SHORT.key in data,
+        cautions.MEANING: "caution" in data and data["caution"].notna().any(),
+    }
+    return "".join(f" {note}" for note, applies in found.items() if applies)
+
+
+def conditions_table(conditions: pd.DataFrame, metrics: Metrics = ()) -> TextTable:
     columns = [
         text("Variant", "variant"),
         text("Condition", "condition"),
         count("Scenes", "episodes"),
         number("Return", "return_mean"),
         number("Gap", "return_gap", 2, signed=True, like="return_mean"),
-        collisions(),
-        SPEED,
-        MERGED,
-        *own_columns(conditions),
+        *metric_columns(conditions, metrics),
         SUPERVISOR,
         Column("Caution", "caution", "see below", numeric=False),  # a terminal has no room for it
     ]
@@ -61,31 +72,19 @@ def conditions_table(conditions: pd.DataFrame) -> TextTable:
     return tabulate(conditions, columns, caption)
 
 
-def summary_table(summary: dict[str, float]) -> TextTable:
+def summary_table(summary: dict[str, float], metrics: Metrics = ()) -> TextTable:
     def spread(name: str) -> str:
-        values = {figure: summary[f"{name}_{figure}"] for figure in ("mean", "std", "min", "max")}
+        values = {statistic: summary[f"{name}_{statistic}"] for statistic in ("mean", "std", "min", "max")}
         size = max(map(abs, values.values()))
-        return ", ".join(f"{figure} {amount(value, 2, like=size)}" for figure, value in values.items())
+        return ", ".join(f"{statistic} {amount(value, 2, like=size)}" for statistic, value in values.items())
 
-    forms = {
-        "discounted_return_mean": ("Discounted return", f"mean {amount(summary['discounted_return_mean'], 2)}"),
-        "crashes": (
-            "Collision rate",
-            "{collision_rate:.2%} ({crashes} of {episodes}), at most {collision_rate_upper:.2%}",
-        ),
-        "mean_speed": ("Mean speed", "{mean_speed:.2f} m/s"),
-        "merged_share": ("Ramp CAVs merged", "{merged_share:.1%}"),
-        "override_rate": ("Actions overridden", "{override_rate:.2%}"),
-    }
     rows = [("Return", spread("return")), ("Length", spread("length"))]
-    rows += [(name, form.format(**summary)) for key, (name, form) in forms.items() if key in summary]
-    rows += [
-        (_SHARES[name], f"{summary[name]:.1%}")
-        if name in _SHARES
-        else (name.removesuffix("_mean"), f"mean {summary[name]:.4g}")
-        for name in own_figures(summary)
-    ]
-    data = pd.DataFrame(rows, columns=["figure", "value"])
-    caption = '"At most" is the exact one-sided 95% upper bound.' if "crashes" in summary else ""
-    caption += f" {CUT_NOTE}" if "cut_short_mean" in summary else ""
-    return tabulate(data, [text("Figure", "figure"), text("Value", "value")], caption)
+    rows.append(("Discounted return", f"mean {amount(summary['discounted_return_mean'], 2)}"))
+    for metric in metrics_in(summary, metrics):
+        value = ("" if metric.is_rate else "mean ") + metric.shown(summary[metric.key])
+        if metric.over_episodes == "bounded":
+            value += f" ({summary[metric.count_key]} of {summary['episodes']})"
+            value += f", bound {metric.shown(summary[f'{metric.key}_upper'])}"
+        rows.append((metric.heading, value))
+    data = pd.DataFrame(rows, columns=["metric", "value"])
+    return tabulate(data, [text("Metric", "metric"), text("Value", "value")], notes(pd.DataFrame([summary])).strip())

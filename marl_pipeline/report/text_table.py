@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from marl_pipeline.wording import amount
+from marl_pipeline.core.wording import amount
 
 Row = dict[str, Any]
 
@@ -39,13 +39,6 @@ def with_interval(heading: str, key: str, signed: bool = False) -> Column:
         return value if pd.isna(row[f"{key}_low"]) else f"{value} [{low}, {high}]"
 
     return Column(heading, key, form)
-
-
-def collisions(heading: str = "Collisions (bound)") -> Column:
-    """A rate is never shown without its upper bound, since no crash in n scenes does not mean none ever."""
-    return Column(
-        heading, "collision_rate", lambda row: f"{row['collision_rate']:.2%} (≤{row['collision_rate_upper']:.2%})"
-    )
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,37 @@
 
 import pandas as pd
 
-from marl_pipeline.console import say
+from marl_pipeline.core.study import Study
+from marl_pipeline.core.tables import write_table
+from marl_pipeline.core.wording import plural
 from marl_pipeline.evaluation.summary import summarize_by
-from marl_pipeline.files import read_json, replacing_folder
-from marl_pipeline.stages.inputs import IntervalEvalInput
-from marl_pipeline.stages.scoring import score, trained_runs
-from marl_pipeline.study import Study
-from marl_pipeline.tables import write_table
-from marl_pipeline.wording import plural
+from marl_pipeline.jobs.runner import Runner
+from marl_pipeline.jobs.scoring import Request, Scores
+from marl_pipeline.pipeline.inputs import IntervalEvalInput
+from marl_pipeline.pipeline.outputs import publishing
+from marl_pipeline.pipeline.upstream import Run, compute_scores, runs_in_results
 
 
-def run(study: Study) -> None:
-    runs = trained_runs(study, IntervalEvalInput.read(study).variants).values()
-    entries = [run.entry(checkpoint) for run in runs for checkpoint in read_json(run.folder.summary)["checkpoints"]]
-    say(f"interval-eval: {plural(len(entries), 'checkpoint')} on validation scenes", style="bold")
-    episodes = pd.concat(score(study, entries), ignore_index=True)
+def requests(given: IntervalEvalInput, runs: list[Run]) -> list[Request]:
+    return [
+        run.request(variant, checkpoint, variant.conditions[0], f" at {checkpoint}")
+        for run, variant in ((run, given.variants[run.variant]) for run in runs)
+        for checkpoint in run.checkpoints
+    ]
+
+
+def compute(study: Study, runner: Runner) -> tuple[IntervalEvalInput, Scores]:
+    (given := IntervalEvalInput.read(study)).check_seal()
+    wanted = requests(given, runs_in_results(study, given))
+    return given, compute_scores(
+        runner, given.stage, wanted, f"{plural(len(wanted), 'checkpoint')} on validation scenes"
+    )
+
+
+def run(study: Study, runner: Runner) -> None:
+    given, scores = compute(study, runner)
+    episodes = pd.concat(scores.tables(), ignore_index=True)
     keys = ["variant", "run_seed", "checkpoint", "split", "supervisor_horizon"]
-    with replacing_folder(study.output("interval-eval")) as draft:
+    with publishing(study, given) as draft:
         write_table(draft / "episodes.csv", episodes)
-        write_table(draft / "curves.csv", summarize_by(episodes, keys))
+        write_table(draft / "curves.csv", summarize_by(episodes, keys, given.metrics))

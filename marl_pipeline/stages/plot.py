@@ -1,27 +1,79 @@
 """Draws the report and writes the exports, from the result files. It makes no score."""
 
-import torch
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from marl_pipeline.console import say
-from marl_pipeline.files import replacing_folder
-from marl_pipeline.report import exports
-from marl_pipeline.report.marl_eval import write_marl_eval
-from marl_pipeline.report.page import write_report
-from marl_pipeline.report.results import Results
-from marl_pipeline.stages.inputs import PlotInput
-from marl_pipeline.study import Study
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import checksum, digest_of, read_json, replacing_folder
+from marl_pipeline.core.overrides import flattened
+from marl_pipeline.core.study import Study
+from marl_pipeline.jobs.executors import Inline
+from marl_pipeline.jobs.ingredients import Reader, unchanged
+from marl_pipeline.jobs.job import OUTPUT, Job, delete
+from marl_pipeline.jobs.runner import Runner
+from marl_pipeline.pipeline.inputs import PlotInput
+from marl_pipeline.pipeline.outputs import CHAIN, content_of, publishing
 
 
-def run(study: Study) -> None:
-    given = PlotInput.read(study)
-    say("plot: the report, figures and exports", style="bold")
-    torch.set_num_threads(1)  # as in the test, so that replayed episodes are the ones that were scored
-    results = Results(study, given.experiment, given.recipes, given.headline_conditions)
-    with replacing_folder(study.output("plot")) as draft:
-        warnings = write_report(results, given.plot, given.versions, draft)
-        for warning in (*warnings, *write_marl_eval(results, draft / "marl_eval.json")):
-            say(warning, style="yellow")
-        exports.write_arrays(results, given.plot.scenes, draft / "arrays")
-        if given.plot.tensorboard:
-            exports.write_tensorboard(results, draft / "tensorboard")
+@dataclass(frozen=True, kw_only=True)
+class ReportJob(Job):
+    """It reads the whole study, so it runs where that is."""
+
+    kind = "reports"
+
+    study: Study
+    results: str = ""  # a digest of what it reads
+
+    def perform(self, folder: Path, source: Path | None) -> dict[str, Any]:
+        from marl_pipeline.report.page import write_everything
+        from marl_pipeline.report.results import Results
+
+        given = PlotInput.read(self.study)
+        results = Results(self.study, given.experiment, given.recipes, given.headline_conditions)
+        with unchanged(self.ingredients.digests, given.ingredients), replacing_folder(folder / OUTPUT) as draft:
+            notes, failures = write_everything(results, given.plot, given.versions, draft)
+        return {"results": self.results, "checksum": _checksum(folder / OUTPUT), "notes": notes, "failures": failures}
+
+    def damage(self, folder: Path, manifest: dict[str, Any]) -> str | None:
+        return None if _checksum(folder / OUTPUT) == manifest["checksum"] else "its files are missing or damaged"
+
+
+def job_for(study: Study, given: PlotInput, earlier: list[dict[str, Any]]) -> ReportJob:
+    """`earlier` has the settings files of the stages before."""
+    ingredients = given.ingredients(Reader())
+    return ReportJob(
+        stage=given.stage,
+        name="report",
+        key=digest_of([given.plain(), earlier, ingredients.digest]),
+        settings=flattened(
+            {"plot": given.plot.plain(), "experiment": given.experiment, "the results": digest_of(earlier)}
+        ),
+        ingredients=ingredients,
+        pace="report",
+        study=study,
+    )
+
+
+def run(study: Study, runner: Runner) -> None:
+    (given := PlotInput.read(study)).check_seal()
+    job, store = job_for(study, given, [read_json(study.settings(stage)) for stage in CHAIN]), runner.store
+    job = replace(job, results=digest_of([content_of(study.output(stage)) for stage in CHAIN]))
+    runner.discard_damaged([job])
+    # The same settings give other results on another CPU, and a video that failed may work now.
+    if (kept := store.manifest(job)) and (kept["results"] != job.results or kept["failures"]):
+        delete(store.folder(job))
+    say("plot: the report, figures and exports" + "; cached" * store.has(job), style="bold")
+    for failure in runner.using(Inline).run(given.stage, [job]).values():
+        raise PipelineError(f"The report could not be drawn: {failure.message} See {runner.write_error(job)}")
+    with publishing(study, given) as draft:
+        shutil.copytree(store.folder(job) / OUTPUT, draft, dirs_exist_ok=True)
+    for warning in (*store.manifest(job)["notes"], *store.manifest(job)["failures"]):
+        say(warning, style="yellow")
     say(f"  {(study.output('plot') / 'report.html').relative_to(study.folder)}")
+
+
+def _checksum(folder: Path) -> str:
+    return digest_of([checksum(path.read_bytes()) for path in sorted(folder.rglob("*")) if path.is_file()])

@@ -1,37 +1,62 @@
-"""Scores the selected policies once on test scenes: the headline figures. Nothing is chosen by them."""
+"""Scores the selected policies once on test scenes: the headline results. Nothing is chosen by them."""
 
 import pandas as pd
 
-from marl_pipeline.console import say, show_table
+from marl_pipeline.core.files import read_json, write_json
+from marl_pipeline.core.study import Study
+from marl_pipeline.core.tables import write_table
+from marl_pipeline.core.wording import plural
 from marl_pipeline.evaluation import headline
-from marl_pipeline.files import read_json, replacing_folder, write_json
+from marl_pipeline.jobs.runner import Runner
+from marl_pipeline.jobs.scoring import Request, Scores
+from marl_pipeline.pipeline.inputs import TestInput
+from marl_pipeline.pipeline.outputs import publishing
+from marl_pipeline.pipeline.upstream import Run, compute_scores, runs_in_results
+from marl_pipeline.report.formats import show_table
 from marl_pipeline.report.tables import conditions_table
-from marl_pipeline.stages.inputs import TestInput
-from marl_pipeline.stages.scoring import Entry, driver_entries, score, trained_runs
-from marl_pipeline.study import Study
-from marl_pipeline.tables import write_table
-from marl_pipeline.wording import plural
 
 
-def run(study: Study) -> None:
-    variants, selection = TestInput.read(study).variants, read_json(study.selection)
-    entries: dict[str, list[Entry]] = {"episodes": [], "last_checkpoints": [], "baselines": []}
-    runs = trained_runs(study, variants)
-    for name, record in selection.items():
-        for chosen in record["runs"]:
-            run = runs[name, chosen["run_seed"]]
-            entries["episodes"] += [run.entry(chosen["checkpoint"], condition) for condition in run.settings.conditions]
-            entries["last_checkpoints"].append(run.entry(chosen["candidates"][-1]["checkpoint"]))
-        entries["baselines"] += driver_entries(name, variants[name])
-    say(f"test: {plural(len(entries['last_checkpoints']), 'selected checkpoint')} on test scenes", style="bold")
+def requests_by_file(given: TestInput, runs: list[Run]) -> dict[str, list[Request]]:
+    files: dict[str, list[Request]] = {"episodes": [], "last_checkpoints": [], "baselines": []}
+    for run, variant in ((run, given.variants[run.variant]) for run in runs):
+        chosen = run.chosen.get("checkpoint")
+        files["episodes"] += [run.request(variant, chosen, one, f", {one.name}") for one in variant.conditions]
+        files["last_checkpoints"].append(
+            run.request(variant, run.checkpoints[-1], variant.conditions[0], ", last checkpoint")
+        )
+    for name, variant in ((name, given.variants[name]) for name in dict.fromkeys(run.variant for run in runs)):
+        condition = variant.conditions[0]
+        drivers = {driver: driver for driver in condition.task.driver_names() if variant.baselines} | variant.drivers
+        files["baselines"] += [
+            Request(f"{name}, driver {driver}", {"variant": name, "driver": driver}, condition, actor)
+            for driver, actor in drivers.items()
+        ]
+    return files
 
-    scored = iter(score(study, [entry for group in entries.values() for entry in group]))
+
+def requests(given: TestInput, runs: list[Run]) -> list[Request]:
+    return [request for group in requests_by_file(given, runs).values() for request in group]
+
+
+def compute(study: Study, runner: Runner) -> tuple[TestInput, list[Run], Scores]:
+    (given := TestInput.read(study)).check_seal()
+    runs = runs_in_results(study, given)
+    heading = f"{plural(len(runs), 'selected checkpoint')} on test scenes"
+    return given, runs, compute_scores(runner, given.stage, requests(given, runs), heading)
+
+
+def run(study: Study, runner: Runner) -> None:
+    given, runs, scores = compute(study, runner)
+    scored, selection = iter(scores.tables()), read_json(study.selection)
     tables = {
-        file: pd.concat([next(scored) for _ in group], ignore_index=True) for file, group in entries.items() if group
+        file: pd.concat([next(scored) for _ in group], ignore_index=True)
+        for file, group in requests_by_file(given, runs).items()
+        if group
     }
-    tables |= headline.summaries(tables["episodes"], selection)
-    with replacing_folder(study.output("test")) as draft:
+    tables |= headline.summaries(tables["episodes"], selection, given.metrics)
+    metrics = headline.metrics(tables["conditions"], selection)
+    with publishing(study, given) as draft:
         for file, table in tables.items():
             write_table(draft / f"{file}.csv", table)
-        write_json(study.metrics, headline.metrics(tables["conditions"], selection))
-    show_table(conditions_table(tables["conditions"]))
+    write_json(study.metrics, metrics)
+    show_table(conditions_table(tables["conditions"], given.metrics))

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from marl_pipeline.console import say
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import digest_of, digest_of_text_files, read_json, write_json
-from marl_pipeline.study import Study
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import digest_of, digest_of_text_files, read_json, write_json
+from marl_pipeline.core.study import Study
+from marl_pipeline.core.wording import plural
 from marl_pipeline.tracking.store import Store
-from marl_pipeline.wording import plural
 
 _EVALUATION_SECTIONS = ("evaluation", "interval_eval", "select", "test")
 
 
-def run(study: Study) -> None:
+def run(study: Study, runner: object = None) -> None:
     store = Store(study)
     receipt = store.artifacts / ".receipts" / f"{digest_of(str(study.folder))}.json"
     if store.is_local and receipt.is_file() and read_json(receipt) == _state(study, store):
@@ -27,13 +27,13 @@ def run(study: Study) -> None:
             f"MLflow did not take the results: {type(error).__name__}: {error}\n"
             "They are all in results/. When it works again, run `marl-pipeline stage track`."
         ) from error
-    if store.is_local and store.origin.in_workspace:
+    if store.is_local and study.in_workspace:
         write_json(receipt, _state(study, store))
 
 
 def _mirror(study: Study, store: Store) -> None:
     # Imported only when there is work, since pandas alone would double the time of a check.
-    from marl_pipeline.stages.inputs import PlotInput, TrainInput
+    from marl_pipeline.pipeline.inputs import PlotInput, TrainInput
     from marl_pipeline.tracking.mirror import Mirror
     from marl_pipeline.tracking.runs import TrackedRun
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.interfaces import Observation, Step
-from marl_pipeline.seeding import SceneStream
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.interfaces import Observation, Step
+from marl_pipeline.core.seeding import SceneStream
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from marl_pipeline.interfaces import Observation, Spaces
+from marl_pipeline.core.interfaces import Observation, Spaces
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,18 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from marl_pipeline import plugins
-from marl_pipeline.interfaces import Actor, BatchedEnv, Spaces
-from marl_pipeline.overrides import Overrides, merged
+from marl_pipeline.core import plugins
+from marl_pipeline.core.interfaces import Actor, BatchedEnv, Spaces
+from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, Metric
+from marl_pipeline.core.overrides import Overrides, merged
 
 if TYPE_CHECKING:
-    from marl_pipeline.seeding import SceneStream  # which loads NumPy
+    from marl_pipeline.core.seeding import SceneStream  # which loads NumPy
 
 TASKS = {"merge": "marl_pipeline.tasks.merge.settings:MergeTask"}
 OUTSIDE = "marl_pipeline.tasks.outside.settings:OutsideTask"  # reads any Gymnasium or PettingZoo environment's section
@@ -35,8 +37,19 @@ class TaskSettings(plugins.PlugIn):
         return {}
 
     def scenario(self) -> str:
-        """Names the scenes. Variants with the same scenario meet the same scenes, so they can be compared."""
+        """The scenes, in a few words."""
         return self.name
+
+    def scenario_settings(self) -> dict[str, Any]:
+        """All that decides the scenes and the score. Variants that agree in this can be compared.
+
+        A plug-in that words its own `scenario` is taken at its word.
+        """
+        return (
+            self.for_scoring().plain()
+            if type(self).scenario is TaskSettings.scenario
+            else {"scenario": self.scenario()}
+        )
 
     def describe(self) -> str:
         """The scenario and whatever else a reader must know of a score, in a few words."""
@@ -52,8 +65,12 @@ class TaskSettings(plugins.PlugIn):
         return []
 
     def seconds_per_episode(self) -> float | None:
-        """Measured, if the task may be too slow for the default budgets."""
+        """Roughly, for the environment alone."""
         return None
+
+    def scenes_per_job(self) -> int:
+        """Scored as one piece, which is what a stop can lose."""
+        return 512
 
     def driver_names(self) -> tuple[str, ...]:
         """The scripted baselines."""
@@ -68,9 +85,14 @@ class TaskSettings(plugins.PlugIn):
         """Of the choices, or of a continuous action's dimensions."""
         return tuple(f"action {index}" for index in range(self.spaces().actions))
 
+    def declared_metrics(self) -> tuple[Metric, ...]:
+        """What the columns of `BatchedEnv.outcomes` mean. A numeric one that is left out is simply averaged."""
+        return ()
+
     def metric_names(self) -> tuple[str, ...]:
         """The numeric columns of `BatchedEnv.outcomes` that `select.metric` may name."""
-        return ()
+        averaged = (one for one in self.declared_metrics() if one.over_episodes != "none" and not one.per)
+        return tuple(metric.name for metric in averaged if not metric.optional)
 
     def instance_names(self) -> list[str] | None:
         """Names of training scenes 0, 1, 2 and so on, if the task has a fixed list of problems."""
@@ -104,11 +126,25 @@ class TaskSettings(plugins.PlugIn):
         return {"task": self.describe(), "supervisor": supervisor, "supervision": self.supervision()}
 
     def stands_still(self, summary: Mapping[str, float]) -> bool:
-        """Whether a policy with these figures stays safe by not doing the task."""
+        """Whether a policy with these metrics stays safe by not doing the task."""
         return False
 
     def changed(self, overrides: Overrides) -> Self:
         return type(self).model_validate(merged(self.plain(), overrides))
+
+
+def metrics_of(*tasks: TaskSettings) -> tuple[Metric, ...]:
+    """These tasks' declarations and then, for columns of the same names, the standard ones and the built-in tasks'."""
+    declared = [metric for task in tasks for metric in task.declared_metrics()]
+    found: dict[str, Metric] = {}
+    for metric in (*declared, *EVENTS, CUT_SHORT, *_built_in_metrics()):
+        found.setdefault(metric.name, metric)
+    return tuple(found.values())
+
+
+@cache
+def _built_in_metrics() -> list[Metric]:
+    return [metric for name in TASKS for metric in task_from(name).declared_metrics()]
 
 
 def is_registered_id(name: str) -> bool:

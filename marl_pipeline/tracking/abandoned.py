@@ -4,7 +4,7 @@ import socket
 
 import psutil
 
-from marl_pipeline.processes import is_alive
+from marl_pipeline.core.processes import is_alive
 from marl_pipeline.tracking.store import Store, every
 
 TAG = "process"

@@ -4,7 +4,7 @@ from typing import Any
 
 from marl_pipeline.policies.scoring import Scoring
 from marl_pipeline.tracking.keyed_run import KeyedRun
-from marl_pipeline.tracking.models import scoring_tags, validation_figures
+from marl_pipeline.tracking.models import scoring_tags, validation_metrics
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import Store, every
 
@@ -24,7 +24,7 @@ def list_candidate(
     params = {"variant": run.variant, "seed": seed, "checkpoint": checkpoint, "trained_on": run.plan.task.describe()}
     name = f"{run.variant} seed {seed} at {checkpoint}"
     row = KeyedRun(run.store, candidates_experiment(experiment), model_id, name, params, {"pin": candidate["pin"]})
-    row.log_figures(validation_figures(candidate))
+    row.log_metrics(validation_metrics(candidate, run.declared))
     link = f"[Open the model](#/experiments/{run.experiment_id}/models/{model_id}) to register it."
     row.set_tags({"selected": str(selected).lower(), "mlflow.note.content": link, **scoring_tags(scoring)})
     row.set_tags({"current": "true", "mlflow.runName": row.tags["mlflow.runName"].removesuffix(SUPERSEDED)})

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from marl_pipeline.files import digest_of, slug
-from marl_pipeline.overrides import flattened
+from marl_pipeline.core.files import digest_of, slug
+from marl_pipeline.core.overrides import flattened
 from marl_pipeline.tracking import abandoned
 from marl_pipeline.tracking.store import Store
 
@@ -66,9 +66,9 @@ class KeyedRun:
             self._last_steps[name] = max(self._last_steps[name], *new.index, -1)
         self._log(points)
 
-    def log_figures(self, figures: Mapping[str, float]) -> None:
-        """Single values. MLflow shows the latest, so a figure that has changed is simply logged again."""
-        self._log([(name, value, 0) for name, value in figures.items() if self._metrics.get(name) != value])
+    def log_metrics(self, metrics: Mapping[str, float]) -> None:
+        """Single values. MLflow shows the latest, so a metric that has changed is simply logged again."""
+        self._log([(name, value, 0) for name, value in metrics.items() if self._metrics.get(name) != value])
 
     def _last_step(self, name: str) -> int:
         if name not in self._last_steps:

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import RLock
 
-from marl_pipeline.console import say
-from marl_pipeline.study import RunFolder, Study
+import pandas as pd
+
+from marl_pipeline.core.console import say
+from marl_pipeline.core.study import MLFLOW_PORT, RunFolder, Study
 from marl_pipeline.tracking.abandoned import close_abandoned_runs
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import Store
@@ -15,18 +18,34 @@ class LiveView:
     def __init__(self, study: Study, experiment: str) -> None:
         self._store, self._experiment = Store(study), experiment
         self._runs: dict[tuple[str, str], TrackedRun] = {}
-        self._reachable, self._opened = True, False
+        self._reachable, self._opened, self._lock = True, False, RLock()  # Prefect's tasks ask from their threads
 
-    def update(self, variant: str, key: str, plan: TrainingPlan, folder: RunFolder, checkpoint: int) -> None:
+    def update(
+        self, variant: str, key: str, plan: TrainingPlan, folder: RunFolder, monitor: pd.DataFrame, checkpoint: int
+    ) -> None:
         if self._reachable:
             with self._best_effort():
-                if not self._opened:
-                    self._opened = True
-                    close_abandoned_runs(self._store)
-                if (variant, key) not in self._runs:
-                    self._runs[variant, key] = TrackedRun(self._store, self._experiment, variant, key, plan)
-                self._runs[variant, key].set_status("RUNNING")
-                self._runs[variant, key].log_training(folder, checkpoint)
+                (run := self._run(variant, key, plan)).set_status("RUNNING")
+                run.log_training(folder, monitor, checkpoint)
+
+    def link(self, variant: str, key: str, plan: TrainingPlan, finished: bool) -> str | None:
+        """The run's page in MLflow's UI."""
+        if self._reachable:
+            with self._best_effort():
+                run = self._run(variant, key, plan)
+                if finished:
+                    self.end(variant, key, finished)
+                server = self._store.uri if self._store.is_server else f"http://127.0.0.1:{MLFLOW_PORT}"
+                return f"{server.rstrip('/')}/#/experiments/{run.experiment_id}/runs/{run.id}"
+        return None
+
+    def _run(self, variant: str, key: str, plan: TrainingPlan) -> TrackedRun:
+        if not self._opened:
+            self._opened = True
+            close_abandoned_runs(self._store)
+        if (variant, key) not in self._runs:
+            self._runs[variant, key] = TrackedRun(self._store, self._experiment, variant, key, plan)
+        return self._runs[variant, key]
 
     def end(self, variant: str, key: str, finished: bool) -> None:
         self._close((variant, key), "FINISHED" if finished else "FAILED")
@@ -44,7 +63,8 @@ class LiveView:
     @contextmanager
     def _best_effort(self) -> Iterator[None]:
         try:
-            yield
+            with self._lock:
+                yield
         except Exception as error:  # whatever is wrong with the store, the files are the record
             self._reachable = False
             cause = str(error).partition("\n")[0][:200]

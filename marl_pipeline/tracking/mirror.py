@@ -4,18 +4,18 @@ from typing import Any
 
 import pandas as pd
 
+from marl_pipeline.core.files import digest_of, read_json, slug
+from marl_pipeline.core.study import Study
+from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.settings import MAIN
-from marl_pipeline.files import digest_of, read_json, slug
 from marl_pipeline.policies.scoring import Scoring
-from marl_pipeline.study import Study
-from marl_pipeline.tables import read_table
 from marl_pipeline.tracking import candidates, models, registry
 from marl_pipeline.tracking.abandoned import close_abandoned_runs
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import Store
 
-_TEST_FIGURES = ("return_std", "length_mean", "override_rate")
+_TEST_METRICS = ("return_std", "length_mean")
 
 
 class Mirror:
@@ -35,25 +35,27 @@ class Mirror:
             return
         if "failure" in run.tags:
             run.client.delete_tag(run.id, "failure")
-        run.log_training(folder, run.plan.episodes)
+        run.log_training(folder, read_table(folder.log("monitor")), run.plan.episodes)
         self._log_interval_curves(run, self._curves.get_group(identity))
 
         record = {"scored_on": scored_on} | self._selection[run.variant]
         chosen = next(chosen for chosen in record["runs"] if chosen["run_seed"] == run.plan.seed)
         model_ids = self._log_candidates(run, record, chosen)
         if record["best"]["run_seed"] == run.plan.seed:
-            run.parent.log_figures(models.main_figures("test/", self._metrics[run.variant], (*_TEST_FIGURES, "seeds")))
+            run.parent.log_metrics(
+                models.main_metrics("test/", self._metrics[run.variant], run.declared, (*_TEST_METRICS, "seeds"))
+            )
             run.parent.set_tags({"caution": cautions.of_runs(record["runs"]) or "none", **evaluation_settings})
             name = registry.registered_name(self._experiment, run.variant)
             registry.register(run, name, model_ids[chosen["checkpoint"]], record["best"]["pinned"])
 
-        # A run's headline value in MLflow is its last, so the selected checkpoint's figures get names of their own.
-        figures = models.main_figures("selected/validation_", chosen["validation"])
-        figures["selected/checkpoint"] = chosen["checkpoint"]
+        # A run's headline value in MLflow is its last, so the selected checkpoint's metrics get names of their own.
+        metrics = models.main_metrics("selected/validation_", chosen["validation"], run.declared)
+        metrics["selected/checkpoint"] = chosen["checkpoint"]
         for row in self._tests.get_group(identity).to_dict("records"):
             prefix = "test" if row["condition"] == MAIN else f"test_{slug(row['condition'])}"
-            figures |= models.main_figures(f"{prefix}/", row, _TEST_FIGURES)
-        run.log_figures(figures)
+            metrics |= models.main_metrics(f"{prefix}/", row, run.declared, _TEST_METRICS)
+        run.log_metrics(metrics)
         # Tags, since these settings can change without retraining and MLflow's parameters cannot change.
         conditions = ", ".join(self._tests.get_group(identity)["condition"])
         run.set_tags(

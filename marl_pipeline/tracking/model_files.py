@@ -1,21 +1,19 @@
 """The files of a logged model: the saved policy, how it was scored, and all that it needs to act anywhere."""
 
-import os
 import shutil
 import warnings
 import zipfile
-from importlib.metadata import packages_distributions, version
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from marl_pipeline import plugins
+from marl_pipeline.jobs.ingredients import Ingredients, Reader, distributions_of
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.policies.scoring import SCORING, Scoring
-from marl_pipeline.policies.settings import EncoderSettings
 from marl_pipeline.tracking.runs import TrackedRun
 
 PACKAGE = Path(__file__).parents[1]
-ACTING_CODE = ("*.py", "policies/*.py", "pretrained/__init__.py")
+ACTING_CODE = ("__init__.py", "old_names.py", "core/*.py", "policies/*.py", "pretrained/__init__.py")
 REQUIREMENTS = ("torch", "numpy", "safetensors", "pydantic")
 
 
@@ -26,6 +24,7 @@ def upload_model(run: TrackedRun, folder: Path, model_id: str, scoring: Scoring)
     from mlflow.types import Schema, TensorSpec
 
     spaces, encoder = read_card(folder).policy.spaces, run.plan.learner.encoder
+    needed = Reader().ingredients("marl_pipeline.policies.saved", encoder)
     actions = TensorSpec(np.dtype(np.float32 if spaces.bounds else np.int64), (-1, *spaces.action_shape))
     # A signature's inputs would allow one number type each. The policy checks their shapes itself.
     inputs = {"observations": [-1, spaces.observation_size]} | (
@@ -34,7 +33,7 @@ def upload_model(run: TrackedRun, folder: Path, model_id: str, scoring: Scoring)
     with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         # MLflow reads these paths as URLs, which a study's own may not be.
         policy = shutil.copytree(folder, Path(scratch, "policy"), copy_function=shutil.copyfile)
-        artifacts = {"policy": str(policy), "code": _zip_code(Path(scratch, "code.zip"), encoder)}
+        artifacts = {"policy": str(policy), "code": _zip_code(Path(scratch, "code.zip"), needed)}
         if (source := encoder.name.rpartition(":")[0]).endswith(".py"):
             artifacts["encoder"] = str(shutil.copyfile(source, Path(scratch, "encoder_plug_in.py")))
         mlflow.pyfunc.save_model(
@@ -44,7 +43,7 @@ def upload_model(run: TrackedRun, folder: Path, model_id: str, scoring: Scoring)
             model_config={"encoder": encoder.name},
             metadata={"scoring": scoring.plain(), "inputs": inputs},
             signature=ModelSignature(outputs=Schema([actions])),
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _requirements(encoder)],
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _requirements(needed)],
             mlflow_model=Model(run_id=run.id, model_id=model_id),
         )
         Path(scratch, "model", "artifacts", SCORING).write_text(scoring.model_dump_json(), encoding="utf-8")
@@ -52,17 +51,18 @@ def upload_model(run: TrackedRun, folder: Path, model_id: str, scoring: Scoring)
             run.client.log_model_artifacts(model_id, f"{scratch}/model")
 
 
-def _zip_code(archive: Path, encoder: EncoderSettings) -> str:
+def _zip_code(archive: Path, needed: Ingredients) -> str:
     """This package is on no index, so an environment that MLflow builds for the model could not install it."""
     ours = {file: file.relative_to(PACKAGE.parent) for pattern in ACTING_CODE for file in PACKAGE.glob(pattern)}
-    theirs = {file: os.path.relpath(file, folder) for file, folder in plugins.local_modules(encoder).items()}
+    theirs = {
+        file: Path(name) for file, name in needed.modules.items() if ".." not in name and not Path(name).is_absolute()
+    }
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as code:
         for file, name in sorted((ours | theirs).items()):
             code.write(file, name)
     return str(archive)
 
 
-def _requirements(encoder: EncoderSettings) -> list[str]:
-    libraries = plugins.imported_libraries(encoder) - {*REQUIREMENTS, PACKAGE.name}
-    installed = packages_distributions() if libraries else {}
-    return [*REQUIREMENTS, *sorted({name for library in libraries for name in installed.get(library, ())})]
+def _requirements(needed: Ingredients) -> list[str]:
+    others = needed.libraries - {*REQUIREMENTS}
+    return [*REQUIREMENTS, *sorted({name for library in others for name in distributions_of(library)})]

@@ -9,25 +9,26 @@ from urllib.request import url2pathname
 
 import pandas as pd
 
-from marl_pipeline.evaluation.summary import own_figures
-from marl_pipeline.files import digest_of, slug
+from marl_pipeline.core.files import digest_of, slug
+from marl_pipeline.evaluation.summary import Metrics, metrics_in
 from marl_pipeline.policies.scoring import Scoring
 from marl_pipeline.tracking.model_files import upload_model
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import every
 
-_USUAL_FIGURES = ("return_mean", "collision_rate", "collision_rate_upper", "mean_speed", "merged_share", "episodes")
 
-
-def main_figures(prefix: str, summary: Mapping[str, Any], also: Iterable[str] = ()) -> dict[str, float]:
-    """The figures of a summary by which people compare models, under their names in MLflow."""
-    names = *_USUAL_FIGURES, *own_figures(summary), *also
+def main_metrics(
+    prefix: str, summary: Mapping[str, Any], declared: Metrics, also: Iterable[str] = ()
+) -> dict[str, float]:
+    """The values of a summary by which people compare models, under their names in MLflow."""
+    own = (key for metric in metrics_in(summary, declared) for key in (metric.key, f"{metric.key}_upper"))
+    names = "return_mean", "episodes", *own, *also
     return {f"{prefix}{slug(name)}": summary[name] for name in names if pd.notna(summary.get(name))}
 
 
-def validation_figures(candidate: dict[str, Any]) -> dict[str, float]:
-    alone = main_figures("validation_unsupervised/", candidate.get("unsupervised", {}))
-    return main_figures("validation/", candidate["validation"]) | alone
+def validation_metrics(candidate: dict[str, Any], declared: Metrics) -> dict[str, float]:
+    alone = main_metrics("validation_unsupervised/", candidate.get("unsupervised", {}), declared)
+    return main_metrics("validation/", candidate["validation"], declared) | alone
 
 
 def scoring_tags(scoring: Scoring) -> dict[str, str]:
@@ -91,10 +92,14 @@ class RunModels:
 
         history = sorted(model.metrics or [], key=lambda metric: metric.timestamp)
         logged, now = {metric.key: metric.value for metric in history}, int(time.time() * 1000)
-        changed = [figure for figure in validation_figures(candidate).items() if logged.get(figure[0]) != figure[1]]
+        changed = [
+            metric
+            for metric in validation_metrics(candidate, self._run.declared).items()
+            if logged.get(metric[0]) != metric[1]
+        ]
         step = candidate["checkpoint"]
         self._client.log_batch(
-            self._run.id, [Metric(*figure, now, step, model_id=model.model_id) for figure in changed]
+            self._run.id, [Metric(*metric, now, step, model_id=model.model_id) for metric in changed]
         )
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
-from marl_pipeline.console import say
-from marl_pipeline.files import digest_of, replacing, slug
+from marl_pipeline.core.console import say
+from marl_pipeline.core.files import digest_of, replacing, slug
 
 _LOCATION_COLUMNS = ("artifact_location", "artifact_uri", "storage_location", "source")
 

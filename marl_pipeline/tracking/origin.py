@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass
 
-from marl_pipeline.git import git
-from marl_pipeline.study import Study
+from marl_pipeline.core.processes import git
+from marl_pipeline.core.study import Study
 
 
 @dataclass(frozen=True)
@@ -12,13 +12,12 @@ class Origin:
     study: str  # where it lies: from the repository's root in a local store, which moves with it, and else in full
     dvc_experiment: str | None
     baseline: str | None  # the commit that the DVC experiment started from
-    in_workspace: bool  # false in the temporary copy of `dvc exp run --temp` or `--queue`
 
     @classmethod
     def of(cls, study: Study, local_store: bool) -> "Origin":
         place = study.place.as_posix() if local_store else study.address
         named = os.environ.get("DVC_EXP_NAME"), os.environ.get("DVC_EXP_BASELINE_REV")
-        return cls(place, *named, in_workspace=study.root / study.place == study.folder)
+        return cls(place, *named)
 
     @property
     def identity(self) -> list[str]:

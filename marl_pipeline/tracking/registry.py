@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from marl_pipeline.console import say
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import slug
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import slug
 from marl_pipeline.policies.card import CARD
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import Store, every
@@ -17,7 +17,7 @@ def registered_name(experiment: str, variant: str) -> str:
 def register(run: TrackedRun, name: str, model_id: str, pinned: bool) -> None:
     """Move `candidate` to this model. `champion` is people's to move, so a pin only fills it when it is unset."""
     client, origin = run.client, run.store.origin
-    if not origin.in_workspace:  # an experiment that is still on trial, until `dvc exp apply`
+    if not run.store.study.in_workspace:  # an experiment that is still on trial, until `dvc exp apply`
         return
     if not client.search_registered_models(f"name = '{name}'"):
         description = "The pipeline moves `candidate`. You move `champion`."

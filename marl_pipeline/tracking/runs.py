@@ -2,22 +2,23 @@
 
 import pandas as pd
 
+from marl_pipeline.core.files import digest_of, slug
+from marl_pipeline.core.study import RunFolder
+from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation import stretches
-from marl_pipeline.evaluation.summary import own_figures
-from marl_pipeline.files import digest_of, slug
-from marl_pipeline.study import RunFolder
-from marl_pipeline.tables import read_table
+from marl_pipeline.evaluation.summary import metrics_in
+from marl_pipeline.tasks.settings import metrics_of
 from marl_pipeline.tracking.keyed_run import KeyedRun
 from marl_pipeline.tracking.store import Store
 from marl_pipeline.training.settings import TrainingPlan
 
 LOGGED_INSTANCES = 50  # each has three curves; the files keep all
-_CURVE_FIGURES = ["return_mean", "return_std", "length_mean", "collision_rate", "mean_speed", "merged_share"]
 
 
 class TrackedRun(KeyedRun):
     def __init__(self, store: Store, experiment: str, variant: str, key: str, plan: TrainingPlan) -> None:
         self.variant, self.plan, self._last_stretch = variant, plan, -1
+        self.declared = metrics_of(plan.task)
         curriculum = [phase.plain() for phase in plan.phases[:-1]]
         train = {name: value for name, value in plan.plain().items() if name not in ("seed", "learner", "phases")}
         train |= {
@@ -34,9 +35,8 @@ class TrackedRun(KeyedRun):
         name = f"{variant} seed {plan.seed}"
         super().__init__(store, experiment, [key, variant], name, params | {"seed": plan.seed}, tags)
 
-    def log_training(self, folder: RunFolder, checkpoint: int) -> None:
+    def log_training(self, folder: RunFolder, monitor: pd.DataFrame, checkpoint: int) -> None:
         """Log the training curves as far as a checkpoint. Steps are episodes."""
-        monitor = read_table(folder.log("monitor"))
         self.log_checkpoint_curves("monitor", monitor[monitor["checkpoint"] <= checkpoint])
         budget, curves = self.plan.episodes, {}
         if (stretch := checkpoint * stretches.STRETCHES // budget) == self._last_stretch:
@@ -55,4 +55,7 @@ class TrackedRun(KeyedRun):
             self.log_curves(prefix, means[(means.index < checkpoint) | (checkpoint == budget)])
 
     def log_checkpoint_curves(self, prefix: str, summaries: pd.DataFrame) -> None:
-        self.log_curves(prefix, summaries.set_index("checkpoint").filter([*_CURVE_FIGURES, *own_figures(summaries)]))
+        own = (metric.key for metric in metrics_in(summaries.columns, self.declared))
+        self.log_curves(
+            prefix, summaries.set_index("checkpoint").filter(["return_mean", "return_std", "length_mean", *own])
+        )

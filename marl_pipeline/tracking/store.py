@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import DRAFT, slug
-from marl_pipeline.study import Study
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import DRAFT, slug
+from marl_pipeline.core.processes import SWITCHED_OFF
+from marl_pipeline.core.study import Study
 from marl_pipeline.tracking.moves import follow_move
 from marl_pipeline.tracking.origin import Origin
-from marl_pipeline.usage_reporting import SWITCHED_OFF
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

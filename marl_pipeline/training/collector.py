@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.interfaces import BatchedEnv, Observation
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.interfaces import BatchedEnv, Observation
 from marl_pipeline.learners.base import Learner, Rollout
 from marl_pipeline.tasks.blame import Blame
 from marl_pipeline.training.schedule import FreshScenes, PoolScenes

@@ -3,10 +3,10 @@
 import zlib
 from collections.abc import Iterable
 
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.files import read_json, slug, write_json
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import read_json, slug, write_json
+from marl_pipeline.core.study import RunFolder
 from marl_pipeline.policies.card import is_intact
-from marl_pipeline.study import RunFolder
 from marl_pipeline.training.record_book import intact_record
 from marl_pipeline.training.settings import TrainingPlan
 

@@ -4,18 +4,15 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any, Protocol
 
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.policies.policy import Policy
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.study import RunFolder
 from marl_pipeline.policies.saved import save_policy
-from marl_pipeline.study import RunFolder
 from marl_pipeline.training.integrity import damage, mark_finished
 from marl_pipeline.training.record_book import Record, RecordBook
 from marl_pipeline.training.resume import Snapshots
 from marl_pipeline.training.run_log import RunLog
 from marl_pipeline.training.settings import TrainingPlan
 from marl_pipeline.training.trainer import Trainer
-
-Monitor = Callable[[Policy], dict[str, float]]
 
 
 class Reporter(Protocol):
@@ -30,7 +27,7 @@ def train(
     plan: TrainingPlan,
     folder: RunFolder,
     snapshots: Snapshots,
-    monitor: Monitor | None,
+    on_checkpoint: Callable[[int], None] | None,
     reporter: Reporter,
     device: str | None = None,
 ) -> None:
@@ -59,7 +56,9 @@ def train(
             # A checkpoint follows the update in which its count was reached, so the run may be a little past it.
             progress = {"checkpoint": checkpoint, "trained_episodes": trainer.episodes, "steps": trainer.steps}
             save_policy(learner.policy, folder.policy(checkpoint), origin(progress), learner.critic)
-            log.add("monitor", progress | (monitor(learner.policy) if monitor else {}))
+            log.add("monitor", progress)
+            if on_checkpoint:
+                on_checkpoint(checkpoint)
             log.flush()
             on_disk = {"checkpoint": checkpoint, "logs": log.marks, "records": book.scores}
             snapshots.save(checkpoint, on_disk | {"trainer": trainer.state_dict()})

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from marl_pipeline.errors import PipelineError, check_format
-from marl_pipeline.files import read_json, slug, write_json
+from marl_pipeline.core.errors import PipelineError, check_format
+from marl_pipeline.core.files import read_json, slug, write_json
 from marl_pipeline.policies.card import is_intact
 
 FORMAT_VERSION = 1

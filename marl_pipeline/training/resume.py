@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from marl_pipeline.errors import PipelineError, check_format
-from marl_pipeline.files import replacing
+from marl_pipeline.core.errors import PipelineError, check_format
+from marl_pipeline.core.files import replacing
 
 FORMAT_VERSION = 1
 KEPT = 2  # so that a damaged snapshot costs one interval, not the run

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.study import RunFolder
-from marl_pipeline.tables import csv_text
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.study import RunFolder
+from marl_pipeline.core.tables import csv_text
 from marl_pipeline.training.integrity import Marks
 
 LOGS = ("episodes", "updates", "monitor")
@@ -46,7 +46,7 @@ class RunLog:
             header = list(pd.read_csv(self._folder.log(name), nrows=0))
             if late := [key for key in keys if key not in header]:
                 raise PipelineError(
-                    f"{late[0]} first came after a checkpoint. Give every figure of {name}.csv from the start."
+                    f"{late[0]} first came after a checkpoint. Give every metric of {name}.csv from the start."
                 )
             keys = header
         gaps = [np.full(np.size(next(iter(chunk.values()))), np.nan) for chunk in chunks]

@@ -4,9 +4,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from marl_pipeline.core.overrides import Overrides
+from marl_pipeline.core.settings import Int, Name, Seeds, Settings
 from marl_pipeline.learners.settings import AnyLearner
-from marl_pipeline.overrides import Overrides
-from marl_pipeline.settings import Int, Name, Seeds, Settings
 from marl_pipeline.tasks.settings import Task
 
 MAX_CHECKPOINTS = MAX_INSTANCES = 10_000

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.seeding import SceneStream, global_generators, learner_seed
 from marl_pipeline.learners.base import rows_of_living
 from marl_pipeline.policies.saved import load_critic_weights, load_policy
-from marl_pipeline.seeding import SceneStream, global_generators, learner_seed
 from marl_pipeline.tasks.blame import Blame
 from marl_pipeline.training.collector import Collector, Columns, Finished
 from marl_pipeline.training.record_book import Record

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from marl_pipeline.config.text_file import read_text
-from marl_pipeline.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from marl_pipeline.config.ini import keys
 from marl_pipeline.config.ini.reader import Entry
 from marl_pipeline.config.params import Params
 from marl_pipeline.config.problems import BadSettings, Problem, dotted, nearest, under
-from marl_pipeline.errors import PipelineError
-from marl_pipeline.overrides import flattened, merged
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.overrides import flattened, merged
 
 _HORIZON = keys.RULES["n_step"].target
 _OF_A_SEPARATE_CRITIC = ("critic_hidden_size", "critic_lr")

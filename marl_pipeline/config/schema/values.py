@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from marl_pipeline.overrides import NAMED_ENTRIES
-from marl_pipeline.settings import MAX_LISTED_SEEDS, NAME_SCHEMA
+from marl_pipeline.core.overrides import NAMED_ENTRIES
+from marl_pipeline.core.settings import MAX_LISTED_SEEDS, NAME_SCHEMA
 
 Schema = dict[str, Any]
 

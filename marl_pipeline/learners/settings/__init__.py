@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from marl_pipeline import plugins
+from marl_pipeline.core import plugins
 from marl_pipeline.learners.settings.common import LearnerSettings as LearnerSettings
 
 LEARNERS = {

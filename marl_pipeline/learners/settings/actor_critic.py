@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from marl_pipeline.interfaces import ActionKind, Spaces
+from marl_pipeline.core.interfaces import ActionKind
+from marl_pipeline.core.settings import NonNegative, Positive, Share
 from marl_pipeline.learners.settings.common import Count, ImitatingSettings
 from marl_pipeline.policies.settings import STATE_SPLIT, Encoder, Output, Width
-from marl_pipeline.settings import NonNegative, Positive, Share
-
-if TYPE_CHECKING:
-    from marl_pipeline.learners.base import Learner
 
 
 class ActorCriticSettings(ImitatingSettings):
@@ -43,6 +40,8 @@ class ActorCriticSettings(ImitatingSettings):
 
 
 class MappoSettings(ActorCriticSettings):
+    implementation: ClassVar = "marl_pipeline.learners.mappo:Mappo"
+
     name: str = "mappo"
     clip: Positive = 0.2
     """How far an action's probability ratio may move."""
@@ -51,14 +50,11 @@ class MappoSettings(ActorCriticSettings):
     minibatches: Count = 8
     """In each pass."""
 
-    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
-        from marl_pipeline.learners.mappo import Mappo
-
-        return Mappo(self, spaces, seed, device)
-
 
 class Maa2cSettings(ActorCriticSettings):
     """The defaults are the paper's where it gives them, except the entropy weight: see docs/learners.md."""
+
+    implementation: ClassVar = "marl_pipeline.learners.maa2c:Maa2c"
 
     name: str = "maa2c"
     encoder: Encoder = STATE_SPLIT
@@ -80,14 +76,10 @@ class Maa2cSettings(ActorCriticSettings):
     optimizer_epsilon: Positive = 1e-5
     """Added to the optimiser's denominator."""
 
-    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
-        from marl_pipeline.learners.maa2c import Maa2c
-
-        return Maa2c(self, spaces, seed, device)
-
 
 class MaacktrSettings(ActorCriticSettings):
     outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "logits"}
+    implementation: ClassVar = "marl_pipeline.learners.maacktr:Maacktr"
 
     name: str = "maacktr"
     critic: Literal["central", "local"] = "local"
@@ -105,8 +97,3 @@ class MaacktrSettings(ActorCriticSettings):
     """Updates between inversions of the factors."""
     momentum: Annotated[Share, Field(lt=1)] = 0.9
     """Smoothing of the steps."""
-
-    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
-        from marl_pipeline.learners.maacktr import Maacktr
-
-        return Maacktr(self, spaces, seed, device)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from pkgutil import resolve_name
+from typing import Annotated, Any, ClassVar
 
 from pydantic import ConfigDict, Field
 
-from marl_pipeline import plugins
-from marl_pipeline.interfaces import ActionKind, Spaces
+from marl_pipeline.core import plugins
+from marl_pipeline.core.interfaces import ActionKind, Spaces
+from marl_pipeline.core.settings import Int, NonNegative, Positive, Share
 from marl_pipeline.policies.settings import FLAT, Encoder, Output, PolicySettings, Width
-from marl_pipeline.settings import Int, NonNegative, Positive, Share
-
-if TYPE_CHECKING:
-    from marl_pipeline.learners.base import Learner
 
 Count = Annotated[Int, Field(ge=1, le=100_000)]
 
@@ -52,7 +50,8 @@ class LearnerSettings(plugins.PlugIn):
     """The share of the budget for which the observation normaliser learns, at the start of each phase."""
 
     @abstractmethod
-    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner: ...
+    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Any:
+        """A `Learner`."""
 
     def policy(self, spaces: Spaces) -> PolicySettings:
         encoder, output = self.encoder.plain(), self.outputs[spaces.action_kind]
@@ -62,3 +61,6 @@ class LearnerSettings(plugins.PlugIn):
 class ImitatingSettings(LearnerSettings):
     imitation_weight: NonNegative = 0
     """Weight of a loss toward the actions that set the records. Needs `train.pool`."""
+
+    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Any:
+        return resolve_name(self.implementation)(self, spaces, seed, device)

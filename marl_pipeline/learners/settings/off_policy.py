@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from marl_pipeline.interfaces import ActionKind, Spaces
+from marl_pipeline.core.interfaces import ActionKind
+from marl_pipeline.core.settings import Float, Int, Positive, Share
 from marl_pipeline.learners.settings.common import Count, ImitatingSettings
 from marl_pipeline.policies.settings import Output, Width
-from marl_pipeline.settings import Float, Int, Positive, Share
-
-if TYPE_CHECKING:
-    from marl_pipeline.learners.base import Learner
 
 
 class ReplaySettings(ImitatingSettings):
@@ -33,6 +30,7 @@ class ReplaySettings(ImitatingSettings):
 
 class MadqnSettings(ReplaySettings):
     outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "values"}
+    implementation: ClassVar = "marl_pipeline.learners.madqn:Madqn"
 
     name: str = "madqn"
     epsilon_start: Share = 1.0
@@ -42,14 +40,10 @@ class MadqnSettings(ReplaySettings):
     epsilon_decay_share: Annotated[Share, Field(gt=0)] = 0.3
     """The share of training over which epsilon falls."""
 
-    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
-        from marl_pipeline.learners.madqn import Madqn
-
-        return Madqn(self, spaces, seed, device)
-
 
 class MasacSettings(ReplaySettings):
     outputs: ClassVar[dict[ActionKind, Output]] = {"continuous": "squashed_gaussian"}
+    implementation: ClassVar = "marl_pipeline.learners.masac:Masac"
 
     name: str = "masac"
     learning_rate: Positive = 2e-3
@@ -67,8 +61,3 @@ class MasacSettings(ReplaySettings):
     """The entropy's first weight. It is then learnt."""
     target_entropy: Annotated[Float, Field(lt=0.69)] = -1
     """Per action dimension; the temperature steers the policy toward it. A uniform policy has 0.69."""
-
-    def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Learner:
-        from marl_pipeline.learners.masac import Masac
-
-        return Masac(self, spaces, seed, device)

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from marl_pipeline.interfaces import ROW_WIDTH, BatchedEnv, Observation, Step
-from marl_pipeline.seeding import KeyedRandom, SceneStream
+from marl_pipeline.core.interfaces import ROW_WIDTH, BatchedEnv, Observation, Step
+from marl_pipeline.core.seeding import KeyedRandom, SceneStream
 from marl_pipeline.tasks.merge import outcomes, rewards, sensing
 from marl_pipeline.tasks.merge.parts import PUBLISHED
 from marl_pipeline.tasks.merge.road import road_layout

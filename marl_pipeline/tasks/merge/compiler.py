@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 import numba
 from platformdirs import user_cache_path
 
-from marl_pipeline import seeding
-from marl_pipeline.files import digest_of_text_files
+from marl_pipeline.core import seeding
+from marl_pipeline.core.files import digest_of_text_files
 
 F = TypeVar("F", bound=Callable[..., Any])
 

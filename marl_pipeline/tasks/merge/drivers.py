@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from marl_pipeline.interfaces import Actor, Observation
+from marl_pipeline.core.interfaces import Actor, Observation
 from marl_pipeline.tasks.merge.state import IDLE, LEFT, SLOWER
 
 

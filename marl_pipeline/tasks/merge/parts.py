@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, SerializeAsAny
 
-from marl_pipeline import plugins
-from marl_pipeline.interfaces import Spaces
-from marl_pipeline.settings import NonNegative, Positive, Share
+from marl_pipeline.core import plugins
+from marl_pipeline.core.interfaces import Spaces
+from marl_pipeline.core.settings import NonNegative, Positive, Share
 
 if TYPE_CHECKING:
     import numpy as np

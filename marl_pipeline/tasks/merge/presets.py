@@ -1,6 +1,6 @@
 """What the merge task's densities, start slots and ready test conditions stand for."""
 
-from marl_pipeline.overrides import Overrides
+from marl_pipeline.core.overrides import Overrides
 
 START_SLOTS = 6  # per lane
 PUBLISHED_CURVE_SEEDS = [0, 20, 40]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from marl_pipeline import seeding
+from marl_pipeline.core import seeding
 from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.presets import START_SLOTS, share_of_lane, slot_x

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from marl_pipeline.interfaces import ROW_WIDTH
+from marl_pipeline.core.interfaces import ROW_WIDTH
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.state import FASTER, IDLE, LEFT, NONE, RIGHT, TOP_SPEED_INDEX, Car, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.twin.geometry import can_enter

@@ -1,20 +1,22 @@
 """Settings of the merge task."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from marl_pipeline.interfaces import ROW_WIDTH, Actor, BatchedEnv, Spaces
-from marl_pipeline.overrides import Overrides
-from marl_pipeline.settings import Int, Positive
-from marl_pipeline.tasks.merge import wording
-from marl_pipeline.tasks.merge.parts import AnyObservation, AnyReward, ObservationSettings, RewardSettings
+from marl_pipeline.core.interfaces import ROW_WIDTH, Actor, BatchedEnv, Spaces
+from marl_pipeline.core.metrics import Metric
+from marl_pipeline.core.overrides import Overrides
+from marl_pipeline.core.settings import Int, Positive
+from marl_pipeline.tasks.merge.metrics import METRICS
+from marl_pipeline.tasks.merge.parts import PUBLISHED, AnyObservation, AnyReward, ObservationSettings, RewardSettings
 from marl_pipeline.tasks.merge.presets import CONDITIONS, COUNTS, DENSITIES, START_SLOTS
 from marl_pipeline.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
-    from marl_pipeline.seeding import SceneStream  # which loads NumPy
+    from marl_pipeline.core.seeding import SceneStream  # which loads NumPy
 
 
 def _as_range(value: Any) -> Any:
@@ -31,6 +33,8 @@ CountRange = Annotated[tuple[Int, Int], BeforeValidator(_as_range), AfterValidat
 
 
 class MergeTask(TaskSettings):
+    implementation: ClassVar = "marl_pipeline.tasks.merge.batch:MergeBatch"
+
     name: str = "merge"
     """Which task."""
     density: Literal["easy", "medium", "hard"] = "hard"
@@ -124,9 +128,7 @@ class MergeTask(TaskSettings):
         return self.observation.spaces(self.published_spaces())
 
     def build(self, slots: int, stream: "SceneStream") -> BatchedEnv:
-        from marl_pipeline.tasks.merge.batch import MergeBatch
-
-        return MergeBatch(self, slots, stream)
+        return resolve_name(self.implementation)(self, slots, stream)
 
     def driver_names(self) -> tuple[str, ...]:
         return ("idle", "brake", "random") if self.continuous else ("idle", "merge_now", "brake", "random")
@@ -139,21 +141,61 @@ class MergeTask(TaskSettings):
     def action_names(self) -> tuple[str, ...]:
         return ("acceleration", "steering") if self.continuous else ("left", "idle", "right", "faster", "slower")
 
-    def metric_names(self) -> tuple[str, ...]:
-        return "crashed", "mean_speed"
+    def declared_metrics(self) -> tuple[Metric, ...]:
+        return METRICS
 
     def solved(self, outcomes: Mapping[str, Any]) -> Any:
         return (outcomes["crashed"] == 0) & (outcomes["merged_cavs"] == outcomes["ramp_cavs"])
 
     def labels(self) -> dict[str, Any]:
-        supervisor = {"supervisor_horizon": self.supervisor_horizon, "supervisor": wording.supervisor(self)}
-        return {"density": self.density, "backend": self.backend, **supervisor}
+        extension = f"+{self.supervisor_extension}" if self.supervisor == "joint" and self.supervisor_extension else ""
+        supervisor = f"{self.supervisor} {self.supervisor_horizon}{extension}" if self.supervisor_horizon else "off"
+        return {
+            "density": self.density,
+            "backend": self.backend,
+            "supervisor_horizon": self.supervisor_horizon,
+            "supervisor": supervisor,
+        }
+
+    def scenario_settings(self) -> dict[str, Any]:
+        of_the_agent = (
+            "reward",
+            "observation",
+            "observed_vehicles",
+            "waypoints",
+            *([] if self.continuous else ["max_steering"]),
+        )
+        others = "backend", "supervisor", "supervisor_horizon", "supervisor_extension"
+        return {key: value for key, value in self.plain().items() if key not in (*of_the_agent, *others)}
 
     def scenario(self) -> str:
-        return wording.scenario(self)
+        timing = self.duration, self.simulation_frequency, self.policy_frequency
+        return _listed(
+            self.density,
+            f"{_count(self.cavs)} CAVs" if self.cavs else "",
+            f"{_count(self.hdvs)} HDVs" if self.hdvs else "",
+            "continuous control" if self.continuous else "",
+            "two through lanes" if self.through_lanes == 2 else "",
+            "varied HDVs" if self.varied_hdvs else "",
+            "forced CAV counts" if self.published_curve_counts else "",
+            "{:g} s at {} and {} Hz".format(*timing) if timing != (20, 15, 5) else "",
+        )
 
     def describe(self) -> str:
-        return wording.description(self)
+        return _listed(
+            self.scenario(),
+            f"supervisor {self.labels()['supervisor']}" if self.supervisor_horizon else "no supervisor",
+            f"{self.observed_vehicles} vehicles observed" if self.observed_vehicles != 5 else "",
+            f"observation {self.observation.name}" if self.observation.name != PUBLISHED else "",
+            "on highway-env" if self.backend == "highway_env" else "",
+        )
+
+    def scenes_per_job(self) -> int:
+        return 4096 if self.backend == "compiled" else 128
+
+    def seconds_per_episode(self) -> float:
+        """From docs/performance.md, and not measured here, which would mean compiling the twin."""
+        return self.decisions * (4e-3 if self.backend == "highway_env" else 3e-5 if self.supervisor_horizon else 6e-6)
 
     def ready_conditions(self) -> dict[str, Overrides]:
         # In continuous control this stays 0, so the condition equals the headline and is left out.
@@ -176,3 +218,11 @@ class MergeTask(TaskSettings):
 
     def for_scoring(self) -> Self:
         return self.model_copy(update={"reward": RewardSettings()})
+
+
+def _count(counts: tuple[int, int]) -> str:
+    return "-".join(map(str, dict.fromkeys(counts)))
+
+
+def _listed(*parts: str) -> str:
+    return ", ".join(filter(None, parts))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from marl_pipeline.seeding import KeyedRandom
+from marl_pipeline.core.seeding import KeyedRandom
 from marl_pipeline.tasks.merge.state import Cars, Lanes, Scenes
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from marl_pipeline.interfaces import EVENTS, BatchedEnv, Observation, Step
-from marl_pipeline.seeding import SceneStream
+from marl_pipeline.core.interfaces import BatchedEnv, Observation, Step
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.tasks.blame import Blame
-from marl_pipeline.tasks.outside.game import Moment
+from marl_pipeline.tasks.outside.game import TimeStep
 from marl_pipeline.tasks.outside.settings import OutsideTask
 from marl_pipeline.tasks.outside.shards import RemoteShard, Shard, SlotFailure
 
@@ -34,7 +34,9 @@ class OutsideBatch(BatchedEnv):
             np.zeros(slots, np.int64),
             np.zeros(slots, np.int64),
         )
-        self._running: dict[int, Moment] = {}
+        # A training log is written as it goes, so it cannot drop an optional event's column at the end.
+        self._columns = [one.name for one in task.declared_metrics() if stream.split != "train" or not one.optional]
+        self._running: dict[int, TimeStep] = {}
         self._outcomes: dict[int, dict[str, float]] = {}
 
     def reset(self, slots: np.ndarray, scenes: np.ndarray) -> Observation:
@@ -46,34 +48,31 @@ class OutsideBatch(BatchedEnv):
     def step(self, actions: torch.Tensor) -> Step:
         chosen = actions.numpy()
         self._steps += 1
-        moments = self._ask("step", {slot: chosen[slot] for slot in self._running})
-        self._running = {slot: now for slot, now in moments.items() if not (now.terminated or now.truncated)}
-        self._outcomes |= {slot: now.outcomes for slot, now in moments.items() if slot not in self._running}
+        time_steps = self._ask("step", {slot: chosen[slot] for slot in self._running})
+        self._running = {slot: now for slot, now in time_steps.items() if not (now.terminated or now.truncated)}
+        self._outcomes |= {slot: now.outcomes for slot, now in time_steps.items() if slot not in self._running}
         return Step(
-            self._observation(moments),
-            self._field(moments, "reward", np.float32, self.agents),
-            self._field(moments, "score", np.float64),
-            self._field(moments, "terminated", bool),
-            self._field(moments, "truncated", bool),
+            self._observation(time_steps),
+            self._field(time_steps, "reward", np.float32, self.agents),
+            self._field(time_steps, "score", np.float64),
+            self._field(time_steps, "terminated", bool),
+            self._field(time_steps, "truncated", bool),
         )
 
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
-        """A training log needs the same columns throughout. Elsewhere, an event has one if it was ever told of."""
-        ended = [self._outcomes[slot] for slot in slots]
-        told = [name for name in EVENTS if self._stream.split != "train" and any(name in one for one in ended)]
-        return {name: np.array([one.get(name, 0.0) for one in ended]) for name in (*self._probe.metrics, *told)}
+        return {name: np.array([self._outcomes[slot].get(name, np.nan) for slot in slots]) for name in self._columns}
 
     def close(self) -> None:
         for shard in self._shards:
             shard.close()
 
-    def _ask(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Moment]:
+    def _ask(self, method: str, arguments: Mapping[int, Any]) -> dict[int, TimeStep]:
         shares: dict[int, dict[int, Any]] = {}
         for slot, argument in arguments.items():
             shares.setdefault(slot % len(self._shards), {})[slot] = argument
         answers = [self._shards[index].ask(method, share) for index, share in shares.items()]
         try:
-            return {slot: moment for answer in answers for slot, moment in answer().items()}
+            return {slot: time_step for answer in answers for slot, time_step in answer().items()}
         except SlotFailure as failure:
             slot, cause = failure.args
             (seed,) = reset_seeds(self._stream, self._scenes[[slot]])
@@ -81,16 +80,16 @@ class OutsideBatch(BatchedEnv):
                 "failed", self._scenes[slot], self._steps[slot], f" (seed {seed}): {cause}"
             ) from failure
 
-    def _observation(self, moments: Mapping[int, Moment]) -> Observation:
+    def _observation(self, time_steps: Mapping[int, TimeStep]) -> Observation:
         spaces = self._probe.spaces
         return Observation(
-            self._field(moments, "features", np.float32, self.agents, spaces.observation_size),
-            self._field(moments, "legal", bool, self.agents, spaces.actions),
-            self._field(moments, "alive", bool, self.agents),
+            self._field(time_steps, "features", np.float32, self.agents, spaces.observation_size),
+            self._field(time_steps, "legal", bool, self.agents, spaces.actions),
+            self._field(time_steps, "alive", bool, self.agents),
         )
 
-    def _field(self, moments: Mapping[int, Moment], name: str, kind: Any, *shape: int) -> torch.Tensor:
+    def _field(self, time_steps: Mapping[int, TimeStep], name: str, kind: Any, *shape: int) -> torch.Tensor:
         array = np.zeros((self.slots, *shape), kind)
-        for slot, moment in moments.items():
-            array[slot] = getattr(moment, name)
+        for slot, time_step in time_steps.items():
+            array[slot] = getattr(time_step, name)
         return torch.from_numpy(array)

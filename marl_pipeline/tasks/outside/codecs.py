@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from marl_pipeline.interfaces import Spaces
-from marl_pipeline.units import to_task_units
+from marl_pipeline.core.interfaces import Spaces
+from marl_pipeline.core.units import to_task_units
 
 MAX_FEATURES = 20_000
 MAX_CHOICES = 10_000

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from marl_pipeline.interfaces import CUT_SHORT, EVENTS
+from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, Reduction
 from marl_pipeline.tasks.outside.codecs import ObservationCodec, action_codec, shared_spaces
 from marl_pipeline.tasks.outside.highway import DriverHabits
 from marl_pipeline.tasks.outside.libraries import agents_of
 from marl_pipeline.tasks.outside.lookup import register
-from marl_pipeline.tasks.outside.settings import OutsideTask, Reduction
 
 DEFAULT_STEP_LIMIT = 1000
-USUAL_METRICS: dict[str, Reduction] = {"crashed": "max", "is_success": "last", "solved": "last"}
+USUAL_METRICS = {event.name: event.over_steps for event in EVENTS}
 _REDUCE: dict[str, Callable[[list[float]], Any]] = {
     "last": lambda values: values[-1],
     "mean": np.mean,
@@ -24,7 +23,10 @@ _REDUCE: dict[str, Callable[[list[float]], Any]] = {
 }
 
 
-class Moment(NamedTuple):
+Source: TypeAlias = Any  # an `OutsideTask`, whose module imports this one
+
+
+class TimeStep(NamedTuple):
     features: np.ndarray  # [agents, observation_size]
     legal: np.ndarray
     alive: np.ndarray
@@ -36,7 +38,7 @@ class Moment(NamedTuple):
 
 
 class Game:
-    def __init__(self, task: OutsideTask, metrics: Mapping[str, Reduction]) -> None:
+    def __init__(self, task: Source, metrics: Mapping[str, Reduction]) -> None:
         """Without `task.metrics`, the usual events are looked out for too."""
         register(task.name)
         self._habits, self._declared = DriverHabits(), set(metrics)
@@ -51,14 +53,14 @@ class Game:
         self.has_own_limit = bool(task.max_steps or self.agents.step_limit)
         self.max_steps = task.max_steps or self.agents.step_limit or DEFAULT_STEP_LIMIT
 
-    def reset(self, seed: int) -> Moment:
+    def reset(self, seed: int) -> TimeStep:
         with self._habits.applied():
             self.reports = self.agents.reset(seed)
         self._acting, self._steps, self._team = list(self.reports), 0, max(len(self.reports), 1)
         self._values: dict[str, list[float]] = {name: [] for name in self._metrics}
-        return Moment(*self._arrays(self._acting), 0.0, False, False, {})
+        return TimeStep(*self._arrays(self._acting), 0.0, False, False, {})
 
-    def step(self, actions: np.ndarray) -> Moment:
+    def step(self, actions: np.ndarray) -> TimeStep:
         """An agent that leaves before the others has no future, whichever way it ended."""
         with self._habits.applied():
             self.reports = self.agents.step({agent: self._does[agent].action(actions[agent]) for agent in self._acting})
@@ -71,8 +73,10 @@ class Game:
         score = sum(report.reward for report in self.reports.values()) / self._team
         outcomes = self._outcomes() if terminated or truncated else {}
         if truncated and self._acting and not self.has_own_limit:
-            outcomes[CUT_SHORT] = 1.0
-        return Moment(*self._arrays(with_future if truncated else self._acting), score, terminated, truncated, outcomes)
+            outcomes[CUT_SHORT.name] = 1.0
+        return TimeStep(
+            *self._arrays(with_future if truncated else self._acting), score, terminated, truncated, outcomes
+        )
 
     def first_legal(self, legal: np.ndarray) -> np.ndarray:
         return np.zeros(legal.shape) if self.spaces.bounds else legal.argmax(-1)
@@ -105,7 +109,7 @@ class Game:
     def _outcomes(self) -> dict[str, float]:
         """A metric that the episode never gave is missing, but an event that it never reported did not happen."""
         return {
-            name: float(_REDUCE[self._metrics[name]](values)) if values else 0.0 if name in EVENTS else np.nan
+            name: float(_REDUCE[self._metrics[name]](values)) if values else 0.0 if name in USUAL_METRICS else np.nan
             for name, values in self._values.items()
             if values or name in self._declared
         }

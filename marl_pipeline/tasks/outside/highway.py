@@ -47,8 +47,8 @@ class DriverHabits:
                 setattr(kind, name, usual[kind, name]) if (kind, name) in usual else delattr(kind, name)
 
 
-def _habits(kind: type) -> dict[tuple[type, str], Any]:
+def _habits(kind: Any) -> dict[tuple[type, str], Any]:
     found = {(kind, name): value for name, value in vars(kind).items() if name.isupper()}
-    for subclass in type.__subclasses__(kind):
+    for subclass in kind.__subclasses__():
         found |= _habits(subclass)
     return found

@@ -53,7 +53,7 @@ class GymnasiumAgents:
         self._last_actions |= actions  # a Tuple still needs an action for an agent that has left
         joint = tuple(self._last_actions[agent] for agent in range(len(self.spaces)))
         observation, reward, terminated, truncated, info = self.env.step(joint if self._is_team else joint[0])
-        if self._is_team:  # highway-env keeps each agent's own figures in info
+        if self._is_team:  # highway-env keeps each agent's own metrics in info
             reward = info.get("agents_rewards", reward)
             terminated = np.logical_or(terminated, info.get("agents_terminated", False))
         if vehicles := getattr(self.env.unwrapped, "controlled_vehicles", None):
@@ -63,15 +63,15 @@ class GymnasiumAgents:
         reports = self._reports(observation, info, reward, terminated, truncated)
         return {agent: reports[agent] for agent in actions}
 
-    def _reports(self, observation: Any, info: dict[str, Any], *figures: Any) -> dict[int, Report]:
+    def _reports(self, observation: Any, info: dict[str, Any], *metrics: Any) -> dict[int, Report]:
         mask, count = info["action_mask"] if "action_mask" in info else self._get_mask(), len(self.spaces)
         if not self._is_team:
             return {
-                0: Report(observation, info | {"action_mask": mask}, as_number(figures[0]), *map(bool, figures[1:]))
+                0: Report(observation, info | {"action_mask": mask}, as_number(metrics[0]), *map(bool, metrics[1:]))
             }
         infos = [info | {"action_mask": None if mask is None else mask[agent]} for agent in range(count)]
         rows = zip(
-            observation, infos, *(np.broadcast_to(np.ravel(figure), count).tolist() for figure in figures), strict=True
+            observation, infos, *(np.broadcast_to(np.ravel(metric), count).tolist() for metric in metrics), strict=True
         )
         return {agent: Report(*row) for agent, row in enumerate(rows)}
 

@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium
 import pettingzoo
 
-from marl_pipeline import plugins
-from marl_pipeline.importing import import_source
+from marl_pipeline.core import plugins
+from marl_pipeline.core.importing import import_source
 from marl_pipeline.tasks.settings import is_registered_id
 
 

@@ -4,14 +4,12 @@ import difflib
 import time
 import warnings
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import NamedTuple
 
-from marl_pipeline import plugins
-from marl_pipeline.importing import import_source
-from marl_pipeline.interfaces import Spaces
-from marl_pipeline.tasks.outside.game import USUAL_METRICS, Game
-from marl_pipeline.tasks.outside.settings import OutsideTask, Reduction
+from marl_pipeline.core.importing import import_source
+from marl_pipeline.core.interfaces import Spaces
+from marl_pipeline.core.metrics import Reduction
+from marl_pipeline.tasks.outside.game import USUAL_METRICS, Game, Source
 
 TIMED_SECONDS = 0.5
 
@@ -22,13 +20,13 @@ class Probe(NamedTuple):
     max_steps: int
     metrics: dict[str, Reduction]
     has_own_limit: bool
-    files: set[Path]  # the environment's source
+    modules: set[str]  # that define the environment
 
 
 _known: dict[object, Probe] = {}
 
 
-def probe(task: OutsideTask) -> Probe:
+def probe(task: Source) -> Probe:
     source = task.name.rpartition(":")[0]
     try:
         module = import_source(source) if source else None  # another object once its file is edited
@@ -40,7 +38,7 @@ def probe(task: OutsideTask) -> Probe:
     return _known[key]
 
 
-def _try_out(task: OutsideTask, modules: set[str]) -> Probe:
+def _try_out(task: Source, modules: set[str]) -> Probe:
     with warnings.catch_warnings(action="ignore"):  # training shows them; each stage's check need not
         game = Game(task, task.metrics or {})
         with closing(game.agents.env) as env:
@@ -53,13 +51,12 @@ def _try_out(task: OutsideTask, modules: set[str]) -> Probe:
     while env is not None:  # through its wrappers
         modules |= {kind.__module__ for kind in type(env).__mro__}
         env = vars(env).get("env")
-    files = {file for module in modules for file in plugins.defining_files(module)}
     usual = {name: how for name, how in USUAL_METRICS.items() if name in seen}
     metrics = usual if task.metrics is None else task.metrics
-    return Probe(game.spaces, len(legal), game.max_steps, metrics, game.has_own_limit, files)
+    return Probe(game.spaces, len(legal), game.max_steps, metrics, game.has_own_limit, modules)
 
 
-def seconds_per_episode(task: OutsideTask) -> float:
+def seconds_per_episode(task: Source) -> float:
     """If none ends while it is timed, an episode is taken to last 100 steps, or until its limit."""
     with warnings.catch_warnings(action="ignore"), closing((game := Game(task, {})).agents.env):
         start, steps, ended, now = time.perf_counter(), 0, 0, game.reset(0)

@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from dataclasses import replace
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from marl_pipeline.interfaces import CUT_SHORT, BatchedEnv, Spaces
-from marl_pipeline.overrides import flattened
-from marl_pipeline.seeding import SceneStream
-from marl_pipeline.settings import Int, Name
+from marl_pipeline.core.interfaces import BatchedEnv, Spaces
+from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, Metric, Reduction, standard_or_plain
+from marl_pipeline.core.overrides import flattened
+from marl_pipeline.core.seeding import SceneStream
+from marl_pipeline.core.settings import Int, Name
 from marl_pipeline.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
     from marl_pipeline.tasks.outside.probe import Probe
 
-Reduction = Literal["last", "mean", "sum", "max", "min"]
 _ROW_COLUMNS = {"return", "discounted_return", "length", "episode", "episodes", "phase", "instance", "record", "scene"}
 _ROW_COLUMNS |= {"variant", "driver", "run_seed", "checkpoint", "split", "condition", "actions"}
-_ROW_COLUMNS |= {"density", "backend", "supervisor", "supervisor_horizon", "crash", "crash_lane", "caution", CUT_SHORT}
+_ROW_COLUMNS |= {
+    "density",
+    "backend",
+    "supervisor",
+    "supervisor_horizon",
+    "crash",
+    "crash_lane",
+    "caution",
+    CUT_SHORT.name,
+}
 
 
 class OutsideTask(TaskSettings):
     test_scenes: ClassVar[int] = 2**31  # higher seeds are the other splits'
+    implementation: ClassVar = "marl_pipeline.tasks.outside.batch:OutsideBatch"
 
     options: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments of the environment."""
@@ -60,8 +71,14 @@ class OutsideTask(TaskSettings):
     def spaces(self) -> Spaces:
         return self.probe().spaces
 
-    def metric_names(self) -> tuple[str, ...]:
-        return tuple(self.probe().metrics)
+    def declared_metrics(self) -> tuple[Metric, ...]:
+        """Without `metrics`, the usual events are looked out for, even if the first step did not tell of them."""
+        listed = [replace(standard_or_plain(name), over_steps=how) for name, how in self.probe().metrics.items()]
+        usual = [event for event in EVENTS if self.metrics is None and event.name not in self.probe().metrics]
+        return (*listed, *(replace(event, optional=True) for event in (*usual, CUT_SHORT)))
+
+    def scenario_settings(self) -> dict[str, Any]:
+        return {key: value for key, value in self.plain().items() if key not in ("processes", "metrics", "agent_ids")}
 
     def notes(self) -> list[str]:
         cut = f"{self.name} has no step limit, so episodes are cut at {self.probe().max_steps:,}. Set task.max_steps."
@@ -72,14 +89,12 @@ class OutsideTask(TaskSettings):
 
         return seconds_per_episode(self) / max(self.processes, 1)
 
-    def files(self) -> Iterable[Path]:
-        return self.probe().files
+    def modules(self) -> Iterable[str]:
+        return self.probe().modules
 
     def scenario(self) -> str:
         options = [f"{key}={value}" for key, value in flattened(self.options).items()]
         return ", ".join([self.name, *options, *([f"at most {self.max_steps} steps"] if self.max_steps else [])])
 
     def build(self, slots: int, stream: SceneStream) -> BatchedEnv:
-        from marl_pipeline.tasks.outside.batch import OutsideBatch
-
-        return OutsideBatch(self, slots, stream)
+        return resolve_name(self.implementation)(self, slots, stream)

@@ -7,13 +7,13 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any, cast
 
-from marl_pipeline.errors import is_out_of_memory
-from marl_pipeline.processes import exit_with_parent
-from marl_pipeline.tasks.outside.game import Game, Moment
+from marl_pipeline.core.errors import is_out_of_memory
+from marl_pipeline.core.processes import exit_with_parent
+from marl_pipeline.tasks.outside.game import Game, TimeStep
 from marl_pipeline.tasks.outside.settings import OutsideTask
 from marl_pipeline.tasks.settings import task_from
 
-Answer = Callable[[], dict[int, Moment]]  # waits for the result
+Answer = Callable[[], dict[int, TimeStep]]  # waits for the result
 
 
 class SlotFailure(Exception):
@@ -28,9 +28,9 @@ class Shard:
         """Call `reset` or `step` of these slots' games, each with its own argument."""
         return lambda: {slot: self._call(slot, method, argument) for slot, argument in arguments.items()}
 
-    def _call(self, slot: int, method: str, argument: Any) -> Moment:
+    def _call(self, slot: int, method: str, argument: Any) -> TimeStep:
         try:
-            return cast(Moment, getattr(self._game(slot), method)(argument))
+            return cast(TimeStep, getattr(self._game(slot), method)(argument))
         except Exception as error:  # the environment is someone else's code, and may raise anything
             if is_out_of_memory(error):
                 raise
@@ -70,5 +70,5 @@ def _open(task_values: dict[str, Any]) -> None:
     _own.append(Shard(task))
 
 
-def _answer(method: str, arguments: Mapping[int, Any]) -> dict[int, Moment]:
+def _answer(method: str, arguments: Mapping[int, Any]) -> dict[int, TimeStep]:
     return _own[0].ask(method, arguments)()

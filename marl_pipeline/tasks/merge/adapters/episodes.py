@@ -7,9 +7,9 @@ from typing import Any, cast, get_args
 import numpy as np
 from gymnasium import spaces
 
-from marl_pipeline.interfaces import Observation, Split
-from marl_pipeline.overrides import as_plain
-from marl_pipeline.seeding import SceneStream
+from marl_pipeline.core.interfaces import Observation, Split
+from marl_pipeline.core.overrides import as_plain
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.tasks.merge.batch import MergeBatch
 from marl_pipeline.tasks.merge.settings import MergeTask
 

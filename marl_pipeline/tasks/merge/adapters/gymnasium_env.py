@@ -13,8 +13,8 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from marl_pipeline.interfaces import Observation
-from marl_pipeline.overrides import as_plain
+from marl_pipeline.core.interfaces import Observation
+from marl_pipeline.core.overrides import as_plain
 from marl_pipeline.tasks.merge.adapters.episodes import Episodes
 from marl_pipeline.tasks.merge.state import IDLE
 

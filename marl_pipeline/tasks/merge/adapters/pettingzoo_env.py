@@ -7,7 +7,7 @@ import torch
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from marl_pipeline.interfaces import Observation
+from marl_pipeline.core.interfaces import Observation
 from marl_pipeline.tasks.merge.adapters.episodes import Episodes
 
 PerAgent = dict[str, Any]

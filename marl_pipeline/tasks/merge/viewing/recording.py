@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from marl_pipeline.interfaces import BatchedEnv
+from marl_pipeline.core.interfaces import BatchedEnv
 from marl_pipeline.tasks.merge.batch import MergeBatch
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import Cars, Scene

@@ -1,0 +1,69 @@
+"""Which task and scenes `evaluate` and `replay` run a policy on."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from marl_pipeline.config.experiment import explained, file_values
+from marl_pipeline.config.params import Params
+from marl_pipeline.config.problems import under
+from marl_pipeline.config.variants import headline_condition
+from marl_pipeline.core import plugins
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.overrides import Overrides, merged, with_variant
+from marl_pipeline.evaluation.settings import Condition
+from marl_pipeline.tasks.merge.parts import PUBLISHED
+
+
+@dataclass(frozen=True)
+class LayeredSettings:
+    """Three layers, each over the last: the file, the policy's variant, and the command line."""
+
+    params: Path | None
+    overrides: Overrides
+    variant: Overrides = field(default_factory=dict)
+
+    def of_variant(self, name: str | None) -> Self:
+        variants = merged(file_values(self.params, self.overrides), self.overrides, clear=True).get("variants")
+        return replace(self, variant=(variants.get(name) if isinstance(variants, dict) else None) or {})
+
+    def recipe(self, own_task: Overrides | None = None) -> Params:
+        in_file = with_variant(file_values(self.params, self.overrides), self.variant)
+        values = merged(in_file, self.overrides, clear=True)
+        with explained(self.params, self.overrides):
+            return Params.model_validate(values | ({"task": merged(own_task, self._task_keys)} if own_task else {}))
+
+    def condition(self, recipe: Params) -> Condition:
+        with explained(self.params, self.overrides):
+            with under("evaluation", "task"):
+                task = recipe.task.changed(recipe.evaluation.task)
+            with under("task"):
+                return headline_condition(recipe, task.changed(self._task_keys))  # these outrank `evaluation.task`
+
+    @property
+    def _task_keys(self) -> Overrides:
+        return plugins.as_section(merged({}, self.overrides, clear=True).get("task") or {})
+
+
+def trusted_task(policy: str, saved: Overrides, named: Overrides) -> Overrides | None:
+    """The saved task, without anything that could load code. None means that the user's, `named`, is to be used."""
+    if saved.get("name", "merge") != "merge":
+        if saved["name"] != named["name"] and named["name"] == "merge":
+            raise PipelineError(
+                f"{policy} was trained on {saved['name']}, whose code is run only if you name it. "
+                f"Use the --params file that trained it, or add --set task.name={saved['name']}"
+            )
+        if changed := [f"task.{key} was {value}" for key, value in saved.items() if named.get(key) != value]:
+            say(f"In this policy's training, {', '.join(changed)}.", style="yellow")
+        return None
+    if not saved or named["name"] != "merge":
+        return None
+    wanted = plugins.as_section(saved.get("observation") or {}).get("name", PUBLISHED)
+    if wanted != PUBLISHED and named["observation"]["name"] == PUBLISHED:
+        raise PipelineError(
+            f"{policy} needs the plug-in observation {wanted}, whose code is run only if you name it. "
+            f"Use the --params file that trained it, or add --set task.observation.name={wanted}"
+        )
+    observation = {} if wanted == PUBLISHED else saved["observation"] | {"name": named["observation"]["name"]}
+    return saved | {"reward": {}, "observation": observation}

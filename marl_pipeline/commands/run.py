@@ -1,0 +1,81 @@
+"""Runs stages in a study, one pipeline at a time."""
+
+import importlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError, is_disk_full
+from marl_pipeline.core.files import digest_of
+from marl_pipeline.core.study import Study
+from marl_pipeline.jobs.executors import Executor
+from marl_pipeline.jobs.runner import Runner, executor_for
+from marl_pipeline.jobs.store import JobStore, Journal
+from marl_pipeline.pipeline.inputs import Context, module_of
+from marl_pipeline.pipeline.outputs import check_earlier_stages
+from marl_pipeline.stages import STAGES
+
+
+def new_runner(study: Study, force: bool = False, wrap: Callable[[Executor], Executor] = lambda plain: plain) -> Runner:
+    def executor() -> Executor:
+        context = Context.read(study)
+        return wrap(executor_for(context.workers, context.ray))
+
+    return Runner(JobStore(study.work, force), executor, Journal(study))
+
+
+def run_stages(
+    study: Study, stages: Sequence[str], params: Path | None, overrides: dict[str, Any], force: bool = False
+) -> None:
+    if unknown := [stage for stage in stages if stage not in STAGES]:
+        raise PipelineError(f"The stage {unknown[0]!r} is not one of {', '.join(STAGES)}.")
+    try:
+        with sole_pipeline(study), closing(new_runner(study, force)) as runner:
+            for stage in stages:
+                module = importlib.import_module(module_of(stage))  # only now: `resolve` must not wait for the others
+                if stage == "resolve":
+                    module.run(study, runner.store, params, overrides)
+                else:
+                    check_earlier_stages(study, stage)
+                    module.run(study, runner)
+    except KeyboardInterrupt:
+        say("Stopped. Run the same command again to go on from the last checkpoints.", style="yellow")
+        raise
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        raise PipelineError(
+            f"The disk of {study.root} is full. Finished runs and checkpoints are kept. Free some space "
+            "(`marl-pipeline clean` shows what old runs hold), and run the same command again."
+        ) from None
+
+
+@contextmanager
+def sole_pipeline(study: Study) -> Iterator[None]:
+    lock = study.work / "locks" / f"pipeline-{digest_of(str(study.folder))}.lock"
+    with _holding(lock, study.folder):
+        lock.with_suffix(".pid").write_text(str(os.getpid()), encoding="utf-8")
+        yield
+
+
+@contextmanager
+def no_pipeline(study: Study) -> Iterator[None]:
+    """Hold off the pipelines of all studies that share this one's saved runs."""
+    with ExitStack() as locks:
+        for holder in (study.work / "locks").glob("pipeline-*.pid"):
+            locks.enter_context(_holding(holder.with_suffix(".lock"), study.root))
+        yield
+
+
+def _holding(lock: Path, where: Path) -> AbstractContextManager[object]:
+    try:
+        return FileLock(lock).acquire(timeout=0)
+    except Timeout:
+        holder = lock.with_suffix(".pid")
+        who = f", as process {pid}" if holder.is_file() and (pid := holder.read_text(encoding="utf-8")) else ""
+        raise PipelineError(f"Another pipeline is running in {where}{who}. Wait for it, or stop it.") from None

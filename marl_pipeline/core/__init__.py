@@ -1,0 +1,1 @@
+"""What all other parts share: interfaces, metrics, seeding, plug-in lookup, errors and files."""

@@ -1,0 +1,81 @@
+"""Writing files so that a reader sees the old version or the new one, never half of either."""
+
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from marl_pipeline.core.errors import PipelineError
+
+DRAFT = ".draft-"  # starts the name of what is still being written
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft path for a file or folder. It takes the place of `path` only if the block succeeds."""
+    draft, old = path.with_name(DRAFT + path.name), path.with_name(f"{DRAFT}{DRAFT}{path.name}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    remove(draft)
+    try:
+        yield draft
+        if draft.is_dir() and path.exists():  # moved aside, since deleting it could be stopped halfway
+            remove(old)
+            path.replace(old)
+        draft.replace(path)
+    finally:
+        if old.exists() and not path.exists():
+            old.replace(path)
+        remove(draft)
+        remove(old)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    with replacing(path) as draft:
+        draft.mkdir()
+        yield draft
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes((json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode())
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        raise PipelineError(f"{path} is missing. Run the stage that makes it, or `dvc pull`.") from None
+    except ValueError as error:
+        raise PipelineError(f"{path} is damaged: {error}") from None
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def digest_of(value: Any) -> str:
+    """A short hash of JSON data."""
+    return checksum(json.dumps(value, sort_keys=True).encode())[:16]
+
+
+def digest_of_text_files(paths: Iterable[Path]) -> str:
+    """A short hash of the files' contents, whatever their line endings or location."""
+    return digest_of([checksum(path.read_bytes().replace(b"\r\n", b"\n")) for path in paths])
+
+
+def slug(name: str) -> str:
+    """A name that is safe in file names and addresses. Different names give different slugs."""
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+    return name if plain == name else f"{plain.strip('_')}-{digest_of(name)[:6]}".lstrip("-")

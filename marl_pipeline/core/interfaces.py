@@ -1,0 +1,100 @@
+"""What tasks, policies and learners know of each other. Importing this does not import torch."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor
+
+Split = Literal["train", "validation", "test"]
+ActionKind = Literal["discrete", "continuous"]
+ROW_WIDTH = 5  # present, x, y, vx, vy
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """What one agent sees and can do. A policy fits every task that has the same spaces."""
+
+    observation_size: int
+    actions: int  # choices, or dimensions of a continuous action
+    # Set when the observation starts with a table of (present, x, y, vx, vy) rows, the agent's own first.
+    vehicle_rows: int | None = None
+    # Set when actions are continuous: each dimension's range. Inside the pipeline every dimension runs from -1 to 1.
+    bounds: tuple[tuple[float, float], ...] | None = None
+
+    @property
+    def action_kind(self) -> ActionKind:
+        return "continuous" if self.bounds else "discrete"
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        """Of one agent's action."""
+        return (self.actions,) if self.bounds else ()
+
+
+class Observation(NamedTuple):
+    features: Tensor  # [scenes, agents, observation_size], float32
+    legal: Tensor  # [scenes, agents, actions], bool; ignored when actions are continuous
+    alive: Tensor  # [scenes, agents], bool; what the other slots hold means nothing
+
+
+class Step(NamedTuple):
+    observation: Observation  # the true successor, in a scene that has just ended too
+    reward: Tensor  # [scenes, agents], the training reward
+    score: Tensor  # [scenes], float64; its sum over an episode is the return
+    terminated: Tensor  # [scenes], bool; the episode ended and has no future
+    truncated: Tensor  # [scenes], bool; the episode was cut off by the time limit
+
+
+class BatchedEnv(ABC):
+    """A fixed number of slots, each empty or running one scene. A scene that ends leaves its slot empty."""
+
+    slots: int
+    agents: int
+    max_steps: int
+
+    @abstractmethod
+    def reset(self, slots: np.ndarray, scenes: np.ndarray) -> Observation:
+        """Start the scenes with these indices in these slots, and observe the whole batch."""
+
+    @abstractmethod
+    def step(self, actions: Tensor) -> Step:
+        """Take one decision [scenes, agents, *action_shape] in every running scene.
+
+        Continuous actions may lie outside -1 to 1, and are clipped. Empty slots score 0 and have nobody alive.
+        The caller keeps the tensors, so each call needs new ones.
+        """
+
+    def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
+        """The task's own columns of the episode rows, for slots whose scene has just ended."""
+        return {}
+
+    def state_dict(self) -> dict[str, Any] | None:
+        """All that is needed to go on exactly, as tensors and plain values. With None, open episodes restart."""
+        return None
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError(f"{type(self).__name__} has state_dict, so it needs load_state_dict too.")
+
+    def close(self) -> None:  # noqa: B027
+        """Free what the environment holds, such as processes."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Actor(Protocol):
+    """Whatever the evaluator can score: a trained policy, a scripted driver or someone else's agent."""
+
+    def decide(self, observation: Observation, noise: Tensor, sampled: bool) -> Tensor:
+        """Actions [scenes, agents, *action_shape]. `noise` has that shape too, and is the only randomness allowed.
+
+        It is uniform in [0, 1).
+        """

@@ -1,0 +1,69 @@
+"""A task declares each of its metrics once. Summaries, selection, tables, figures and MLflow read that."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Reduction = Literal["last", "mean", "sum", "max", "min"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str  # its column in the episode rows
+    label: str = ""
+    unit: str = ""
+    better: Literal["highest", "lowest"] | None = None
+    is_rate: bool = False  # from 0 to 1, and shown as a percentage
+    over_steps: Reduction = "last"  # how an episode's values become one
+    # How episodes become one value: their mean; a count with an exact bound on its rate; or not at all, as for text.
+    over_episodes: Literal["mean", "bounded", "none"] = "mean"
+    per: tuple[str, ...] = ()  # instead of a mean, its sum over the sum of these columns' product
+    summarised_as: str = ""  # if not <name>_mean
+    counted_as: str = ""  # the name of a bounded one's count
+    decimals: int | None = None  # or else four digits
+    optional: bool = False  # an event that the environment may never tell of; then it has no column
+
+    @property
+    def key(self) -> str:
+        """Its name in a summary."""
+        return self.summarised_as or f"{self.name}_mean"
+
+    @property
+    def count_key(self) -> str:
+        return self.counted_as or f"{self.name}_count"
+
+    @property
+    def heading(self) -> str:
+        return ", ".join(filter(None, [self.label or self.name, self.unit]))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.name, *self.per
+
+    def shown(self, value: float) -> str:
+        if self.is_rate:
+            return f"{value:.{1 if self.decimals is None else self.decimals}%}"
+        return f"{value:.4g}" if self.decimals is None else f"{value:.{self.decimals}f}"
+
+
+CRASHED = Metric(
+    "crashed",
+    "Collisions",
+    better="lowest",
+    is_rate=True,
+    over_steps="max",
+    over_episodes="bounded",
+    summarised_as="collision_rate",
+    counted_as="crashes",
+    decimals=2,
+)
+# What environments commonly tell in `info`.
+EVENTS = (
+    CRASHED,
+    Metric("is_success", "Solved (is_success)", better="highest", is_rate=True),
+    Metric("solved", "Solved", better="highest", is_rate=True),
+)
+CUT_SHORT = Metric("cut_short", "Cut short", better="lowest", is_rate=True)  # by a step limit that nobody chose
+
+
+def standard_or_plain(name: str) -> Metric:
+    return next((metric for metric in (*EVENTS, CUT_SHORT) if metric.name == name), Metric(name))

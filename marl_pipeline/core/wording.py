@@ -1,0 +1,23 @@
+"""Numbers and counts as text."""
+
+import math
+
+MOST_DECIMALS = 6  # as in the result files
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def amount(value: float, decimals: int = 1, sign: str = "", like: float | None = None) -> str:
+    """With more decimals where a small value would round away. `like` is the value whose size decides."""
+    size = abs(value if like is None else like)
+    if 0 < size < 1:
+        decimals = min(decimals - math.floor(math.log10(size)), MOST_DECIMALS)
+    return f"{value:{sign}z.{decimals}f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:,.1f} hours"

@@ -1,0 +1,118 @@
+"""Where jobs run: in this process, or in local ones. A job that fails or dies takes no other with it."""
+
+import gc
+import multiprocessing
+import os
+import sys
+import time
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+from marl_pipeline.core.errors import OUT_OF_MEMORY
+from marl_pipeline.core.processes import exit_with_parent
+from marl_pipeline.jobs.job import Failure, Job, carry_out
+
+Outcome = Future[Failure | None]
+_SLOW_IMPORTS = ["marl_pipeline.evaluation.rollout", "marl_pipeline.policies.saved", "numba"]
+_TO_TRAIN = ["marl_pipeline.training.loop", "torch._dynamo"]  # torch's optimisers load the second
+
+
+class Executor(ABC):
+    capacity = 1  # jobs at once
+    queue = 0  # further ones that it takes, so that no worker waits for the next
+    attempts = 1  # at a job whose worker dies
+
+    def prepare(self, jobs: list[Job]) -> None:  # noqa: B027
+        """Get ready for these."""
+
+    @abstractmethod
+    def submit(self, job: Job, folder: Path) -> Outcome: ...
+
+    def skip(self, job: Job, folder: Path) -> None:  # noqa: B027
+        """It is in the store already."""
+
+    def close(self) -> None:  # noqa: B027
+        """Stop all that runs."""
+
+
+class Inline(Executor):
+    """For tests and debuggers."""
+
+    def submit(self, job: Job, folder: Path) -> Outcome:
+        import torch
+
+        outcome, threads = Outcome(), torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            outcome.set_result(carry_out(job, folder, job.source))
+        finally:
+            torch.set_num_threads(threads)
+        return outcome
+
+
+def prepare_worker() -> None:
+    exit_with_parent()
+    import torch
+
+    torch.set_num_threads(1)  # torch's rounding depends on the thread count
+    gc.freeze()  # or each full collection walks all of torch's and Numba's objects
+
+
+def worker_count(asked: int | None, jobs: int) -> int:
+    """By default one per core, but three jobs share two cores: that beats leaving a core idle for the last."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(jobs, asked or (jobs if jobs <= 1.5 * cores else cores))
+
+
+class Processes(Executor):
+    """The workers live from one stage to the next."""
+
+    attempts, queue = 2, 8
+
+    def __init__(self, workers: int | None) -> None:
+        self._asked, self.capacity = workers, 0
+        self._pool: Any = None
+
+    def prepare(self, jobs: list[Job]) -> None:
+        from pebble import ProcessPool
+
+        if (count := worker_count(self._asked, len(jobs))) > self.capacity:
+            self.close()
+            # The server imports torch once, for all workers. Elsewhere than on Linux, forking it is not safe.
+            multiprocessing.set_forkserver_preload(_SLOW_IMPORTS + _TO_TRAIN * (jobs[0].stage == "train"))
+            starter = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+            self._pool, self.capacity = ProcessPool(count, initializer=prepare_worker, context=starter), count
+
+    def submit(self, job: Job, folder: Path) -> Outcome:
+        outcome = Outcome()
+        scheduled = self._pool.schedule(_carry_out_in, (Path.cwd(), job, folder))
+        scheduled.add_done_callback(lambda done: outcome.set_result(_failure_of(done)))
+        return outcome
+
+    def close(self) -> None:
+        from pebble import CONSTS
+
+        if pool := self._pool:
+            self._pool, self.capacity = None, 0
+            pool.stop()
+            time.sleep(2 * CONSTS.sleep_unit)  # until the pool no longer replaces workers that die
+            # `join` would first free the locks that a new one is loading.
+            for worker in multiprocessing.active_children():
+                worker.terminate()
+            pool.join()
+
+
+def _carry_out_in(study: Path, job: Job, folder: Path) -> Failure | None:
+    os.chdir(study)  # an earlier job's environment may have left it
+    return carry_out(job, folder, job.source)
+
+
+def _failure_of(done: Outcome) -> Failure | None:
+    if (error := done.exception()) is None:
+        return done.result()
+    if (code := getattr(error, "exitcode", None)) is None:
+        return Failure.of(error)
+    hint = f" It was killed, most likely because the system {OUT_OF_MEMORY}" if code == -9 else ""
+    return Failure(f"Its process died with exit code {code}.{hint}", cause="died")

@@ -1,0 +1,226 @@
+"""All that a job's result depends on besides its settings: code, data files and libraries. None is listed by hand."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from hashlib import file_digest
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
+from pathlib import Path
+from typing import Any
+
+from marl_pipeline.core import importing, plugins
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import checksum, digest_of
+from marl_pipeline.core.settings import Settings
+from marl_pipeline.jobs.fingerprint import fingerprint
+from marl_pipeline.old_names import MODULES, PACKAGE
+
+ROOT = Path(__file__).parents[2]
+OURS = "marl-pipeline's code"
+NUMERICAL_LIBRARIES = ("torch", "numpy", "numba", "highway_env", "gymnasium", "pettingzoo")  # of those that we import
+# In a key that names a place to write.
+_OUTPUT = re.compile(r"(?<![a-z])(logs?|logdir|out|output|save|videos?)(?![a-z])")
+_NOT_DATA = ("__pycache__", "results", "mlruns")
+_LARGE_FILE = 1_000_000
+
+
+class InputsChanged(PipelineError):
+    pass
+
+
+@dataclass
+class Ingredients:
+    """Each digest stands under its role, so that swapping two files is a change."""
+
+    digests: dict[str, str] = field(default_factory=dict)
+    modules: dict[Path, str] = field(default_factory=dict)  # the users' source files, each with its module's name
+    data: dict[Path, int] = field(default_factory=dict)  # their other files, each with the time of its last change
+    libraries: set[str] = field(default_factory=set)
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.digests)
+
+    @property
+    def users_digest(self) -> str:
+        others = {OURS, *(f"{library}'s version" for library in self.libraries)}
+        return digest_of({role: digest for role, digest in self.digests.items() if role not in others})
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """What a cluster's node needs from the study."""
+        return tuple(sorted(os.path.relpath(file) for file in (*self.modules, *self.data)))
+
+
+class Reader:
+    """Reads each source file once, so it sees one moment's code. A recheck needs a new one."""
+
+    def __init__(self) -> None:
+        self._read = cache(lambda file: fingerprint(file.read_bytes()))
+        self._locate = cache(importing.locate)
+        self._ours = cache(self._our_closure)
+
+    def ingredients(self, entry: str, settings: Any = (), own_data: Iterable[Path] = ()) -> Ingredients:
+        """`entry` is the module of ours that does the work."""
+        found, ours = Ingredients(), {entry}
+        self._walk(settings, "", False, found, ours)
+        code, libraries = self._ours(frozenset(ours))
+        found.digests[OURS] = digest_of(
+            [code, [checksum(file.read_bytes().replace(b"\r\n", b"\n")) for file in own_data]]
+        )
+        found.libraries |= libraries
+        found.digests |= {f"{library}'s version": library_version(library) for library in found.libraries}
+        return found
+
+    def _walk(self, value: Any, role: str, may_be_a_path: bool, found: Ingredients, ours: set[str]) -> None:
+        if isinstance(value, Path) or (may_be_a_path and isinstance(value, str) and _names_data(value, role)):
+            self._add_data(Path(value), role, found, ours)
+        elif isinstance(value, plugins.PlugIn):
+            self._add_plug_in(value, role, found, ours)
+        elif isinstance(value, Settings | dict | list | tuple):
+            for key, inner in enumerate(value) if isinstance(value, list | tuple) else dict(value).items():
+                self._walk(inner, f"{role}.{key}".lstrip("."), may_be_a_path, found, ours)
+
+    def _add_plug_in(self, plug_in: plugins.PlugIn, role: str, found: Ingredients, ours: set[str]) -> None:
+        classes = [kind for kind in type(plug_in).__mro__ if issubclass(kind, Settings)]
+        source = plug_in.name.rpartition(":")[0]
+        folders = importing.search_folders(Path(source).absolute() if source.endswith(".py") else None)
+        if source.endswith(".py"):
+            self._add_module(Path(source), source, folders, found, ours)
+        named = [source] * (not source.endswith(".py")) + [plug_in.implementation.partition(":")[0], *plug_in.modules()]
+        for name in filter(None, [*named, *(kind.__module__ for kind in classes)]):
+            self._follow(name, folders, found, ours, whole_library=True)
+
+        built_in = next(kind for kind in classes if kind.__module__.startswith(f"{PACKAGE}."))
+        for key, value in plug_in:
+            self._walk(value, f"{role}.{key}", key not in built_in.model_fields or isinstance(value, dict), found, ours)
+        for index, path in enumerate(plugins.listed_files(plug_in)):
+            self._add_data(path, f"{role}.files()[{index}]", found, ours)
+
+    def _add_data(self, path: Path, role: str, found: Ingredients, ours: set[str]) -> None:
+        for file in _files_in(path):
+            named = f"{role}'s file {file.relative_to(path.parent).as_posix()}"
+            if file.suffix == ".py":
+                found.digests[named] = self._read(file).digest
+                self._add_module(file, file.stem, importing.search_folders(file.absolute()), found, ours)
+            else:
+                status = file.stat()
+                hashed = _file_digest if status.st_size > _LARGE_FILE else _file_digest.__wrapped__
+                found.digests[named], found.data[file] = (
+                    hashed(file, status.st_ino, status.st_ctime_ns),
+                    status.st_ctime_ns,
+                )
+
+    def _add_module(self, file: Path, name: str, folders: tuple[str, ...], found: Ingredients, ours: set[str]) -> None:
+        if (file := Path(os.path.normpath(file.absolute()))) not in found.modules:
+            role = (
+                name
+                if name.endswith(".py")
+                else f"{name.replace('.', '/')}{'/__init__' * (file.stem == '__init__')}.py"
+            )
+            found.modules[file], digest = role, self._read(file).digest
+            # Two plug-ins' folders may each have a helper of that name.
+            found.digests[role] = digest_of([found.digests[role], digest]) if role in found.digests else digest
+            for imported in self._imports_of(file, name):
+                self._follow(imported, folders, found, ours)
+
+    def _follow(
+        self, name: str, folders: tuple[str, ...], found: Ingredients, ours: set[str], whole_library: bool = False
+    ) -> None:
+        if (top := name.partition(".")[0]) == PACKAGE:
+            ours.add(name)
+            return
+        for module, file in (files := self._locate(name, folders)).items():
+            if not importing.is_installed(file):
+                self._add_module(file, module, folders, found, ours)
+            elif top not in sys.stdlib_module_names:
+                found.libraries.add(top)
+                # It defines the task, and people patch those.
+                if whole_library and f"the package {top}" not in found.digests:
+                    first = next(iter(files.values()))
+                    sources = sorted(first.parent.rglob("*.py")) if first.stem == "__init__" else [first]
+                    found.digests[f"the package {top}"] = digest_of([checksum(one.read_bytes()) for one in sources])
+
+    def _our_closure(self, entries: frozenset[str]) -> tuple[str, set[str]]:
+        digests, seen, waiting = {}, set(entries), list(entries)
+        while waiting:
+            name = waiting.pop()
+            name = next(
+                (new + name.removeprefix(old) for old, new in MODULES.items() if f"{name}.".startswith(f"{old}.")), name
+            )
+            files = self._locate(name, (str(ROOT),))
+            # The package's own functions reach all of it, so they count only for those who import them.
+            for module, file in list(files.items())[len(files) > 1 :]:
+                if module not in digests:
+                    digests[module], imported = self._read(file).digest, set(self._imports_of(file, module))
+                    waiting += [one for one in imported - seen if one.partition(".")[0] == PACKAGE]
+                    seen |= imported
+        return digest_of(digests), {name.partition(".")[0] for name in seen} & set(NUMERICAL_LIBRARIES)
+
+    def _imports_of(self, file: Path, module: str) -> Iterator[str]:
+        package = module.split(".")[: None if file.stem == "__init__" else -1]
+        for name in self._read(file).imports:
+            level = len(name) - len(name.lstrip("."))
+            yield ".".join([*package[: len(package) - level + 1], name[level:]]) if level else name
+
+
+@contextmanager
+def unchanged(expected: dict[str, str], read: Callable[[Reader], Ingredients]) -> Iterator[Callable[[], None]]:
+    """Raises unless the ingredients are as expected before the block, after it, and whenever it asks."""
+    first = read(Reader())
+
+    def check(now: Ingredients | None = None) -> None:
+        now = now or read(Reader())
+        changed = [role for role in expected | now.digests if expected.get(role) != now.digests.get(role)]
+        # Data may be read at any step, so an edit counts even if it was undone.
+        changed = changed or [file.as_posix() for file, time in now.data.items() if first.data.get(file) != time]
+        if changed:
+            raise InputsChanged(
+                f"{', '.join(changed[:3])} changed while the pipeline ran, or differs on this machine. "
+                "Nothing of this job was kept. Run the pipeline again."
+            )
+
+    check(first)
+    with importing.frozen():
+        yield check
+    check()
+
+
+@cache
+def library_version(name: str) -> str:
+    try:
+        return version(name)
+    except PackageNotFoundError:
+        return ", ".join(map(version, distributions_of(name)))
+
+
+def distributions_of(name: str) -> list[str]:
+    return sorted(_distributions().get(name, ()))
+
+
+_distributions = cache(packages_distributions)  # takes a second
+
+
+def _names_data(text: str, role: str) -> bool:
+    """Text such as "." or "/" is seldom meant as a folder to read."""
+    exists = os.path.exists(text) and not _OUTPUT.search(role.rpartition(".")[2].lower())  # noqa: PTH110 - takes any text
+    return exists and ".work" not in Path(text).parts and not Path.cwd().is_relative_to(Path(text).resolve())
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    for parent, folders, names in os.walk(path, followlinks=True):
+        skipped = _NOT_DATA if Path(parent).resolve() == Path.cwd() else _NOT_DATA[:1]
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in skipped)
+        yield from (Path(parent, name) for name in sorted(names) if Path(parent, name).is_file())
+
+
+@lru_cache(4096)
+def _file_digest(file: Path, *state: int) -> str:
+    with file.open("rb") as content:
+        return file_digest(content, "sha256").hexdigest()[:16]

@@ -1,0 +1,176 @@
+"""Scores as jobs: one policy or driver, on one block of scenes, under one condition.
+
+A scene's result does not depend on those beside it. So all blocks of one policy and condition lie under one key,
+and a request for other scenes makes jobs only of those that no block has.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from marl_pipeline.core.files import checksum, digest_of, replacing
+from marl_pipeline.core.overrides import flattened
+from marl_pipeline.evaluation.drivers import DriverSettings, driver_from
+from marl_pipeline.evaluation.settings import Condition
+from marl_pipeline.evaluation.summary import Summary, known, labelled, settled, summarize
+from marl_pipeline.jobs.ingredients import Ingredients, Reader, unchanged
+from marl_pipeline.jobs.job import OUTPUT, Job
+from marl_pipeline.jobs.store import JobStore
+from marl_pipeline.policies.settings import EncoderSettings, encoder_from
+from marl_pipeline.tasks.settings import metrics_of
+
+ROWS = Path(OUTPUT, "rows.json")
+
+
+class Request(NamedTuple):
+    name: str
+    labels: dict[str, Any]  # the first columns of its rows
+    condition: Condition
+    actor: EncoderSettings | DriverSettings | str  # a policy's encoder, a plug-in driver, or a scripted one's name
+    policy: Path | None = None
+    identity: str | None = "driver"  # of the policy; unknown while it is yet to be trained or chosen
+
+
+def scoring_ingredients(reader: Reader, condition: Condition, actor: object) -> Ingredients:
+    role = "learner.encoder" if isinstance(actor, EncoderSettings) else "driver"
+    return reader.ingredients(__name__, {"task": condition.task, role: actor})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringJob(Job):
+    kind = "scores"
+
+    condition: str  # but for its scenes
+    actor: str
+    scenes: Sequence[int] = ()
+
+    def perform(self, folder: Path, source: Path | None) -> dict[str, Any]:
+        from marl_pipeline.evaluation.rollout import play
+        from marl_pipeline.policies.saved import load_policy
+
+        scenes = {"name": "", "seeds": list(self.scenes), "episodes": len(self.scenes)}
+        condition, ((kind, given),) = (
+            Condition.model_validate(json.loads(self.condition) | scenes),
+            json.loads(self.actor).items(),
+        )
+        actor: Any = encoder_from(given) if kind == "encoder" else driver_from(given) if kind == "plug_in" else given
+        with unchanged(self.ingredients.digests, lambda reader: scoring_ingredients(reader, condition, actor)):
+            if kind == "encoder":
+                columns = play(load_policy(str(source), actor.name), condition)
+            else:
+                columns = play(
+                    actor.build(condition.task.spaces()) if kind == "plug_in" else condition.task.driver(actor),
+                    condition,
+                )
+        content = json.dumps(columns.to_dict("list"), separators=(",", ":")).encode()
+        with replacing(folder / ROWS) as draft:
+            draft.write_bytes(content)
+        metrics = metrics_of(condition.task)
+        summary = known(summarize(settled([columns], metrics)[0], metrics))  # so that `plan` need not read the rows
+        return {"scenes": _as_ranges(self.scenes), "checksum": checksum(content), "summary": summary}
+
+    def damage(self, folder: Path, manifest: dict[str, Any]) -> str | None:
+        intact = (folder / ROWS).is_file() and checksum((folder / ROWS).read_bytes()) == manifest["checksum"]
+        return None if intact else "its rows are missing or damaged"
+
+
+class Scores:
+    """The jobs that some requests need and, once those have run, each request's rows."""
+
+    def __init__(self, store: JobStore, stage: str, requests: Sequence[Request]) -> None:
+        self._store, self._stage, self.requests, self._reader = store, stage, requests, Reader()
+        self._templates: dict[tuple[int, int], ScoringJob] = {}
+        self._blocks: dict[str, list[ScoringJob]] = {}
+        self.needed = [list(self._jobs_for(request)) for request in requests]
+        self.jobs: list[Job] = [job for jobs in self.needed for job in jobs]
+
+    def _jobs_for(self, request: Request) -> Iterator[ScoringJob]:
+        template, wanted = self._template(request), set(request.condition.scenes)
+        run = (request.labels["variant"], request.labels["run_seed"]) if "run_seed" in request.labels else None
+        job = replace(template, name=request.name, source=request.policy, run=run)
+        group = digest_of([template.key, request.identity or request.name])
+        if group not in self._blocks:
+            stored = self._store.parts(job.kind, group) if request.identity else ()
+            self._blocks[group] = [replace(job, key=key, scenes=_from_ranges(one["scenes"])) for key, one in stored]
+        for block in self._blocks[group]:
+            if not wanted.isdisjoint(block.scenes):
+                wanted.difference_update(block.scenes)
+                yield replace(job, key=block.key, scenes=block.scenes, size=len(block.scenes))
+        missing, most = sorted(wanted), request.condition.task.scenes_per_job()
+        for scenes in (missing[start : start + most] for start in range(0, len(missing), most)):
+            ranges = _as_ranges(scenes)
+            key = f"{group}/{digest_of(ranges)}" if request.identity else None
+            self._blocks[group].append(replace(job, key=key, scenes=_from_ranges(ranges), size=len(scenes)))
+            yield self._blocks[group][-1]
+
+    def _template(self, request: Request) -> ScoringJob:
+        """All that the policies of one variant share under one condition."""
+        condition, actor = request.condition, request.actor
+        if (shared := (id(condition), id(actor))) not in self._templates:
+            values = {key: condition.plain()[key] for key in ("task", "split", "actions", "discount")}
+            kind = (
+                "scripted" if isinstance(actor, str) else "plug_in" if isinstance(actor, DriverSettings) else "encoder"
+            )
+            given = {kind: actor if isinstance(actor, str) else actor.plain()}
+            ingredients = scoring_ingredients(self._reader, condition, actor)
+            how = {"actions": condition.actions, "discount": condition.discount}
+            self._templates[shared] = ScoringJob(
+                stage=self._stage,
+                name="",
+                key=digest_of([values, given, ingredients.digest]),
+                settings=flattened({"task": values["task"], "evaluation": how, "driver": given.get("plug_in", {})}),
+                ingredients=ingredients,
+                task=json.dumps(values["task"]),
+                pace=f"scoring on {condition.task.describe()}",
+                condition=json.dumps(values),
+                actor=json.dumps(given),
+            )
+        return self._templates[shared]
+
+    def tables(self) -> list[pd.DataFrame]:
+        """The episode rows of each request."""
+        tables, by_variant = [self._rows(place) for place in range(len(self.requests))], dict[str, list[int]]()
+        for place, request in enumerate(self.requests):
+            by_variant.setdefault(request.labels["variant"], []).append(place)
+        for places in by_variant.values():
+            declared = self.requests[places[0]].condition.task.declared_metrics()
+            for place, rows in zip(places, settled([tables[place] for place in places], declared), strict=True):
+                tables[place] = rows
+        return tables
+
+    def summaries(self) -> Iterator[Summary | None]:
+        """Of each request, if the store has all its scenes."""
+        for place, (request, jobs) in enumerate(zip(self.requests, self.needed, strict=True)):
+            manifests = [self._store.manifest(job) for job in jobs]
+            if not all(manifests):
+                yield None
+            elif [job.size for job in jobs] == [len(request.condition.scenes)]:
+                yield manifests[0]["summary"]
+            else:
+                metrics = metrics_of(request.condition.task)
+                yield known(summarize(settled([self._rows(place)], metrics)[0], metrics))
+
+    def _rows(self, place: int) -> pd.DataFrame:
+        request = self.requests[place]
+        blocks = [pd.DataFrame(json.loads((self._store.folder(job) / ROWS).read_bytes())) for job in self.needed[place]]
+        columns = pd.concat(blocks).drop_duplicates("scene").set_index("scene").loc[list(request.condition.scenes)]
+        rows = labelled(columns.reset_index(), request.condition)
+        return rows.assign(**request.labels)[[*request.labels, *rows]]
+
+
+def _as_ranges(scenes: Iterable[int]) -> list[list[int]]:
+    ranges: list[list[int]] = []
+    for scene in scenes:
+        if ranges and ranges[-1][1] == scene:
+            ranges[-1][1] += 1
+        else:
+            ranges.append([scene, scene + 1])
+    return ranges
+
+
+def _from_ranges(ranges: list[list[int]]) -> Sequence[int]:
+    return range(*ranges[0]) if len(ranges) == 1 else [scene for ends in ranges for scene in range(*ends)]

@@ -1,0 +1,184 @@
+"""One training run as a job. Only its worker imports torch."""
+
+import json
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import digest_of, read_json, replacing, write_json
+from marl_pipeline.core.overrides import flattened
+from marl_pipeline.core.study import RunFolder
+from marl_pipeline.jobs.ingredients import Ingredients, Reader, unchanged
+from marl_pipeline.jobs.job import OUTPUT, Job, note, write_manifest
+from marl_pipeline.policies.card import read_card
+from marl_pipeline.training.integrity import damage_since_finishing
+from marl_pipeline.training.record_book import RecordBook
+from marl_pipeline.training.settings import TrainingPlan
+
+PROGRESS = "progress.json"
+PROGRESS_SECONDS = 0.5
+RECENT_RECORDS = 3
+
+
+def training_ingredients(reader: Reader, plan: TrainingPlan) -> Ingredients:
+    earlier = {f"train.curriculum.{index}.task": phase.task for index, phase in enumerate(plan.phases[:-1])}
+    start = {"train.start_from": Path(plan.start_from)} if plan.start_from else {}
+    return reader.ingredients(
+        "marl_pipeline.training.loop", {"task": plan.task, "learner": plan.learner, **earlier, **start}
+    )
+
+
+def training_key(plan: TrainingPlan, code: str) -> str:
+    """The monitor only watches, so it is no part of the key."""
+    return digest_of([plan.plain() | {"monitor_episodes": 0}, code])
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingJob(Job):
+    """Trains the run and monitors each checkpoint. If the run is there already, it only does the monitoring."""
+
+    kind = "runs"
+
+    plan: str
+    device: str
+    monitor: str | None  # the file of the monitor's scores, named after all that they depend on
+
+    @classmethod
+    def of(
+        cls, name: str, variant: str, plan: TrainingPlan, ingredients: Ingredients, scoring_code: str, on_ray: bool
+    ) -> Self:
+        values = plan.plain()
+        *earlier, last = values.pop("phases")
+        train = {key: value for key, value in values.items() if key not in ("learner", "monitor_episodes", "device")}
+        train |= {"episodes": last["until"], "curriculum": earlier, "pool": digest_of(train["pool"])}
+        return cls(
+            stage="train",
+            name=name,
+            key=training_key(plan, ingredients.digest),
+            settings=flattened(
+                {"task": last["task"], "learner": values["learner"], "train": train, "compute.device": plan.device}
+            ),
+            ingredients=ingredients,
+            task=json.dumps(last["task"]),
+            size=plan.episodes,
+            pace=f"training {plan.learner.name} on {plan.task.describe()}",
+            run=(variant, plan.seed),
+            gpu=plan.device != "cpu",
+            plan=json.dumps(plan.plain()),
+            device=plan.device.partition(":")[0] if on_ray else plan.device,  # Ray shows a job one GPU, as number 0
+            monitor=f"monitor-{plan.monitor_episodes}-{scoring_code}.jsonl" if plan.monitor_episodes else None,
+        )
+
+    def perform(self, folder: Path, source: Path | None) -> dict[str, Any]:
+        from marl_pipeline.training.loop import train
+        from marl_pipeline.training.resume import Snapshots
+
+        plan, output = TrainingPlan.model_validate_json(self.plan), RunFolder(folder / OUTPUT)
+        with unchanged(self.ingredients.digests, lambda reader: training_ingredients(reader, plan)) as recheck:
+
+            def on_checkpoint(checkpoint: int) -> None:
+                if self.monitor:
+                    self._monitor(plan, folder, checkpoint)
+                recheck()  # before the snapshot, from which a later run would go on
+
+            if not output.summary.is_file():
+                check_device(self.device)
+                unwatched = plan.model_copy(update={"monitor_episodes": 0})
+                train(unwatched, output, Snapshots(folder / "snapshots"), on_checkpoint, _Reporter(folder), self.device)
+            policies, monitored = _policies(output), self.monitored(folder)
+            for checkpoint in plan.checkpoints:
+                if self.monitor and policies[str(checkpoint)] not in monitored:
+                    on_checkpoint(checkpoint)
+        return {"policies": policies}
+
+    def _monitor(self, plan: TrainingPlan, folder: Path, checkpoint: int) -> None:
+        from marl_pipeline.evaluation.rollout import evaluate
+        from marl_pipeline.evaluation.settings import MAIN, Condition
+        from marl_pipeline.evaluation.summary import summarize
+        from marl_pipeline.policies.saved import load_policy
+        from marl_pipeline.tasks.settings import metrics_of
+
+        saved = RunFolder(folder / OUTPUT).policy(checkpoint)
+        condition = Condition(name=MAIN, task=plan.task, split="validation", episodes=plan.monitor_episodes)
+        summary = summarize(evaluate(load_policy(saved, plan.learner.encoder.name), condition), metrics_of(plan.task))
+        with (folder / str(self.monitor)).open("a", encoding="utf-8") as file:  # a killed one may have left half a line
+            file.write(f"\n{json.dumps([read_card(saved).identity, checkpoint, summary])}")
+
+    def monitor_entries(self, folder: Path) -> list[tuple[str, int, dict[str, float]]]:
+        """Each policy's identity, its checkpoint and its summary, oldest first."""
+        entries, file = [], folder / str(self.monitor)
+        for line in file.read_bytes().splitlines() if file.is_file() else ():
+            with suppress(ValueError):
+                entries.append(json.loads(line))
+        return entries
+
+    def monitored(self, folder: Path) -> dict[str, dict[str, float]]:
+        return {identity: summary for identity, _, summary in self.monitor_entries(folder)}
+
+    def is_complete(self, folder: Path, manifest: dict[str, Any]) -> bool:
+        return not self.monitor or set(manifest["policies"].values()) <= self.monitored(folder).keys()
+
+    def damage(self, folder: Path, manifest: dict[str, Any]) -> str | None:
+        return damage_since_finishing(RunFolder(folder / OUTPUT))
+
+    def adopt(self, run: RunFolder, folder: Path) -> None:
+        """Take a run that only results/ has, as after a clone and `dvc pull`, so that it is not trained again."""
+        if not folder.exists() and damage_since_finishing(run) is None:
+            with replacing(folder) as draft:
+                shutil.copytree(run.path, draft / OUTPUT, copy_function=shutil.copyfile)
+                write_manifest(self, draft, {"policies": _policies(run)})
+
+
+def _policies(run: RunFolder) -> dict[str, str]:
+    return {
+        str(checkpoint): read_card(run.policy(checkpoint)).identity
+        for checkpoint in read_json(run.summary)["checkpoints"]
+    }
+
+
+def check_device(device: str) -> None:
+    if device != "cpu":
+        import torch
+
+        if (torch.device(device).index or 0) >= (count := torch.cuda.device_count()):
+            found = f"only {count}" if count else "no GPU"
+            raise PipelineError(
+                f"compute.device is {device}, but torch {torch.__version__} finds {found}. Set it to cpu."
+            )
+
+
+def read_progress(folder: Path) -> dict[str, Any] | None:
+    with suppress(PipelineError, PermissionError):
+        return dict(read_json(folder / PROGRESS))
+    return None
+
+
+class _Reporter:
+    """Tells the parent process through the job's folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._written = folder, -PROGRESS_SECONDS
+        self._start: tuple[float, int, int] | None = None
+
+    def progress(self, episodes: int, steps: int, checkpoint: int, book: RecordBook) -> None:
+        now = time.monotonic()
+        then, first_episodes, first_steps = self._start = self._start or (now, episodes, steps)
+        if now - self._written >= PROGRESS_SECONDS:
+            self._written, seconds = now, max(now - then, 1e-9)
+            rates = {
+                "steps_per_second": (steps - first_steps) / seconds,
+                "episodes_per_second": (episodes - first_episodes) / seconds,
+            }
+            records = [str(record) for record in [*book.records.values()][-RECENT_RECORDS:]]
+            with suppress(PermissionError):  # Windows replaces no file that the parent is just reading
+                write_json(
+                    self._folder / PROGRESS,
+                    {"episodes": episodes, "checkpoint": checkpoint, "records": records, **rates},
+                )
+
+    def note(self, text: str) -> None:
+        note(self._folder, text)

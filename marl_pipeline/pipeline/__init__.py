@@ -1,0 +1,1 @@
+"""What the stages hand to each other, and how their progress is shown."""

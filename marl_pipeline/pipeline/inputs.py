@@ -1,0 +1,158 @@
+"""The files that `resolve` writes and each stage reads. A stage is stale exactly when its file changes."""
+
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from pydantic import Field
+
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import read_json
+from marl_pipeline.core.metrics import Metric
+from marl_pipeline.core.settings import Settings
+from marl_pipeline.core.study import Study
+from marl_pipeline.evaluation.drivers import Driver
+from marl_pipeline.evaluation.settings import Condition, SelectSettings
+from marl_pipeline.jobs.ingredients import Ingredients, Reader
+from marl_pipeline.jobs.training import TrainingJob, training_ingredients
+from marl_pipeline.policies.settings import Encoder, EncoderSettings, encoder_from
+from marl_pipeline.report.settings import TEMPLATES, PlotSettings
+from marl_pipeline.tasks.settings import metrics_of
+from marl_pipeline.training.settings import TrainingPlan
+
+CHANGED = "A plug-in, a data file or the code has changed since `resolve` ran. Run the whole pipeline again."
+
+
+def module_of(stage: str) -> str:
+    return f"marl_pipeline.stages.{stage.replace('-', '_')}"
+
+
+class StageInput(Settings):
+    stage: ClassVar[str]
+
+    code: str = ""
+    """A digest of all that the stage depends on besides its settings: code, data files and libraries' versions."""
+
+    @classmethod
+    def read(cls, study: Study) -> Self:
+        return cls.model_validate(read_json(study.settings(cls.stage)))
+
+    def parts(self) -> object:
+        """The settings in it that may name plug-ins and files."""
+        return ()
+
+    def ingredients(self, reader: Reader) -> Ingredients:
+        return reader.ingredients(module_of(self.stage), self.parts())
+
+    def sealed(self, reader: Reader) -> Self:
+        return self.model_copy(update={"code": self.ingredients(reader).digest})
+
+    def check_seal(self) -> None:
+        """Or DVC would record the new code's results under the old code."""
+        if self.sealed(Reader()).code != self.code:
+            raise PipelineError(CHANGED)
+
+
+class PlannedRun(Settings):
+    variant: str
+    key: str
+    """A digest of the plan and the code. Runs with the same key have the same files."""
+    code: str
+    """The code's share of the key."""
+    allow_failed: bool
+    plan: TrainingPlan
+
+    @property
+    def label(self) -> str:
+        return f"{self.variant} seed {self.plan.seed}"
+
+
+class TrainInput(StageInput):
+    stage = "train"
+    runs: list[PlannedRun]
+
+    def jobs(self, on_ray: bool = False) -> list[TrainingJob]:
+        """One for each run. Raises if their code is no longer the one that they were planned with."""
+        reader, code, jobs = Reader(), dict[str, tuple[Ingredients, str]](), []
+        for run in self.runs:
+            if run.variant not in code:  # its plans differ only in their seeds
+                scoring = reader.ingredients("marl_pipeline.evaluation.rollout").digest
+                code[run.variant] = training_ingredients(reader, run.plan), scoring
+                if code[run.variant][0].digest != run.code:
+                    raise PipelineError(CHANGED)
+            jobs.append(TrainingJob.of(run.label, run.variant, run.plan, *code[run.variant], on_ray))
+        return jobs
+
+    def check_seal(self) -> None:
+        super().check_seal()
+        self.jobs()
+
+
+class ScoredVariant(Settings):
+    seeds: list[int]
+    encoder: str
+    encoder_settings: Encoder | None = None
+    conditions: list[Condition]
+    select: SelectSettings | None = None
+    baselines: bool = False
+    drivers: dict[str, Driver] = Field(default_factory=dict)
+
+    @cached_property
+    def policy_encoder(self) -> EncoderSettings:
+        return self.encoder_settings or encoder_from(self.encoder)  # release 0.1.0 wrote only its name
+
+
+class IntervalEvalInput(StageInput):
+    stage = "interval-eval"
+    variants: dict[str, ScoredVariant]
+
+    @cached_property
+    def metrics(self) -> tuple[Metric, ...]:
+        return metrics_of(*(variant.conditions[0].task for variant in self.variants.values()))
+
+    def parts(self) -> object:
+        return {
+            name: [one.policy_encoder, one.drivers, *(c.task for c in one.conditions)]
+            for name, one in self.variants.items()
+        }
+
+
+class SelectInput(IntervalEvalInput):
+    stage = "select"
+
+
+class TestInput(IntervalEvalInput):
+    stage = "test"
+
+
+class PlotInput(StageInput):
+    stage = "plot"
+    experiment: str
+    plot: PlotSettings
+    recipes: dict[str, dict[str, Any]]
+    headline_conditions: dict[str, Condition]
+    versions: dict[str, str]
+    encoders: dict[str, Encoder] = Field(default_factory=dict)
+    users_code: str = ""
+    """The share of `code` that must not change. A later release may draw these results."""
+
+    def ingredients(self, reader: Reader) -> Ingredients:
+        tasks = {name: condition.task for name, condition in self.headline_conditions.items()}
+        return reader.ingredients(module_of(self.stage), [tasks, self.encoders], sorted(TEMPLATES.iterdir()))
+
+    def sealed(self, reader: Reader) -> Self:
+        found = self.ingredients(reader)
+        return self.model_copy(update={"code": found.digest, "users_code": found.users_digest})
+
+    def check_seal(self) -> None:
+        if self.users_code and self.sealed(Reader()).users_code != self.users_code:
+            raise PipelineError(CHANGED)
+
+
+class Context(StageInput):
+    """What no result depends on, and so no stage depends on either."""
+
+    stage = "context"
+    experiment: str
+    workers: int | None = None
+    ray: str | None = None
+    files: list[str] = Field(default_factory=list, exclude=True)  # only release 0.1.0 wrote these

@@ -1,0 +1,66 @@
+"""Which single episodes the report shows."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from marl_pipeline.core.files import slug
+from marl_pipeline.report.charts import Figure
+from marl_pipeline.report.merge import replays
+from marl_pipeline.report.merge.path_figures import paths
+from marl_pipeline.report.results import Results
+from marl_pipeline.report.settings import PlotSettings
+from marl_pipeline.report.text_table import TextTable, count, tabulate, text
+from marl_pipeline.tasks.merge.viewing.recording import Recording
+
+
+class Video(NamedTuple):
+    caption: str
+    path: Path
+    failure: str | None
+
+
+def replay(results: Results, variant: str, seed: int, checkpoint: int, scene: int) -> Recording:
+    return replays.record(results.policy(variant, seed, checkpoint), results.headline_conditions[variant], scene)[0]
+
+
+def drawable(results: Results) -> list[str]:
+    return [name for name in results.selection if replays.can_record(results.headline_conditions[name])]
+
+
+def _caption(results: Results, variant: str, checkpoint: int, scene: int) -> str:
+    seed, condition = results.selection[variant]["best"]["run_seed"], results.headline_conditions[variant]
+    return f"{variant}, seed {seed}, checkpoint {checkpoint:,}, on test scene {scene} ({condition.task.describe()})"
+
+
+def path_figures(results: Results, settings: PlotSettings, variant: str) -> list[Figure]:
+    best, figures = results.selection[variant]["best"], []
+    for scene in settings.scenes:
+        for checkpoint in results.chosen_checkpoints(variant, settings.checkpoints):
+            recording = replay(results, variant, best["run_seed"], checkpoint, scene)
+            caption = f"{_caption(results, variant, checkpoint, scene)}; test split, n = 1 episode, no band."
+            figures.append(paths(f"paths_{slug(variant)}_scene{scene}_checkpoint{checkpoint}", recording, caption))
+    return figures
+
+
+def videos(results: Results, settings: PlotSettings, folder: Path) -> list[Video]:
+    made = []
+    for scene, variant in [(scene, name) for scene in settings.scenes for name in drawable(results)][: settings.videos]:
+        best = results.selection[variant]["best"]
+        caption = _caption(results, variant, best["checkpoint"], scene)
+        path = folder / f"{slug(variant)}_scene{scene}.{settings.video_format}"
+        try:
+            replays.write_video(replay(results, variant, best["run_seed"], best["checkpoint"], scene), caption, path)
+            made.append(Video(caption, path, None))
+        except Exception as error:  # a missing codec or font must cost no result
+            made.append(Video(caption, path, f"{type(error).__name__}: {error}"))
+    return made
+
+
+def crash_kinds_table(results: Results) -> TextTable:
+    crashes = results.crashes
+    counts = pd.crosstab(crashes["variant"], crashes["crash"]) if "crash" in crashes else pd.DataFrame()
+    columns = [text("Variant", "variant"), *(count(kind, kind) for kind in counts)]
+    caption = f"{results.test_text} Crashes by who hit what: the vehicle further back is said to have hit the other."
+    return tabulate(counts.reset_index(), columns, caption)

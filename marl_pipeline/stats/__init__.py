@@ -1,0 +1,1 @@
+"""Intervals, comparisons and convergence. They know arrays, not files."""

@@ -1,0 +1,290 @@
+"""Nothing is computed twice, and nothing stale is shown."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support import REPOSITORY, TOY, cli, contents, tiny_study
+
+from marl_pipeline.config.experiment import write_overrides
+from marl_pipeline.core.tables import read_table
+from marl_pipeline.jobs import job
+from marl_pipeline.jobs.fingerprint import fingerprint
+
+SCORED = "resolve", "train", "interval-eval", "select", "test"
+REWARD = """from pathlib import Path
+from marl_pipeline.tasks.merge.settings import RewardSettings
+{imports}
+
+class Mine(RewardSettings):
+    first: str = ""
+    second: str = ""
+
+    def rewards(self, transition, published):
+        return published * 0 + ({value})
+"""
+ENV = """import pathlib, gymnasium, numpy as np
+
+class Env(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Box(0, 1, (1,)), gymnasium.spaces.Discrete(2)
+
+    def __init__(self, table):
+        self.pay = float(pathlib.Path(table).read_text())
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), self.pay, True, False, {}
+"""
+
+
+class Bench:
+    """A tiny study that tells which jobs each run computed."""
+
+    def __init__(self, folder, done):
+        self.folder, self._done = folder, done
+
+    def start(self, settings=None, **files):
+        self.write(**files)
+        tiny_study(self.folder, {"task": {"density": "easy", "duration": 2}} if settings is None else settings)
+        return self.run()
+
+    def write(self, **files):
+        for name, text in files.items():
+            (file := self.folder / name.replace("__", "/").replace("_py", ".py")).parent.mkdir(
+                exist_ok=True, parents=True
+            )
+            file.write_text(text)
+
+    def set(self, **overrides):
+        write_overrides(
+            self.folder / "params.yaml", {key.replace("__", "."): value for key, value in overrides.items()}
+        )
+
+    def plan(self):
+        jobs = json.loads(cli(self.folder, "plan", "--json"))
+        return [one for one in jobs if not one["cached"] and one["stage"] != "plot"]
+
+    def run(self, *more, **overrides):
+        self.set(**overrides)
+        self._done.clear()
+        cli(self.folder, "stage", *SCORED, *more)
+        return list(self._done)
+
+    def rows(self):
+        return read_table(self.folder / "results/test/episodes.csv")
+
+    def results(self):
+        return contents(self.folder / "results")
+
+    def results_from_scratch(self):
+        ignore = shutil.ignore_patterns(".work", "results", "ml*")
+        cli(other := shutil.copytree(self.folder, self.folder.with_name("other"), ignore=ignore), "stage", *SCORED)
+        return contents(other / "results")
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    done, perform = [], job._perform
+    monkeypatch.setattr(job, "_perform", lambda one, *places: (done.append(one), perform(one, *places)))
+    (folder := tmp_path / "study").mkdir()
+    monkeypatch.chdir(folder)
+    return Bench(folder, done)
+
+
+def names(jobs, stage=None):
+    return [one.name for one in jobs if stage in (None, one.stage)]
+
+
+def with_reward(**fields):
+    return {"task": {"density": "easy", "duration": 2, "reward": {"name": "mine.py:Mine", **fields}}}
+
+
+def test_only_what_is_new_is_computed_and_the_files_are_as_from_scratch(bench):
+    assert names(bench.start(), "train") == ["default seed 0"]
+    first = bench.results()
+    assert (bench.plan(), bench.run()) == ([], [])
+    assert {one.run for one in bench.run(train__seeds=[0, 1])} == {("default", 1)}
+    added = bench.run(variants={"default": {}, "wide": {"learner.width": 12}})
+    assert {one.run for one in added} == {("wide", 0), ("wide", 1)}
+    assert {(one.stage, tuple(one.scenes)) for one in bench.run(test__episodes=5)} == {("test", (3, 4))}
+    assert bench.run(test__episodes=4) == []
+    added = bench.run(test__conditions={"dense": {"task": {"density": "hard"}}})
+    assert ["dense" in one.name and one.stage for one in added] == ["test"] * 4
+    assert [one.run for one in bench.run(test__baselines=True)] == [None] * len(bench._done) != []
+    assert bench.results() == bench.results_from_scratch()
+    assert bench.rows().groupby("condition")["cavs"].min().diff().abs().max() > 1
+    drivers = read_table(bench.folder / "results/test/baselines.csv").groupby("driver")["return"].mean()
+    assert drivers.nunique() > 2
+
+    assert bench.start() == []
+    assert bench.results() == first
+
+
+def test_the_monitor_never_retrains(bench):
+    bench.start()
+    (weights,) = bench.folder.glob(".work/runs/*/output/checkpoints/000008/weights.safetensors")
+    written = weights.stat().st_mtime_ns
+    bench.set(train__monitor_episodes=3)
+    assert [one["stage"] for one in bench.plan()] == ["monitor"]
+    assert [one.stage for one in bench.run()] == ["train"]
+    assert [file.stat().st_mtime_ns for file in bench.folder.glob(".work/runs/*/output/*/000008/w*")] == [written]
+    assert list(read_table(bench.folder / "results/train/default/seed-0/monitor.csv")["episodes"]) == [3, 3]
+    assert bench.results() == bench.results_from_scratch()
+
+
+def test_comments_docstrings_layout_and_unrelated_files_change_nothing(bench):
+    source = REWARD.format(imports="import helper", value="helper.PAY")
+    bench.start(with_reward(), mine_py=source, helper_py="PAY = 1")
+    edited = f'"""About."""\n{source}'.replace("        return", '        """Why."""\n\n        return')
+    bench.write(mine_py=edited, helper_py="# Per step.\nPAY = (\n  1\n)\n", unrelated_py="x = 2", notes="text")
+    assert bench.run() == []
+
+
+@pytest.mark.parametrize(
+    ("imports", "files", "edited"),
+    [
+        ("import a", {"a_py": "from b import PAY"}, "b_py"),
+        ("from space.inner import a", {"space__inner__a_py": "from .b import PAY"}, "space__inner__b_py"),
+        ("import importlib; a = importlib.import_module('b')", {}, "b_py"),
+        ("class a:\n    from b import PAY", {}, "b_py"),
+    ],
+    ids=["deep", "namespace package", "by name", "inside a block"],
+)
+def test_an_edit_to_a_helper_retrains_and_rescores(bench, imports, files, edited):
+    source = REWARD.format(imports=imports, value="a.PAY")
+    bench.start(with_reward(), mine_py=source, **files, **{edited: "PAY = 1"})
+    before, file = bench.rows(), edited.replace("__", "/").replace("_py", ".py")
+    assert file in cli(bench.folder, "check")
+    bench.write(**{edited: "PAY = 2"})
+    assert bench.plan()[0]["reason"] == f"{file} changed"
+    assert names(bench.run(), "train") == ["default seed 0"]
+    assert before["return"].min() > 0
+    assert bench.results() == bench.results_from_scratch()
+
+
+def test_swapping_two_files_retrains(bench):
+    source = REWARD.format(imports="", value="float(Path(self.first).read_text())")
+    bench.start(with_reward(first="w/a", second="w/b"), mine_py=source, w__a="1", w__b="2")
+    bench.write(w__a="2", w__b="1")
+    assert names(bench.run(), "train") == ["default seed 0"]
+
+
+def test_a_data_file_in_the_options_counts(bench):
+    bench.start({"task": {"name": "env.py:Env", "options": {"table": "pay"}}}, env_py=ENV, pay="79.9")
+    bench.write(pay="-20.1")
+    assert "task.options.table" in bench.plan()[0]["reason"]
+    bench.run()
+    assert list(bench.rows()["return"]) == pytest.approx([-20.1] * 3)
+
+
+def test_an_edit_to_a_driver_rescores_only_it(bench):
+    source = (REPOSITORY / "examples/driver.py").read_text()
+    settings = {"task": {"density": "easy", "duration": 2}, "test": {"drivers": {"mine": "driver.py:GapKeeper"}}}
+    bench.start(settings, driver_py=source)
+    bench.write(driver_py=f"{source}\nEDITED = 1\n")
+    assert [(one.stage, one.run) for one in bench.run()] == [("test", None)]
+
+
+@pytest.mark.parametrize("file", ["mine.py", "helper.py", "pay"])
+def test_nothing_is_kept_of_a_job_whose_files_change_under_it(bench, file):
+    edit = f"(Path('armed').exists() and Path({file!r}).open('a').write('0') and Path('armed').unlink() or 1)"
+    source = REWARD.format(imports="import helper", value=edit) + "SIZE = 1"
+    bench.write(mine_py=source, helper_py="SIZE = 1", pay="1")
+    cli(tiny_study(bench.folder, with_reward(first="pay")), "stage", "resolve")
+    bench.write(armed="")
+    assert "changed while the pipeline ran" in cli(bench.folder, "stage", "train", succeeds=False)
+    bench.write(mine_py=source, helper_py="SIZE = 1", pay="1")
+    assert not list(bench.folder.glob(".work/runs/*/snapshots/*"))
+    assert names(bench.run(), "train") == ["default seed 0"]
+
+
+def test_a_partly_failed_stage_keeps_its_finished_jobs_and_its_old_files(bench):
+    value = "1 / (not (self.second and Path('broken').exists()))"
+    bench.start(with_reward(), mine_py=REWARD.format(imports="", value=value))
+    before = contents(bench.folder / "results/test")
+    bench.set(test__conditions={name: {"task": {"reward": {"second": name}, "duration": 3}} for name in ("bad",)})
+    bench.set(test__episodes=6)
+    bench.write(broken="")
+    assert "ZeroDivisionError" in cli(bench.folder, "stage", *SCORED, succeeds=False)
+    assert contents(bench.folder / "results/test") == before
+    (bench.folder / "broken").unlink()
+    assert ["bad" in name for name in names(bench.run())] == [True]
+
+
+def test_damaged_scores_are_computed_again(bench):
+    first, before = bench.start(), bench.results()
+    for rows in bench.folder.glob(".work/scores/*/*/output/rows.json"):
+        rows.write_bytes(rows.read_bytes().replace(b"1", b"2"))
+    assert names(bench.run()) == names(first)[1:]
+    assert bench.results() == before
+
+
+def test_plan_says_why_and_changes_nothing(bench):
+    bench.start()
+    before = contents(bench.folder)
+    output = cli(bench.folder, "plan", "--set", "learner.width=12", COLUMNS="200")
+    assert "learner.width changed" in output
+    assert "to run, in about" in output
+    assert contents(bench.folder) == before
+    bench.set(test__episodes=9)
+    assert [(one["stage"], one["reason"], one["seconds"] > 0) for one in bench.plan()] == [
+        ("test", "more scenes", True)
+    ]
+
+
+@pytest.mark.tools
+def test_force_computes_everything_again(bench):
+    bench.start()
+    first = [*bench._done, *bench.run("plot")]
+    bench._done.clear()
+    cli(bench.folder, "run", "--force")
+    assert names(bench._done) == names(first)
+
+
+def test_clean_frees_old_scores_and_keeps_the_current_ones(bench):
+    bench.start()
+    bench.run(evaluation__actions="sampled")
+    assert "Deleted 0 saved runs, 3 scores" in cli(bench.folder, "clean", "--old")
+    assert bench.run() == []
+    assert len(bench.run(evaluation__actions="greedy")) > 2
+
+
+@pytest.mark.tools
+def test_variants_are_compared_with_the_baseline_and_only_on_one_scenario(bench):
+    variants = {"a": {}, "b": {"learner.width": 9}, "c": {"learner.width": 10}, "tight": {"task.max_steering": 0.1}}
+    variants["tight too"] = variants["tight"] | {"learner.width": 9}
+    bench.start({"task": {"duration": 1, "control": "continuous"}, "variants": variants, "plot": {"baseline": "b"}})
+    bench.run("plot")
+    pairs = read_table(bench.folder / "results/plot/tables/comparisons.csv")[["variant", "other"]]
+    assert pairs.to_numpy().tolist() == [["a", "b"], ["c", "b"], ["tight", "tight too"]]
+
+
+@pytest.mark.tools
+def test_a_declared_metric_reaches_selection_and_the_tables(bench):
+    source = Path(TOY.rpartition(":")[0]).read_text().replace("return {}", "return {'fuel': np.full(len(slots), 2.5)}")
+    source += """
+    def declared_metrics(self):
+        from marl_pipeline.core.metrics import Metric
+        return (Metric("fuel", "Fuel", "l", better="lowest", decimals=2),)
+"""
+    bench.start({"task": {"name": "toy.py:ToyTask"}, "select": {"metric": "fuel", "goal": "lowest"}}, toy_py=source)
+    bench.run("plot")
+    assert "Lowest validation fuel" in (bench.folder / "results/select/selection.json").read_text()
+    heading, _, row = (bench.folder / "results/plot/tables/headline.md").read_text().splitlines()[:3]
+    assert dict(zip(heading.split("|"), row.split("|"), strict=True))[" Fuel, l "] == " 2.50 "
+
+
+SAMPLE = b"""
+import a.b; from . import c
+def f(x: int = 1, *y, **z): return f"{x!r:>{y}} {z}" + u"e"
+class C(D, metaclass=E): v: list[int] = [w for w in (lambda: 1e3)() if w]
+"""
+
+
+def test_a_fingerprint_is_the_same_on_every_python():
+    # Recorded under Python 3.11, 3.12 and 3.13. If it changes, everyone's stored runs are trained again.
+    assert fingerprint(SAMPLE) == ("09e5dd66aa63d711", [".c", "a.b"])
+    assert fingerprint(SAMPLE.replace(b"1e3", b"1000")).digest != "09e5dd66aa63d711"
