@@ -9,7 +9,9 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import mlflow
 import psutil
@@ -21,13 +23,14 @@ from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.core import processes
 from marl_pipeline.core.overrides import merged
 from marl_pipeline.core.processes import SWITCHED_OFF, is_alive
-from marl_pipeline.core.study import RunFolder
+from marl_pipeline.core.study import RunFolder, Study
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.jobs.ingredients import Reader
 from marl_pipeline.jobs.job import write_manifest
 from marl_pipeline.jobs.training import TrainingJob, training_ingredients
 from marl_pipeline.pipeline.training_watcher import monitor_table
 from marl_pipeline.tasks.merge.settings import MergeTask
+from marl_pipeline.tracking.store import Store
 from marl_pipeline.training.trainer import Trainer
 
 REPOSITORY = Path(__file__).parents[1]
@@ -79,9 +82,19 @@ TINY = {
 }
 
 
-def tiny_study(folder, overrides):
+@cache
+def empty_store():
+    """MLflow takes seconds to make its tables."""
+    with TemporaryDirectory() as scratch:
+        Store(Study(Path(scratch), Path(scratch))).client.search_experiments()
+        return Path(scratch, "mlflow.db").read_bytes()
+
+
+def tiny_study(folder, overrides, with_store=True):
     """The least that runs every stage, without git or DVC."""
     folder.mkdir(parents=True, exist_ok=True)
+    if with_store and not (folder / "mlflow.db").exists():
+        (folder / "mlflow.db").write_bytes(empty_store())
     (folder / "params.yaml").write_text(json.dumps(merged(TINY, overrides), indent=1))
     return folder
 
@@ -202,7 +215,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(check, seconds=240):
+def wait_until(check, seconds=150):
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, "timed out"

@@ -9,7 +9,7 @@ from support import commit, contents, new_study, run
 
 from marl_pipeline.config.experiment import write_overrides
 
-pytestmark = pytest.mark.tools
+pytestmark = [pytest.mark.tools, pytest.mark.drill]
 
 
 def stages_run(output):

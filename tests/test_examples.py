@@ -19,6 +19,7 @@ from marl_pipeline.stages.resolve import stage_inputs
 
 pytestmark = pytest.mark.tools
 TINY = {
+    "compute.workers": 0,
     "train.seeds": 0,
     "train.episodes": 12,
     "train.checkpoint_every": 12,
@@ -92,7 +93,7 @@ def test_an_edit_to_a_plug_in_makes_just_its_stages_stale(examples, monkeypatch,
 
     monkeypatch.chdir(examples)
     before = state()
-    (examples / file).write_text((examples / file).read_text() + "\n")
+    (examples / file).write_text((examples / file).read_text() + "\nEDITED = 1\n")
     assert [{name for name, _ in new - old} for new, old in zip(state(), before, strict=True)] == [retrained, stale]
 
 

@@ -5,11 +5,13 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from importlib.metadata import version
 
 import pytest
-from support import EXAMPLES, REPOSITORY, cli, contents, environment, free_port, run, server
+from support import EXAMPLES, REPOSITORY, SMALL, cli, contents, environment, free_port, program, run, server
 
 from marl_pipeline.commands.init import FILES, TEMPLATES
+from marl_pipeline.config.experiment import write_overrides
 
 pytestmark = pytest.mark.tools
 PARAMS = """
@@ -50,7 +52,7 @@ def test_a_study_made_by_the_wheel_runs_under_dvc_prefect_and_mlflow(tmp_path):
     load = "import marl_pipeline; print(marl_pipeline.load_policy('best-hard').settings.output)"
     assert "logits" in run(tmp_path, "python", "-c", load, **inside)
 
-    cli(tmp_path, "init", study, **inside)
+    program(tmp_path, "init", study, **inside)
     assert all((study / name).read_bytes() == (TEMPLATES / file).read_bytes() for file, name in FILES.items())
     assert run(study, "git", "status", "--porcelain") == ""
     (study / "params.yaml").write_text(PARAMS)
@@ -59,11 +61,11 @@ def test_a_study_made_by_the_wheel_runs_under_dvc_prefect_and_mlflow(tmp_path):
         deployment = ["prefect", "deployment", "run", "train-eval/default", "--watch"]
         run(study, *deployment, PREFECT_API_URL=f"http://127.0.0.1:{port}/api")
     assert stages_run(run(study, "dvc", "repro", **inside)) == set()
-    assert "2 test scenes" in cli(study, "evaluate", "models:/merge-default@candidate", **inside)
+    assert "2 test scenes" in program(study, "evaluate", "models:/merge-default@candidate", **inside)
     assert "Traceback" not in run(study, "dvc", "plots", "show", **inside)
 
     with (source / "marl_pipeline/report/charts.py").open("a") as file:
-        file.write("\n")
+        file.write("EDITED = 1\n")
     (source / "pyproject.toml").write_text(
         (source / "pyproject.toml").read_text().replace('version = "', 'version = "9')
     )
@@ -72,6 +74,26 @@ def test_a_study_made_by_the_wheel_runs_under_dvc_prefect_and_mlflow(tmp_path):
     with (study / "task.py").open("a") as file:
         file.write("STEP = 0.4\n")
     assert stages_run(run(study, "dvc", "repro", "train", **inside)) == {"train"}
+
+
+@pytest.mark.soak
+def test_the_lowest_declared_versions_work(tmp_path):
+    venv, uv = tmp_path / "venv", [sys.executable, "-m", "uv", "--system-certs"]
+    run(tmp_path, *uv, "venv", "--python", sys.executable, venv)
+    links = run(tmp_path, sys.executable, "-m", "pip", "config", "list")  # uv does not read pip's settings
+    places = [f"--find-links={place}" for place in re.findall(r"find-links='(.*)'", links)]
+    lowest = "--resolution", "lowest-direct", "--editable", REPOSITORY, f"torch=={version('torch')}"
+    run(tmp_path, *uv, "pip", "install", "--python", venv, *places, *lowest)
+    inside = {"PATH": f"{venv}/bin:{environment()['PATH']}", "PYTHONPATH": ""}
+    program(tmp_path, "init", study := tmp_path / "a study 100%", **inside)
+    write_overrides(study / "params.yaml", SMALL | {"compute.workers": 2, "plot.formats": ["png"], "plot.videos": 1})
+    with server(study, "serve", port := free_port(), **inside):
+        deployment = ["prefect", "deployment", "run", "train-eval/default", "--watch"]
+        run(study, *deployment, PREFECT_API_URL=f"http://127.0.0.1:{port}/api", **inside)
+    assert stages_run(run(study, "dvc", "exp", "run", "-S", "test.episodes=9", **inside)) == {"test", "plot"}
+    assert "9 test scenes" in program(study, "evaluate", "models:/merge-default@candidate", **inside)
+    with server(study, "ui", free_port(), **inside):
+        assert "is confirmed" in program(study, "verify", **inside)
 
 
 def test_init_overwrites_nothing(tmp_path):

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import REPOSITORY, TOY, cli, contents, tiny_study
+from support import REPOSITORY, TOY, cli, contents, empty_store, tiny_study
 
 from marl_pipeline.config.experiment import write_overrides
 from marl_pipeline.core.tables import read_table
@@ -81,7 +81,9 @@ class Bench:
 
     def results_from_scratch(self):
         ignore = shutil.ignore_patterns(".work", "results", "ml*")
-        cli(other := shutil.copytree(self.folder, self.folder.with_name("other"), ignore=ignore), "stage", *SCORED)
+        other = shutil.copytree(self.folder, self.folder.with_name("other"), ignore=ignore)
+        (other / "mlflow.db").write_bytes(empty_store())
+        cli(other, "stage", *SCORED)
         return contents(other / "results")
 
 
@@ -202,13 +204,15 @@ def test_nothing_is_kept_of_a_job_whose_files_change_under_it(bench, file):
 
 
 def test_a_partly_failed_stage_keeps_its_finished_jobs_and_its_old_files(bench):
-    value = "1 / (not (self.second and Path('broken').exists()))"
-    bench.start(with_reward(), mine_py=REWARD.format(imports="", value=value))
+    source = ENV.replace("self.pay, True", "1 / (self.pay - Path('broken').exists()), True").replace(
+        "import pathlib,", "from pathlib import Path\nimport pathlib,"
+    )
+    bench.start({"task": {"name": "env.py:Env", "options": {"table": "two"}}}, env_py=source, one="1", two="2")
     before = contents(bench.folder / "results/test")
-    bench.set(test__conditions={name: {"task": {"reward": {"second": name}, "duration": 3}} for name in ("bad",)})
-    bench.set(test__episodes=6)
+    bench.set(test__episodes=6, test__conditions={"bad": {"task": {"options": {"table": "one"}}}})
+    cli(bench.folder, "stage", *SCORED[:-1])
     bench.write(broken="")
-    assert "ZeroDivisionError" in cli(bench.folder, "stage", *SCORED, succeeds=False)
+    assert "ZeroDivisionError" in cli(bench.folder, "stage", "test", succeeds=False)
     assert contents(bench.folder / "results/test") == before
     (bench.folder / "broken").unlink()
     assert ["bad" in name for name in names(bench.run())] == [True]

@@ -117,8 +117,11 @@ def test_any_tracking_uri_takes_the_results(study_copy, tmp_path):
     assert not (study_copy / "mlflow.db").exists()
 
 
+@pytest.mark.drill
 def test_training_shows_in_mlflow_while_it_runs(tmp_path):
-    new_study(tmp_path, {"train.seeds": [0], "train.episodes": 500_000, "train.checkpoint_every": 100})
+    new_study(
+        tmp_path, {"compute.workers": 1, "train.seeds": [0], "train.episodes": 500_000, "train.checkpoint_every": 100}
+    )
     client = open_store(tmp_path)
     pipeline = psutil.Popen(["marl-pipeline", "run"], cwd=tmp_path, env=environment(), stdout=subprocess.DEVNULL)
     try:

@@ -12,7 +12,19 @@ from support import cli, environment, free_port, new_study, run, server, still_r
 
 from marl_pipeline.core.processes import supervised
 
-pytestmark = pytest.mark.tools
+pytestmark = [pytest.mark.tools, pytest.mark.drill]
+
+
+DIES_ONCE = """import os
+from marl_pipeline.tasks.merge.parts import RewardSettings
+
+class Dies(RewardSettings):
+    def rewards(self, traffic, published):
+        if os.path.exists("armed"):
+            os.remove("armed")
+            os._exit(9)
+        return published
+"""
 
 
 class Deployment:
@@ -32,6 +44,11 @@ class Deployment:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as response:
             return json.load(response)
 
+    def tasks(self, flow_run):
+        return {
+            task["name"]: task for task in self.ask("task_runs/filter", {"flow_runs": {"id": {"any_": [flow_run]}}})
+        }
+
     def state(self, flow_run):
         return self.ask(f"flow_runs/{flow_run}")["state"]
 
@@ -48,14 +65,32 @@ def test_a_run_gives_what_dvc_repro_would_and_shows_the_test_table(deployment):
     metrics = json.loads((study / "results/metrics.json").read_text())["default"]
     assert metrics["episodes"] == 7
     of_this_run = {"flow_runs": {"id": {"any_": [flow_run]}}}
-    (artifact,) = deployment.ask("artifacts/filter", of_this_run)
+    artifacts = deployment.ask("artifacts/filter", of_this_run)
+    (artifact,) = (one for one in artifacts if one["key"] == "test-results")
+    assert [one["data"] for one in artifacts if one["type"] == "progress"] == [100, 100]
+    assert sum("/#/experiments/" in str(one["data"]) for one in artifacts) == 2
     assert f"| default | main | 7 | {metrics['return_mean']:.1f} |" in artifact["data"]
-    tasks = {task["name"] for task in deployment.ask("task_runs/filter", of_this_run)}
-    assert tasks >= {"resolve", "train", "interval-eval", "select", "test", "plot"}
+    tasks = wait_until(lambda: "track" in (found := deployment.tasks(flow_run)) and found)
+    assert tasks.keys() >= {"resolve", "train", "interval-eval", "select", "test", "plot", "train: default seed 1"}
+    assert {task["state_name"] for name, task in tasks.items() if name.startswith("train:")} == {"Completed"}
+    assert tasks["train: default seed 1"]["task_inputs"]["__parents__"][0]["id"] == tasks["train"]["id"]
 
     lock = (study / "dvc.lock").read_bytes()
     assert re.findall(r"Running stage '(.*)'", run(study, "dvc", "repro")) == ["resolve", "track"]
     assert (study / "dvc.lock").read_bytes() == lock
+
+
+def test_stored_jobs_show_as_cached_and_one_whose_worker_dies_is_retried(deployment):
+    (deployment.study / "dies.py").write_text(DIES_ONCE)
+    (deployment.study / "armed").touch()
+    before = (deployment.study / "params.yaml").read_bytes()
+    variants = {"default": {}, "unlucky": {"task.reward.name": "dies.py:Dies", "train.seeds": [0]}}
+    try:
+        tasks = deployment.tasks(deployment.start({"variants": variants}, "--watch"))
+    finally:
+        (deployment.study / "params.yaml").write_bytes(before)
+    assert tasks["train: default seed 0"]["state_name"] == "Cached"
+    assert [tasks["train: unlucky seed 0"][key] for key in ("state_name", "run_count")] == ["Completed", 2]
 
 
 def test_usage_reporting_is_off(deployment):
@@ -69,7 +104,6 @@ def test_a_misspelt_override_fails_the_run_and_leaves_the_file_alone(deployment)
     assert (deployment.study / "params.yaml").read_bytes() == before
 
 
-@pytest.mark.drill
 def test_a_failed_stage_fails_the_run(deployment):
     state = deployment.state(deployment.start({"learner.learning_rate": 1e30}, "--watch", succeeds=False))
     assert state["type"] == "FAILED"
@@ -77,7 +111,6 @@ def test_a_failed_stage_fails_the_run(deployment):
     assert "diverged" in state["message"]
 
 
-@pytest.mark.drill
 def test_cancelling_leaves_no_process_behind(deployment):
     idle = set(deployment.process.children(recursive=True))
     runs_before = set(deployment.study.glob(".work/runs/*"))
@@ -91,7 +124,6 @@ def test_cancelling_leaves_no_process_behind(deployment):
     wait_until(lambda: not still_running(working), 30)
 
 
-@pytest.mark.drill
 def test_a_run_that_is_killed_goes_on_in_the_next(deployment):
     idle, runs_before = set(deployment.process.children(recursive=True)), set(deployment.study.glob(".work/runs/*"))
     overrides = {
@@ -110,7 +142,6 @@ def test_a_run_that_is_killed_goes_on_in_the_next(deployment):
     assert any("going on from checkpoint" in line["message"] for line in deployment.ask("logs/filter", of_the_next))
 
 
-@pytest.mark.drill
 def test_a_second_study_on_the_server_gets_a_name_of_its_own_and_no_run_lands_in_the_wrong_one(deployment, tmp_path):
     first, second = deployment.study, new_study(tmp_path / "second", {})
     before = {study: (study / "params.yaml").read_bytes() for study in (first, second)}

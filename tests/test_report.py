@@ -179,6 +179,7 @@ def test_a_small_number_keeps_two_digits(value, shown):
 
 
 @pytest.mark.tools
+@pytest.mark.drill
 def test_the_marl_eval_library_loads_every_run_of_any_study(tmp_path):
     if not os.environ.get("CI"):
         pytest.importorskip("marl_eval", reason="`make setup` installs it")

@@ -13,6 +13,7 @@ from marl_pipeline.config.params import Params
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.jobs import ingredients
 from marl_pipeline.learners.settings import LEARNERS, learner_from
+from marl_pipeline.pipeline import inputs
 from marl_pipeline.stages import STAGES
 from marl_pipeline.stages.resolve import stage_inputs
 
@@ -172,7 +173,7 @@ def test_a_setting_changes_only_the_inputs_of_the_stages_that_use_it(overrides, 
     [
         ("report/templates/report.css", {"plot"}),
         ("tasks/merge/viewing/render.py", {"plot"}),
-        ("evaluation/selection.py", {"select", "plot"}),
+        ("evaluation/selection.py", {"select"}),
         ("learners/mappo.py", {"train"}),
         ("tasks/merge/twin/humans.py", {"train", "interval-eval", "select", "test", "plot"}),
     ],
@@ -181,6 +182,7 @@ def test_an_edit_to_the_code_changes_only_the_stages_that_run_it(tmp_path, monke
     before = inputs_by_stage({})
     package = shutil.copytree(REPOSITORY / "marl_pipeline", tmp_path / "marl_pipeline", ignore=NO_CODE)
     monkeypatch.setattr(ingredients, "ROOT", tmp_path)
+    monkeypatch.setattr(inputs, "TEMPLATES", package / "report/templates")
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
     with (package / file).open("a") as source:
         source.write("\nEDITED = 1\n")

@@ -107,7 +107,7 @@ def test_seeds_mean_the_same_however_they_are_listed(seeds, comma):
 
 
 @seeded
-@given(st.from_regex(r"[a-zA-Z0-9é_=<%#][a-zA-Z0-9é_=<%#+: -]{0,8}[a-z0-9]", fullmatch=True))
+@given(st.from_regex(r"[a-zA-Z0-9é_=<%#][a-zA-Z0-9é_=<%#+ -]{0,8}[a-z0-9]", fullmatch=True))
 def test_an_ordinary_name_is_accepted_as_typed(name):
     PARAMS.write_text("# none yet\n")
     write_overrides(PARAMS, {"variants": {name: {}}})

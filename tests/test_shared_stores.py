@@ -38,7 +38,7 @@ def held(client):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    cli(folder := tiny_study(tmp_path_factory.mktemp("stores"), {"task.name": TOY}), "run")
+    cli(folder := tiny_study(tmp_path_factory.mktemp("stores"), {"task.name": TOY}, with_store=False), "run")
     return folder
 
 
@@ -159,7 +159,13 @@ def test_more_than_a_page_of_models_is_logged_once(tmp_path):
 @pytest.mark.drill
 def test_a_killed_run_is_marked_by_the_next_to_look_but_a_living_one_is_not(finished, tmp_path):
     study = shutil.copytree(finished, tmp_path / "study")
-    command = ["marl-pipeline", "run", "--set=train.episodes=1000000", "--set=train.checkpoint_every=500"]
+    command = [
+        "marl-pipeline",
+        "run",
+        "--set=train.episodes=1000000",
+        "--set=train.checkpoint_every=500",
+        "--set=compute.workers=1",
+    ]
     client, pipeline = open_store(study), psutil.Popen(command, cwd=study, env=environment())
     try:
         (found,) = wait_until(

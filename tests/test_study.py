@@ -16,6 +16,7 @@ from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.policies.card import read_card
 
 
+@pytest.mark.drill
 def test_the_pages_tables_follow_from_the_summaries():
     page = PAGE.read_text()
     assert sorted(re.findall(r"<!-- table (\w+) -->", page)) == sorted(TABLES)

@@ -32,7 +32,9 @@ def test_the_repository_has_no_link_and_init_has_current_copies():
 @pytest.mark.drill
 @pytest.mark.skipif(sys.platform != "linux", reason="it lists open files through /proc")
 def test_a_study_under_a_windows_code_page_never_moves_an_open_file(tmp_path):
-    study = tiny_study(tmp_path / "study", {"task.duration": 1, "variants": {"é 合流": {}}, "plot.videos": 1})
+    study = tiny_study(
+        tmp_path / "study", {"task.duration": 1, "variants": {"é 合流": {}}, "plot.videos": 1}, with_store=False
+    )
     (tmp_path / "sitecustomize.py").write_text(STRICT_ABOUT_OPEN_FILES)
     windows = {"PYTHONPATH": str(tmp_path), "PYTHONIOENCODING": "cp1252", "PYTHONWARNDEFAULTENCODING": "1"}
     assert "of the open file" in run(

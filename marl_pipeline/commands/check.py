@@ -8,9 +8,11 @@ from marl_pipeline.config.variants import Variant
 from marl_pipeline.core.console import say
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.wording import duration, plural
+from marl_pipeline.jobs.ingredients import Reader
+from marl_pipeline.old_names import PACKAGE
 from marl_pipeline.tasks.settings import metrics_of
 
-LONG_SECONDS = 3600
+LONG_SECONDS, MOST_FILES = 3600, 12
 
 
 def check_settings(path: Path | None, overrides: Overrides) -> None:
@@ -23,8 +25,20 @@ def check_settings(path: Path | None, overrides: Overrides) -> None:
         say(f"  {name}: {recipe.learner.name} on {recipe.task.describe()}")
         say(f"    train {plural(recipe.train.episodes, 'episode')}, seeds {', '.join(map(str, recipe.train.seeds))}")
         say(f"    test {', '.join(f'{test.name} ({test.episodes:,})' for test in tests)}")
+    if files := _users_files(variants.values()):
+        more = f" and {len(files) - MOST_FILES:,} more" * (len(files) > MOST_FILES)
+        say(f"  An edit to these counts as a change: {', '.join(files[:MOST_FILES])}{more}")
     for note in dict.fromkeys([*experiment.notes, *_task_notes(variants.values())]):
         say(f"Warning: {note}", style="yellow")
+
+
+def _users_files(variants: Iterable[Variant]) -> list[str]:
+    reader, files = Reader(), set[str]()
+    for variant in variants:
+        plan = variant.plans[0]
+        parts = [plan.phases, plan.learner, plan.start_from, variant.test_conditions, variant.recipe.test.drivers]
+        files.update(reader.ingredients(PACKAGE, parts).files)
+    return sorted(files)
 
 
 def _task_notes(variants: Iterable[Variant]) -> Iterator[str]:

@@ -152,7 +152,7 @@ class Reader:
             name = next(
                 (new + name.removeprefix(old) for old, new in MODULES.items() if f"{name}.".startswith(f"{old}.")), name
             )
-            files = self._locate(name, (str(ROOT),))
+            files = _locate_ours(name, (str(ROOT),))
             # The package's own functions reach all of it, so they count only for those who import them.
             for module, file in list(files.items())[len(files) > 1 :]:
                 if module not in digests:
@@ -202,6 +202,7 @@ def distributions_of(name: str) -> list[str]:
     return sorted(_distributions().get(name, ()))
 
 
+_locate_ours = cache(importing.locate)  # each job asks several times, and our files do not move
 _distributions = cache(packages_distributions)  # takes a second
 
 
