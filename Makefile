@@ -14,7 +14,7 @@ test: $(READY)
 	$(PYTEST) -m "not drill and not soak"
 
 drills: $(READY)
-	$(PYTEST) -m drill
+	$(PYTEST) -m "drill and not soak"
 
 soak: $(READY)
 	$(VENV)/bin/pytest -m soak

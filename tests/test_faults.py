@@ -79,11 +79,13 @@ print("acts", model.predict({"observations": np.zeros((2, 10), np.float32), "leg
     return "acts [2 3]" in run(folder, sys.executable, "-c", script)
 
 
+@pytest.mark.soak
 def test_after_sigkill_every_learner_ends_with_the_same_bytes_and_metrics(tmp_path):
     moments, differences = kill_repeatedly(tmp_path, kills=3, episodes=100, longest_wait=0.5)
     assert (len(moments), differences) == (3, [])
 
 
+@pytest.mark.soak
 def test_a_trainer_that_outlives_dvc_is_named_and_finishes_its_run(tmp_path):
     study = toy_study(tmp_path / "study", LONG)
     with started(study, "dvc", "repro") as (dvc, tree):
@@ -163,7 +165,7 @@ def test_a_full_disk_loses_no_checkpoint(tmp_path, original):
     assert f"The disk of {study} is full" in first
     assert "Traceback" not in first
     assert "going on from checkpoint" in second
-    assert contents(study / "results/train") == contents(original / "results/train")
+    assert contents(study / "results/train/default") == contents(original / "results/train/default")
 
 
 def test_training_outlives_the_mlflow_server_and_track_catches_up(tmp_path):

@@ -90,6 +90,7 @@ def test_stored_jobs_show_as_cached_and_one_whose_worker_dies_is_retried(deploym
     finally:
         (deployment.study / "params.yaml").write_bytes(before)
     assert tasks["train: default seed 0"]["state_name"] == "Cached"
+    assert tasks["train"]["state_name"] == "Completed"
     assert [tasks["train: unlucky seed 0"][key] for key in ("state_name", "run_count")] == ["Completed", 2]
 
 
@@ -124,6 +125,7 @@ def test_cancelling_leaves_no_process_behind(deployment):
     wait_until(lambda: not still_running(working), 30)
 
 
+@pytest.mark.soak
 def test_a_run_that_is_killed_goes_on_in_the_next(deployment):
     idle, runs_before = set(deployment.process.children(recursive=True)), set(deployment.study.glob(".work/runs/*"))
     overrides = {

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -120,6 +121,7 @@ def test_tensorboard_events_hold_the_curve(study):
 @pytest.mark.tools
 @pytest.mark.drill
 def test_a_failed_video_costs_no_result(study_copy):
+    shutil.rmtree(study_copy / ".work/reports")
     assert "No video of" in cli(study_copy, "stage", "plot", IMAGEIO_FFMPEG_EXE="/no/such/ffmpeg")
     assert "No video of" in (study_copy / "results/plot/report.html").read_text()
     assert (study_copy / "results/plot/figures/learning_curves.png").is_file()

@@ -146,6 +146,7 @@ def test_track_finishes_what_a_killed_one_began(finished, tmp_path, monkeypatch)
 
 
 @pytest.mark.drill
+@pytest.mark.soak
 def test_more_than_a_page_of_models_is_logged_once(tmp_path):
     many = {"train": {"episodes": 102, "checkpoint_every": 1}, "select.candidates": 200, "interval_eval.episodes": 1}
     cli(tiny_study(tmp_path, {"task.name": TOY} | many), "run")

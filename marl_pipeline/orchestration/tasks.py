@@ -12,6 +12,7 @@ from prefect import Task, get_run_logger
 from prefect.artifacts import create_link_artifact, create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, State
+from prefect.transactions import CommitMode, transaction
 from prefect.utilities.annotations import quote
 
 from marl_pipeline.core.errors import PipelineError
@@ -59,7 +60,8 @@ class AsTasks(Executor):
             name=f"{job.stage} job", task_run_name=_literally(f"{job.stage}: {job.name}"), tags=[job.stage]
         )
         try:
-            named(quote((job, folder)), cached)
+            with transaction(commit_mode=CommitMode.EAGER):  # or a job that fails marks the others as rolled back
+                named(quote((job, folder)), cached)  # type: ignore[arg-type]
         except JobFailed as error:
             return error.failure
         return None
