@@ -36,7 +36,7 @@ def stages_run(output):
     return set(re.findall(r"Running stage '([\w-]+)'", output)) - {"resolve", "track"}
 
 
-@pytest.mark.drill
+@pytest.mark.soak
 def test_a_study_made_by_the_wheel_runs_under_dvc_prefect_and_mlflow(tmp_path):
     source, venv, study = tmp_path / "source", tmp_path / "venv", tmp_path / "ma première étude"
     for name in run(REPOSITORY, "git", "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
