@@ -12,7 +12,7 @@ from prefect import Task, get_run_logger
 from prefect.artifacts import create_link_artifact, create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, State
-from prefect.transactions import CommitMode, transaction
+from prefect.transactions import Transaction
 from prefect.utilities.annotations import quote
 
 from marl_pipeline.core.errors import PipelineError
@@ -48,7 +48,7 @@ class AsTasks(Executor):
         return self._threads.submit(copy_context().run, self._as_task, job, folder, False)
 
     def skip(self, job: Job, folder: Path) -> None:
-        self._as_task(job, folder, True)
+        copy_context().run(self._as_task, job, folder, True)
 
     def close(self) -> None:
         self._stopped.set()
@@ -56,12 +56,13 @@ class AsTasks(Executor):
         self._threads.shutdown(cancel_futures=True)
 
     def _as_task(self, job: Job, folder: Path, cached: bool) -> Failure | None:
+        # Inside its stage's transaction, one failed attempt would mark the stage and its other jobs as rolled back.
+        Transaction.__var__.set(None)  # type: ignore[arg-type]
         named = self._task.with_options(
             name=f"{job.stage} job", task_run_name=_literally(f"{job.stage}: {job.name}"), tags=[job.stage]
         )
         try:
-            with transaction(commit_mode=CommitMode.EAGER):  # or a job that fails marks the others as rolled back
-                named(quote((job, folder)), cached)  # type: ignore[arg-type]
+            named(quote((job, folder)), cached)  # type: ignore[arg-type]
         except JobFailed as error:
             return error.failure
         return None
