@@ -10,14 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
-from marl_pipeline.core.processes import activated_environment
+from benchmarks.versions import NOW, REPOSITORY, Version, heading, row
 from marl_pipeline.stages import STAGES
 
-REPOSITORY = Path(__file__).parents[1]
 OURS, DVC = [sys.executable, "-m", "marl_pipeline"], [sys.executable, "-m", "dvc"]
 SMALL: dict[str, Any] = {
     "train": {"seeds": [0], "episodes": 1000, "checkpoint_every": 500},
@@ -28,76 +27,133 @@ SMALL: dict[str, Any] = {
 }
 
 
+FIRST_STEP = """
+import time, marl_pipeline
+from marl_pipeline.tasks.merge import batch
+start = time.process_time()
+env = marl_pipeline.parallel_env(supervisor_horizon={horizon})
+env.reset(seed=0)
+env.step(dict.fromkeys(env.agents, 1))
+print(time.process_time() - start)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float  # of the whole machine, since a fork server's children count toward no parent
+    megabytes: float  # the most that any one process held
+
+
 @contextmanager
-def new_study(**changes: dict[str, Any]) -> Iterator[Path]:
+def new_study(version: Version, **changes: dict[str, Any]) -> Iterator[Path]:
     """The default study or, given any changes, the small one with them."""
     with TemporaryDirectory() as scratch:
-        timed(folder := Path(scratch), *OURS, "init", ".")
+        cost(version, folder := Path(scratch), *OURS, "init", ".")
         if changes:
             values = {section: keys | changes.get(section, {}) for section, keys in SMALL.items()}
             (folder / "params.yaml").write_text(json.dumps(values))
         yield folder
 
 
-def timed(folder: Path, *command: str) -> tuple[float, float]:
-    """Seconds, and the most memory that any one of its processes held, in MB."""
-    start, most = time.perf_counter(), 0
-    process = psutil.Popen(command, cwd=folder, env=activated_environment(), stdout=subprocess.DEVNULL)
+def busy_seconds() -> float:
+    times = psutil.cpu_times()
+    return times.user + times.system
+
+
+def cost(version: Version, folder: Path, *command: str) -> Cost:
+    start, busy, most = time.perf_counter(), busy_seconds(), 0
+    process = psutil.Popen(command, cwd=folder, env=version.environment, stdout=subprocess.DEVNULL)
     while True:
         with suppress(psutil.TimeoutExpired):
             if process.wait(0.5):
                 raise RuntimeError(f"{' '.join(command)} failed in {folder}.")
-            return time.perf_counter() - start, most / 1e6
+            return Cost(time.perf_counter() - start, busy_seconds() - busy, most / 1e6)
         with suppress(psutil.NoSuchProcess):
             most = max(most, *(member.memory_info().rss for member in (process, *process.children(recursive=True))))
 
 
-def typical(folder: Path, *command: str) -> float:
-    return statistics.median(timed(folder, *command)[0] for _ in range(5))
+def compile_seconds(version: Version, horizon: int, cache: str = "") -> float:
+    environment = version.environment | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    command = [sys.executable, "-P", "-c", FIRST_STEP.format(horizon=horizon)]
+    return float(subprocess.check_output(command, env=environment))
 
 
-def default_run() -> None:
-    """What `make run` does, with compiled code already cached."""
-    with new_study() as folder:
-        seconds = {stage: timed(folder, *DVC, "repro", "--single-item", stage)[0] for stage in STAGES}
-        print(f"make run: {sum(seconds.values()):.0f} s (target 240):", *(f"{k} {v:.0f}" for k, v in seconds.items()))
-        print(f"no-op dvc repro: {typical(folder, *DVC, 'repro'):.1f} s (target about 3)")
-        for command in ("--help", "check"):
-            print(f"{command}: {typical(folder, *OURS, command):.2f} s (target under 1)", flush=True)
+def compiling(baseline: Version) -> None:
+    heading("First compile, CPU-seconds", baseline)
+    for what, horizon, target in (("The twin", 0, "15"), ("The twin and `joint`", 8, "15")):
+        with TemporaryDirectory() as ours, TemporaryDirectory() as theirs:
+            row(what, compile_seconds(NOW, horizon, ours), compile_seconds(baseline, horizon, theirs), target)
 
 
-def workers() -> None:
-    def training(count: int) -> float:
-        with new_study(train={"seeds": [0, 1], "episodes": 6000}, compute={"workers": count}) as folder:
-            timed(folder, *OURS, "stage", "resolve")
-            return timed(folder, *OURS, "stage", "train")[0]
+def whole_run(version: Version, recipe: Version) -> dict[str, float]:
+    """What `make run` does with the recipe's params.yaml, once the twin is compiled."""
+    compile_seconds(version, 8)
+    with new_study(version) as folder:
+        shutil.copyfile(recipe.root / "params.yaml", folder / "params.yaml")
+        costs = {stage: cost(version, folder, *DVC, "repro", "--single-item", stage) for stage in STAGES}
+        print(f"\n{version.name}, with the params.yaml of {recipe.name}:", (folder / "metrics.json").read_text())
+        idle = {"`dvc repro` with nothing to do": (*DVC, "repro"), "`check`": (*OURS, "check")}
+        return {
+            **{stage: one.seconds for stage, one in costs.items()},
+            "All stages": sum(one.seconds for one in costs.values()),
+            "The stages after training": sum(costs[stage].seconds for stage in STAGES[2:]),
+            "All stages, CPU-seconds": sum(one.cpu_seconds for one in costs.values()),
+            "The largest process, MB": max(one.megabytes for one in costs.values()),
+            **{
+                what: statistics.median(cost(version, folder, *command).seconds for _ in range(5))
+                for what, command in idle.items()
+            },
+        }
+
+
+def default_run(baseline: Version) -> None:
+    now, then, same = whole_run(NOW, NOW), whole_run(baseline, baseline), whole_run(NOW, baseline)
+    heading("Seconds, each with its own params.yaml", baseline)
+    targets = {"All stages, CPU-seconds": "ratio 0.8", "The largest process, MB": "600"}
+    for what in now:
+        row(what, now[what], then[what], targets.get(what, ""))
+    heading("Seconds, both with the earlier params.yaml", baseline)
+    for what in (*STAGES, "The stages after training"):
+        row(what, same[what], then[what], "" if what in STAGES else "ratio 0.33")
+
+
+def workers(baseline: Version) -> None:
+    def training(version: Version, count: int) -> float:
+        with new_study(version, train={"seeds": [0, 1], "episodes": 6000}, compute={"workers": count}) as folder:
+            cost(version, folder, *OURS, "stage", "resolve")
+            return cost(version, folder, *OURS, "stage", "train").seconds
 
     def plain_loops(count: int) -> float:
         start = time.perf_counter()
-        for process in [subprocess.Popen([sys.executable, "-c", "sum(range(3 * 10**8))"]) for _ in range(count)]:
+        for process in [subprocess.Popen([sys.executable, "-c", "sum(range(10**9))"]) for _ in range(count)]:
             process.wait()
         return (time.perf_counter() - start) / count
 
-    ours, cores = training(1) / training(2), plain_loops(1) / plain_loops(2)
-    print(f"two workers over one: {ours:.2f} (target 1.7); two plain Python loops over one: {cores:.2f}", flush=True)
+    for version in (NOW, baseline):
+        compile_seconds(version, 0)
+    now, then = (training(version, 1) / training(version, 2) for version in (NOW, baseline))
+    cores = plain_loops(1) / plain_loops(2)
+    heading("Training two short runs", baseline)
+    row("Two workers over one", now, then)
+    row(f"As a share of the {cores:.2f} that two plain loops gain", now / cores, then / cores, "0.95")
 
 
-def growth() -> None:
+def growth(_: Version) -> None:
     cases: dict[str, dict[str, Any]] = {
         "1 run, 1,000 episodes, 3,000 test scenes": {"train": {}},
         "10 times the episodes": {"train": {"episodes": 10_000}},
         "10 times the test scenes": {"test": {"episodes": 30_000}},
         "10 times the runs": {"train": {"seeds": list(range(10))}},
     }
-    print(f"{'seconds, one worker':42}", *(f"{stage:>13}" for stage in STAGES[1:]), "training MB  report opens")
+    print(f"\n{'Seconds, one worker':42}", *(f"{stage:>13}" for stage in STAGES[1:]), "  memory MB  report opens")
     for name, changes in cases.items():
-        with new_study(**changes) as folder:
-            _, *stages = (timed(folder, *OURS, "stage", stage) for stage in STAGES)
+        with new_study(NOW, **changes) as folder:
+            stages = [cost(NOW, folder, *OURS, "stage", stage) for stage in STAGES][1:]
             opening = seconds_to_draw(folder / "results/plot/report.html")
         print(
             f"{name:42}",
-            *(f"{seconds:13.1f}" for seconds, _ in stages),
-            f"{stages[0][1]:11.0f} {opening:13.1f}",
+            *(f"{stage.seconds:13.1f}" for stage in stages),
+            f"{max(stage.megabytes for stage in stages):11.0f} {opening:13.1f}",
             flush=True,
         )
 
@@ -113,7 +169,7 @@ def seconds_to_draw(page: Path) -> float:
         return time.perf_counter() - start
 
 
-def paper() -> None:
-    with new_study() as folder:
+def paper(_: Version) -> None:
+    with new_study(NOW) as folder:
         (folder / "params.yaml").write_bytes((REPOSITORY / "experiments/paper/params.yaml").read_bytes())
-        print(f"the paper's comparison: {timed(folder, *DVC, 'repro')[0] / 60:.0f} min (target 60)")
+        print(f"the paper's comparison: {cost(NOW, folder, *DVC, 'repro').seconds / 60:.0f} min (target 60)")

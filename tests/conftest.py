@@ -3,12 +3,14 @@ import shutil
 
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 from filelock import FileLock
 from support import AWKWARD_NAME, REPOSITORY, cli, new_study
 
 from marl_pipeline.core.processes import SWITCHED_OFF
 
 torch.set_num_threads(1)
+threadpool_limits(1, "blas")
 os.environ.update(SWITCHED_OFF)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles the package again
 

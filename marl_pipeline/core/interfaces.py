@@ -91,7 +91,10 @@ class BatchedEnv(ABC):
 
 
 class Actor(Protocol):
-    """Whatever the evaluator can score: a trained policy, a scripted driver or someone else's agent."""
+    """Whatever the evaluator can score: a trained policy, a scripted driver or someone else's agent.
+
+    It is scored faster if it has `is_deterministic(sampled)`, and that says that only the observation matters to it.
+    """
 
     def decide(self, observation: Observation, noise: Tensor, sampled: bool) -> Tensor:
         """Actions [scenes, agents, *action_shape]. `noise` has that shape too, and is the only randomness allowed.

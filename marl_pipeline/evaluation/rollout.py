@@ -1,18 +1,20 @@
 """Runs an actor once on each of a list of scenes, and keeps one row per episode."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 import torch
 
-from marl_pipeline.core.interfaces import Actor, BatchedEnv
+from marl_pipeline.core.interfaces import Actor, BatchedEnv, Observation
 from marl_pipeline.core.seeding import SceneStream, action_noise, global_generators
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.evaluation.summary import labelled, settled
 from marl_pipeline.tasks.blame import Blame
 
-# torch's rounding depends on the batch size. With one size, a scene scores the same whatever is run beside it.
+# Scenes that an actor sees at once. torch's rounding depends on the batch size, so with one size a scene scores the
+# same whatever is run beside it.
 BATCH_SIZE = 128
 
 # Called with the environment before the first decision (with no actions) and after each (with the proposed ones).
@@ -27,16 +29,26 @@ def evaluate(actor: Actor, condition: Condition, watcher: Watcher | None = None)
 def play(actor: Actor, condition: Condition, watcher: Watcher | None = None) -> pd.DataFrame:
     """What was measured in each scene. It is rounded as it is stored, so that every summary is of the same numbers."""
     scenes, results = np.array(condition.scenes), []
-    with global_generators(0, 0), condition.task.build(BATCH_SIZE, SceneStream(condition.split)) as env:
-        for batch in np.split(scenes, range(BATCH_SIZE, len(scenes), BATCH_SIZE)):
+    deterministic = hasattr(actor, "is_deterministic") and actor.is_deterministic(condition.actions == "sampled")
+    widest = condition.task.scenes_at_once() if deterministic and not watcher else None
+    slots = BATCH_SIZE * math.ceil(min(widest or BATCH_SIZE, len(scenes)) / BATCH_SIZE)
+    with global_generators(0, 0), condition.task.build(slots, SceneStream(condition.split)) as env:
+        for batch in np.split(scenes, range(slots, len(scenes), slots)):
             with global_generators(0, batch[0]):
-                results.append(_run_batch(actor, env, condition, batch, watcher))
+                results.append(_run_batch(actor, deterministic, env, condition, batch, watcher))
     columns = {name: np.concatenate([result[name] for result in results]) for name in results[0]}
     return pd.DataFrame({"scene": scenes} | columns).round(6)
 
 
+def _decide(actor: Actor, observation: Observation, noise: torch.Tensor, sampled: bool) -> torch.Tensor:
+    if len(noise) <= BATCH_SIZE:
+        return actor.decide(observation, noise, sampled)
+    pieces = zip(*(tensor.split(BATCH_SIZE) for tensor in (noise, *observation)), strict=True)
+    return torch.cat([actor.decide(Observation(*seen), its_noise, sampled) for its_noise, *seen in pieces])
+
+
 def _run_batch(
-    actor: Actor, env: BatchedEnv, condition: Condition, scenes: np.ndarray, watcher: Watcher | None
+    actor: Actor, deterministic: bool, env: BatchedEnv, condition: Condition, scenes: np.ndarray, watcher: Watcher | None
 ) -> dict[str, np.ndarray]:
     slots = np.arange(len(scenes))
     keys, sampled = SceneStream(condition.split).keys(np.resize(scenes, env.slots)), condition.actions == "sampled"
@@ -47,9 +59,11 @@ def _run_batch(
     blame.check_observation(observation, scenes, lengths)
     if watcher:
         watcher(env, None)
+    noise = torch.zeros(env.slots, env.agents, *action_shape, dtype=torch.float64)
     for decision in range(env.max_steps):
-        noise = torch.from_numpy(action_noise(keys, decision, env.agents, action_shape))
-        actions = actor.decide(observation, noise, sampled)
+        if not deterministic:
+            noise = torch.from_numpy(action_noise(keys, decision, env.agents, action_shape))
+        actions = _decide(actor, observation, noise, sampled)
         step = env.step(actions)
         lengths += running
         blame.check_step(observation, step, scenes, lengths)

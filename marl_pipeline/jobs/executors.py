@@ -10,6 +10,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from marl_pipeline.core.errors import OUT_OF_MEMORY
 from marl_pipeline.core.processes import exit_with_parent
 from marl_pipeline.jobs.job import Failure, Job, carry_out
@@ -46,7 +48,8 @@ class Inline(Executor):
         outcome, threads = Outcome(), torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            outcome.set_result(carry_out(job, folder, job.source))
+            with threadpool_limits(1, "blas"):
+                outcome.set_result(carry_out(job, folder, job.source))
         finally:
             torch.set_num_threads(threads)
         return outcome
@@ -56,7 +59,8 @@ def prepare_worker() -> None:
     exit_with_parent()
     import torch
 
-    torch.set_num_threads(1)  # torch's rounding depends on the thread count
+    torch.set_num_threads(1)  # rounding depends on the thread count
+    threadpool_limits(1, "blas")
     gc.freeze()  # or each full collection walks all of torch's and Numba's objects
 
 

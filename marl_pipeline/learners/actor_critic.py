@@ -68,6 +68,10 @@ class ActorCritic(Learner[S]):
             encoded = self.critic["encoder"](inputs)
         return outputs, self.critic["head"](encoded, alive)
 
+    def predict(self, inputs: Tensor, legal: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
+        """The same, where no gradient is needed."""
+        return self.forward(inputs, legal, alive)
+
     def evaluate_actions(self, batch: Batch) -> tuple[Distribution, Tensor]:
         outputs, values = self.forward(batch.inputs, batch.legal, batch.alive)
         return self.policy.distribution(outputs), values
@@ -79,7 +83,7 @@ class ActorCritic(Learner[S]):
         features, legal, alive = (tensor.flatten(0, 1) for tensor in mask_padding(rollout.observation))
         inputs = self.policy.normalizer(features)
         pieces = zip(*(tensor.split(ROWS_AT_ONCE) for tensor in (inputs, legal, alive)), strict=True)
-        outputs, values = map(torch.cat, zip(*(self.forward(*piece) for piece in pieces), strict=True))
+        outputs, values = map(torch.cat, zip(*(self.predict(*piece) for piece in pieces), strict=True))
 
         values = (values * alive).view(shape)
         rewards = torch.where(alive.view(shape), rollout.rewards, 0.0) / settings.reward_scale
@@ -106,7 +110,7 @@ class ActorCritic(Learner[S]):
         unseen[-1] = True
         features, legal, alive = mask_padding(Observation(*(tensor[unseen] for tensor in rollout.successor)))
         successors = values.roll(-1, 0)
-        successors[unseen] = self.forward(self.policy.normalizer(features), legal, alive)[1]
+        successors[unseen] = self.predict(self.policy.normalizer(features), legal, alive)[1]
         return successors
 
     def total_loss(

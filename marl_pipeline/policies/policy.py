@@ -10,7 +10,7 @@ from marl_pipeline.core.units import to_task_units
 from marl_pipeline.policies.heads import ActionValues, Categorical, Distribution, Gaussian, SquashedGaussian
 from marl_pipeline.policies.normalizer import Normalizer
 from marl_pipeline.policies.scoring import Scoring
-from marl_pipeline.policies.settings import PolicySettings, encoder_from
+from marl_pipeline.policies.settings import ENCODERS, PolicySettings, encoder_from
 
 ILLEGAL = -1e9  # finite, so that a zero probability times its logarithm is zero
 FIRST_LOG_STD = -0.7
@@ -50,6 +50,10 @@ class Policy(nn.Module):
     def decide(self, observation: Observation, noise: Tensor, sampled: bool) -> Tensor:
         distribution = self.distribution(self(observation.features, observation.legal))
         return distribution.sample(noise) if sampled else distribution.mode()
+
+    def is_deterministic(self, sampled: bool) -> bool:
+        """A plug-in's encoder might draw from a global generator."""
+        return not sampled and self.settings.encoder in tuple(ENCODERS) and type(self) is Policy
 
     @torch.no_grad()
     def act(self, observations: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:

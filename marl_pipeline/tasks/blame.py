@@ -1,6 +1,5 @@
 """Finds an environment's fault where it happens, so that it is not taken for the learner's."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +31,7 @@ class Blame:
         self.check_observation(step.observation, scenes, steps)
 
     def _check(self, what: str, values: np.ndarray, alive: np.ndarray, scenes: np.ndarray, steps: np.ndarray) -> None:
-        if math.isfinite(values.min()) and math.isfinite(values.max()):
+        if np.isfinite(values).all():
             return
         wrong = ~np.isfinite(values.reshape(*(alive.shape if values.ndim > 1 else (len(values), 1)), -1)).all(-1)
         for slot in np.flatnonzero((wrong & alive).any(-1)):  # an empty slot may hold anything

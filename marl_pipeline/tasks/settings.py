@@ -72,6 +72,10 @@ class TaskSettings(plugins.PlugIn):
         """Scored as one piece, which is what a stop can lose."""
         return 512
 
+    def scenes_at_once(self) -> int | None:
+        """How wide a batch scores quickest, if that changes no result. None keeps the evaluator's 128."""
+        return None
+
     def driver_names(self) -> tuple[str, ...]:
         """The scripted baselines."""
         return ("random",)

@@ -40,7 +40,7 @@ class ActorCriticSettings(ImitatingSettings):
 
 
 class MappoSettings(ActorCriticSettings):
-    implementation: ClassVar = "marl_pipeline.learners.mappo:Mappo"
+    implementation: ClassVar = "marl_pipeline.learners.fused_mappo:mappo_for"
 
     name: str = "mappo"
     clip: Positive = 0.2
@@ -49,6 +49,8 @@ class MappoSettings(ActorCriticSettings):
     """Passes over each rollout."""
     minibatches: Count = 8
     """In each pass."""
+    fused: bool = True
+    """Where it can, use gradients derived by hand: faster than torch's, and the same but for rounding."""
 
 
 class Maa2cSettings(ActorCriticSettings):

@@ -51,14 +51,13 @@ class MergeBatch(BatchedEnv):
 
     def reset(self, slots: np.ndarray, scenes: np.ndarray) -> Observation:
         slots = np.array(slots, dtype=np.int64)
-        start_scenes(self.task, self.stream, self.cars, self.scenes, slots, np.asarray(scenes))
+        self.keys[slots] = start_scenes(self.task, self.stream, self.cars, self.scenes, slots, np.asarray(scenes))
         self._backend.load(slots)
-        self.keys[slots] = self.stream.keys(np.asarray(scenes))
         self.executed[slots] = self._at_rest[slots]
         # The other running scenes look as they did; only the new ones need observing.
         stale = ~self.scenes["running"]
         stale[slots] = True
-        arrays = [array.copy() for array in self._seen]
+        arrays, stale = [array.copy() for array in self._seen], stale.nonzero()[0]
         for array in arrays:
             array[stale] = 0
         return self._observe_into(slots, *arrays)
@@ -79,7 +78,7 @@ class MergeBatch(BatchedEnv):
         shape = self.slots, self.agents
         features = np.zeros((*shape, self._spaces.observation_size), np.float32)
         legal, alive = np.zeros((*shape, self._spaces.actions), bool), np.zeros(shape, bool)
-        return self._observe_into(np.flatnonzero(self.scenes["running"]), features, legal, alive)
+        return self._observe_into(self.scenes["running"].nonzero()[0], features, legal, alive)
 
     def reward(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Training rewards [scenes, agents] and scores [scenes] for having reached this state by these actions."""
@@ -123,10 +122,12 @@ class MergeBatch(BatchedEnv):
 
     def _checked(self, actions: torch.Tensor) -> np.ndarray:
         """A copy of the actions. Compiled code checks no bounds, so they are checked here."""
+        if (given := actions.numpy()).shape != self._at_rest.shape:
+            raise ValueError(f"Actions must have shape {self._at_rest.shape}, not {given.shape}.")
+        if given.dtype == self._at_rest.dtype == np.int64 and given.view(np.uint64).max() < ACTIONS:
+            return given.copy()
         with np.errstate(invalid="ignore"):
-            array = (given := actions.numpy()).astype(self._at_rest.dtype, order="C")
-        if array.shape != self._at_rest.shape:
-            raise ValueError(f"Actions must have shape {self._at_rest.shape}, not {array.shape}.")
+            array = given.astype(self._at_rest.dtype, order="C")
         if self.task.continuous:
             if np.isnan(array[self._seen[2]]).any():
                 raise ValueError("Actions hold NaN.")

@@ -9,8 +9,13 @@ from marl_pipeline.core.interfaces import Actor, Observation
 from marl_pipeline.tasks.merge.state import IDLE, LEFT, SLOWER
 
 
+class _Scripted:
+    def is_deterministic(self, sampled: bool) -> bool:
+        return True
+
+
 @dataclass(frozen=True)
-class OneTrackDriver:
+class OneTrackDriver(_Scripted):
     """Takes one action whenever it is legal, and idles otherwise."""
 
     action: int
@@ -20,7 +25,7 @@ class OneTrackDriver:
 
 
 @dataclass(frozen=True)
-class StraightDriver:
+class StraightDriver(_Scripted):
     """Never steers."""
 
     throttle: float

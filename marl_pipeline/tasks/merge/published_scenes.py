@@ -1,44 +1,70 @@
-"""Test scenes: a seed gives the scene that it gives in the published code."""
+"""Test scenes: a seed gives the scene that it gives in the published code.
 
-from functools import lru_cache
+That draws from NumPy's legacy generator. Compiled code has a copy of its own, which gives the same numbers.
+"""
+
+# ruff: noqa: NPY002
 
 import numpy as np
 
+from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.presets import PUBLISHED_CURVE_SEEDS, START_SLOTS, share_of_lane, slot_x
 from marl_pipeline.tasks.merge.road import road_layout
 from marl_pipeline.tasks.merge.settings import MergeTask
-from marl_pipeline.tasks.merge.state import Cars, Scene
+from marl_pipeline.tasks.merge.state import Cars, Scenes
 
 
-def place_published(task: MergeTask, seed: int, cars: Cars, scene: Scene) -> None:
-    fewest, most = task.cav_range
-    forced = None
-    if task.published_curve_counts and seed in PUBLISHED_CURVE_SEEDS:
-        forced = (fewest, (fewest + most) // 2, most)[PUBLISHED_CURVE_SEEDS.index(seed)]
-    cavs, starts = _draw(seed, task.cav_range, task.hdv_range, task.through_lanes, forced)
-    placed = cars[: starts.shape[1]]
-    scene["cavs"], scene["vehicles"] = cavs, len(placed)
-    placed["x"], placed["y"], placed["speed"] = starts
+def place_published(task: MergeTask, seeds: np.ndarray, batch: Cars, scenes: Scenes, slots: np.ndarray) -> None:
+    if (wrong := (seeds < 0) | (seeds >= 2**32)).any():
+        raise ValueError(f"A test scene is a number from 0 to {2**32 - 1}, not {seeds[wrong][0]}.")
+    (fewest, most), forced = task.cav_range, np.zeros(len(seeds), np.int64)
+    if task.published_curve_counts:
+        for seed, cavs in zip(PUBLISHED_CURVE_SEEDS, (fewest, (fewest + most) // 2, most), strict=True):
+            forced[seeds == seed] = cavs
+    start_y, free = road_layout(task.through_lanes).start_y, np.zeros(START_SLOTS, np.int64)
+    _draw(batch, scenes, slots, seeds.astype(np.int64), forced, task.cav_range, task.hdv_range, start_y, free)
 
 
-@lru_cache(2**15)  # every policy meets the same scenes, and drawing them is slow
+@compiled
+def _shuffle_free_slots(taken: int, free: np.ndarray) -> None:
+    """As `choice` without replacement does, even when it then takes none."""
+    count = 0
+    for slot in range(START_SLOTS):
+        free[count] = slot
+        count += 1 - (taken >> slot & 1)
+    for last in range(count - 1, 0, -1):
+        other = np.random.randint(0, last + 1)
+        free[last], free[other] = free[other], free[last]
+
+
+@kernel
 def _draw(
-    seed: int, cav_range: tuple[int, int], hdv_range: tuple[int, int], through_lanes: int, forced_cavs: int | None
-) -> tuple[int, np.ndarray]:
-    """The number of CAVs, and x, y and speed [3, vehicles]. The order of the draws is the published one."""
-    random, start_y = np.random.RandomState(seed), road_layout(through_lanes).start_y
-    cavs = forced_cavs or random.choice(np.arange(cav_range[0], cav_range[1] + 1), 1)[0]
-    hdvs = random.choice(np.arange(hdv_range[0], hdv_range[1] + 1), 1)[0]
-
-    free = [list(range(START_SLOTS)) for _ in start_y]
-    places = []
-    for count in (cavs, hdvs):
-        for lane, y in enumerate(start_y):
-            # Choosing none still advances the generator, as it does in the published code.
-            taken = random.choice(free[lane], share_of_lane(count, lane, len(start_y)), replace=False).tolist()
-            free[lane] = [slot for slot in free[lane] if slot not in taken]
-            places += [(slot_x(lane, slot), y) for slot in taken]
-
-    x, y = np.transpose(places)
-    speed = 25 + 2 * random.rand(len(places))
-    return int(cavs), np.stack([x + (3 * random.rand(len(places)) - 1.5), y, speed])
+    batch: Cars,
+    scenes: Scenes,
+    slots: np.ndarray,
+    seeds: np.ndarray,
+    forced_cavs: np.ndarray,
+    cav_range: tuple[int, int],
+    hdv_range: tuple[int, int],
+    start_y: np.ndarray,
+    free: np.ndarray,
+) -> None:
+    """The order of the draws is the published one. `free` is scratch space."""
+    for position in range(len(slots)):
+        cars, scene = batch[slots[position]], scenes[slots[position]]
+        np.random.seed(seeds[position])
+        cavs = forced_cavs[position] or np.random.randint(cav_range[0], cav_range[1] + 1)
+        hdvs = np.random.randint(hdv_range[0], hdv_range[1] + 1)
+        scene.cavs, scene.vehicles = cavs, cavs + hdvs
+        index, taken = 0, 0  # `taken` has START_SLOTS bits for each lane
+        for count in (cavs, hdvs):
+            for lane in range(len(start_y)):
+                _shuffle_free_slots(taken >> lane * START_SLOTS, free)
+                for rank in range(share_of_lane(count, lane, len(start_y))):
+                    taken |= 1 << lane * START_SLOTS + free[rank]
+                    cars[index].x, cars[index].y = slot_x(lane, free[rank]), start_y[lane]
+                    index += 1
+        for index in range(scene.vehicles):
+            cars[index].speed = 25 + 2 * np.random.random()
+        for index in range(scene.vehicles):
+            cars[index].x += 3 * np.random.random() - 1.5

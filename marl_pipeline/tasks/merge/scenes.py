@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from marl_pipeline.core import seeding
+from marl_pipeline.core.seeding import SceneStream, mix, unit
 from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.presets import START_SLOTS, share_of_lane, slot_x
@@ -17,35 +17,31 @@ from marl_pipeline.tasks.merge.twin.geometry import locate
 
 STYLE_SPREAD = 1 / 3  # varied HDVs' habits lie within this share of the nominal ones
 _COUNTS, _SLOT, _SPEED, _OFFSET, _STYLE = range(5)  # what a draw is for
-_mix, _unit = compiled(seeding.mix), compiled(seeding.unit)
 
 
 def start_scenes(
-    task: MergeTask, stream: seeding.SceneStream, batch: Cars, scenes: Scenes, slots: np.ndarray, indices: np.ndarray
-) -> None:
-    """Put the scenes with these indices in these slots of the state arrays."""
+    task: MergeTask, stream: SceneStream, batch: Cars, scenes: Scenes, slots: np.ndarray, indices: np.ndarray
+) -> np.ndarray:
+    """Put the scenes with these indices in these slots of the state arrays. Returns their keys."""
     layout, keys = road_layout(task.through_lanes), stream.keys(indices)
     _bytes_of(batch)[slots] = _bytes_of(scenes[:, None])[slots] = 0
     if stream.split == "test":
-        for slot, seed in zip(slots, indices, strict=True):
-            place_published(task, int(seed), batch[slot], scenes[slot])
+        place_published(task, indices, batch, scenes, slots)
     else:
         _draw_by_key(batch, scenes, slots, keys, task.cav_range, task.hdv_range, layout.start_y)
     _complete(batch, scenes, slots, keys, layout.lanes, layout.obstacle_y, STYLE_SPREAD if task.varied_hdvs else 0.0)
     if task.continuous:
         batch["steered"][slots] = batch["kind"][slots] == CAV
+    return keys
 
 
 def _bytes_of(records: np.ndarray) -> np.ndarray:
     return records.view(np.uint8)  # NumPy clears bytes many times faster than records
 
 
-_slot_x, _share_of_lane = compiled(slot_x), compiled(share_of_lane)
-
-
 @compiled
 def _uniform(key: np.uint64, purpose: int, counter: int) -> float:
-    return _unit(_mix(_mix(key, np.uint64(purpose)), np.uint64(counter)))
+    return unit(mix(mix(key, np.uint64(purpose)), np.uint64(counter)))
 
 
 @compiled
@@ -80,10 +76,10 @@ def _draw_by_key(
         index, taken = 0, 0  # `taken` has START_SLOTS bits for each lane
         for count in (cavs, hdvs):
             for lane in range(len(start_y)):
-                for _ in range(_share_of_lane(count, lane, len(start_y))):
+                for _ in range(share_of_lane(count, lane, len(start_y))):
                     slot = _free_slot(taken >> lane * START_SLOTS, _uniform(key, _SLOT, index))
                     taken |= 1 << lane * START_SLOTS + slot
-                    cars[index].x = _slot_x(lane, slot) + 3 * _uniform(key, _OFFSET, index) - 1.5
+                    cars[index].x = slot_x(lane, slot) + 3 * _uniform(key, _OFFSET, index) - 1.5
                     cars[index].y = start_y[lane]
                     cars[index].speed = 25 + 2 * _uniform(key, _SPEED, index)
                     index += 1
@@ -119,4 +115,4 @@ def _complete(
                 car.way_out = state.IDLE
             elif car.kind == HDV:
                 car.lane_timer = (car.x + car.y) * math.pi % 1.0  # highway-env's way to stagger lane changes
-                set_style(car, _mix(keys[position], np.uint64(_STYLE + 1 + index)), spread)
+                set_style(car, mix(keys[position], np.uint64(_STYLE + 1 + index)), spread)

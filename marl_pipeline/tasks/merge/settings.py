@@ -193,6 +193,10 @@ class MergeTask(TaskSettings):
     def scenes_per_job(self) -> int:
         return 4096 if self.backend == "compiled" else 128
 
+    def scenes_at_once(self) -> int | None:
+        plain = type(self) is MergeTask and self.reward.name == self.observation.name == PUBLISHED
+        return 1024 if plain and self.backend == "compiled" else None
+
     def seconds_per_episode(self) -> float:
         """From docs/performance.md, and not measured here, which would mean compiling the twin."""
         return self.decisions * (4e-3 if self.backend == "highway_env" else 3e-5 if self.supervisor_horizon else 6e-6)

@@ -24,13 +24,14 @@ class ObservationCodec:
         if not _has_fixed_size(space):
             raise ValueError(f"its observation space {space} has no fixed size")
         self._space, self.size = space, spaces.flatdim(space)
+        self._flatten = spaces.flatten.dispatch(type(space))  # looked up once, and not at every step
         if self.size > MAX_FEATURES:
             raise ValueError(
                 f"it observes {self.size:,} numbers, over the limit of {MAX_FEATURES:,}; images need a wrapper"
             )
 
     def features(self, observation: Any) -> Any:
-        return spaces.flatten(self._space, observation)
+        return self._flatten(self._space, observation)
 
     def mask(self, observation: Any, info: dict[str, Any]) -> Any:
         return observation[MASK] if self._holds_mask else info.get(MASK)
@@ -49,6 +50,7 @@ class Choices:
     def __init__(self, space: spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary) -> None:
         self._space, self._first = space, getattr(space, "start", 0)
         counts = space.n if isinstance(space, spaces.Discrete) else getattr(space, "nvec", np.full(space.shape, 2))
+        self._is_single = isinstance(space, spaces.Discrete)
         self._counts = tuple(np.ravel(counts).tolist())
         self.size = math.prod(self._counts)
         if self.size > MAX_CHOICES:
@@ -57,7 +59,7 @@ class Choices:
     def action(self, chosen: Any) -> Any:
         """A choice that this agent lacks, which only an unmasked policy makes, becomes its first."""
         index = int(chosen) if chosen < self.size else 0
-        if isinstance(self._space, spaces.Discrete):
+        if self._is_single:
             return index + int(self._first)
         parts = np.reshape(np.unravel_index(index, self._counts), self._space.shape)
         return (parts + self._first).astype(self._space.dtype)

@@ -43,7 +43,7 @@ class Game:
         register(task.name)
         self._habits, self._declared = DriverHabits(), set(metrics)
         self._metrics = (USUAL_METRICS if task.metrics is None else {}) | dict(metrics)
-        with self._habits.applied():
+        with self._habits:
             self.agents = agents_of(task.make(), task.team)
         self._sees = [ObservationCodec(sees) for sees, _ in self.agents.spaces]
         self._does = [action_codec(does) for _, does in self.agents.spaces]
@@ -54,7 +54,7 @@ class Game:
         self.max_steps = task.max_steps or self.agents.step_limit or DEFAULT_STEP_LIMIT
 
     def reset(self, seed: int) -> TimeStep:
-        with self._habits.applied():
+        with self._habits:
             self.reports = self.agents.reset(seed)
         self._acting, self._steps, self._team = list(self.reports), 0, max(len(self.reports), 1)
         self._values: dict[str, list[float]] = {name: [] for name in self._metrics}
@@ -62,7 +62,7 @@ class Game:
 
     def step(self, actions: np.ndarray) -> TimeStep:
         """An agent that leaves before the others has no future, whichever way it ended."""
-        with self._habits.applied():
+        with self._habits:
             self.reports = self.agents.step({agent: self._does[agent].action(actions[agent]) for agent in self._acting})
         self._steps += 1
         self._note_metrics()
@@ -96,7 +96,7 @@ class Game:
         return features, legal, alive, reward
 
     def _note_metrics(self) -> None:
-        for name, how in self._metrics.items():
+        for name in {name: None for one in self.reports.values() for name in one.info if name in self._metrics}:
             given = [value for report in self.reports.values() if (value := report.info.get(name)) is not None]
             given = [value.item() if isinstance(value, np.ndarray) and value.size == 1 else value for value in given]
             if not all(isinstance(value, Real | np.bool_) for value in given):
@@ -104,6 +104,7 @@ class Game:
                     continue
                 raise ValueError(f"task.metrics names {name}, which is not a number: {given[0]!r}")
             if given:
+                how = self._metrics[name]
                 self._values[name].append(float(_REDUCE[how if how in ("max", "min") else "mean"](given)))
 
     def _outcomes(self) -> dict[str, float]:

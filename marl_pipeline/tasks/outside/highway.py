@@ -1,8 +1,7 @@
 """Two things that highway-env's own environments do in silence."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from operator import is_
 from typing import Any
 
 from gymnasium import spaces
@@ -24,31 +23,29 @@ def check_all_are_driven(env: Any) -> None:
 class DriverHabits:
     """Its intersection sets its human drivers' habits on their class, and so for every other road in the process.
 
-    This keeps such changes with the environment that made them.
+    Around each call, this keeps such changes with the environment that made them.
     """
 
     def __init__(self) -> None:
         self._own: dict[tuple[type, str], Any] = {}
+        self._usual: dict[type, dict[str, Any]] = {}
 
-    @contextmanager
-    def applied(self) -> Iterator[None]:
-        if (behavior := sys.modules.get("highway_env.vehicle.behavior")) is None:
-            yield
-            return
-        usual = _habits(behavior.IDMVehicle)
-        for (kind, name), value in self._own.items():
-            setattr(kind, name, value)
-        try:
-            yield
-        finally:
-            now = _habits(behavior.IDMVehicle)
-            self._own = {key: value for key, value in now.items() if value is not usual.get(key, _MISSING)}
-            for kind, name in self._own:
-                setattr(kind, name, usual[kind, name]) if (kind, name) in usual else delattr(kind, name)
+    def __enter__(self) -> None:
+        if behavior := sys.modules.get("highway_env.vehicle.behavior"):
+            kinds = [behavior.IDMVehicle]
+            for kind in kinds:
+                kinds += kind.__subclasses__()
+            self._usual = {kind: vars(kind).copy() for kind in kinds}
+            for (kind, name), value in self._own.items():
+                setattr(kind, name, value)
 
-
-def _habits(kind: Any) -> dict[tuple[type, str], Any]:
-    found = {(kind, name): value for name, value in vars(kind).items() if name.isupper()}
-    for subclass in kind.__subclasses__():
-        found |= _habits(subclass)
-    return found
+    def __exit__(self, *_: object) -> None:
+        self._own = {}
+        for kind, usual in self._usual.items():
+            now = vars(kind)
+            if len(now) == len(usual) and all(map(is_, now.values(), usual.values())):
+                continue  # as in nearly every step
+            for name, value in list(now.items()):
+                if name.isupper() and value is not usual.get(name, _MISSING):
+                    self._own[kind, name] = value
+                    setattr(kind, name, usual[name]) if name in usual else delattr(kind, name)

@@ -22,6 +22,8 @@ class Report(NamedTuple):
 
 
 def as_number(reward: Any) -> float:
+    if isinstance(reward, float | int):
+        return float(reward)
     if np.size(reward) != 1:
         raise ValueError(f"its reward has {np.size(reward)} numbers, where one is needed")
     return float(np.asarray(reward).item())
@@ -51,8 +53,8 @@ class GymnasiumAgents:
 
     def step(self, actions: Mapping[int, Any]) -> dict[int, Report]:
         self._last_actions |= actions  # a Tuple still needs an action for an agent that has left
-        joint = tuple(self._last_actions[agent] for agent in range(len(self.spaces)))
-        observation, reward, terminated, truncated, info = self.env.step(joint if self._is_team else joint[0])
+        joint = tuple(self._last_actions[agent] for agent in range(len(self.spaces))) if self._is_team else actions[0]
+        observation, reward, terminated, truncated, info = self.env.step(joint)
         if self._is_team:  # highway-env keeps each agent's own metrics in info
             reward = info.get("agents_rewards", reward)
             terminated = np.logical_or(terminated, info.get("agents_terminated", False))
@@ -61,7 +63,7 @@ class GymnasiumAgents:
             info = info | {"crashed": any(vehicle.crashed for vehicle in vehicles)}
             terminated = np.logical_or(terminated, "agents_terminated" in info and info["crashed"])
         reports = self._reports(observation, info, reward, terminated, truncated)
-        return {agent: reports[agent] for agent in actions}
+        return {agent: reports[agent] for agent in actions} if self._is_team else reports
 
     def _reports(self, observation: Any, info: dict[str, Any], *metrics: Any) -> dict[int, Report]:
         mask, count = info["action_mask"] if "action_mask" in info else self._get_mask(), len(self.spaces)

@@ -6,7 +6,7 @@ longest, and checks the whole scene again.
 
 import numpy as np
 
-from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
+from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, compiled_within, kernel
 from marl_pipeline.tasks.merge.sensing import is_legal
 from marl_pipeline.tasks.merge.state import FASTER, IDLE, LEFT, NONE, RIGHT, SLOWER, Car, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.supervisor.plans import NOW, WAY_OUT, safe_frames, survival, way_out_action
@@ -34,7 +34,7 @@ def _could_matter(car: Car, lanes: Lanes, way_out: int) -> bool:
     return is_legal(car, lanes, way_out) if way_out in (LEFT, RIGHT) else True
 
 
-@compiled
+@compiled_within
 def _best_part(
     cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.ndarray, cav: int, overriding: bool
 ) -> tuple[int, int, int]:
@@ -55,7 +55,7 @@ def _best_part(
     return best
 
 
-@compiled_apart
+@compiled_within
 def _improve(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.ndarray, frames: int) -> bool:
     """Make the best change to one CAV's part of the plan, if any helps. `copy` holds the predicted crash."""
     cavs = plan.shape[1]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
+from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, compiled_within, kernel
 from marl_pipeline.tasks.merge.rewards import headway
 from marl_pipeline.tasks.merge.road import MERGE_END, MERGE_START
 from marl_pipeline.tasks.merge.sensing import is_legal
@@ -72,7 +72,7 @@ def _predict(
     return margin
 
 
-@compiled
+@compiled_within
 def _replace_action(
     cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, actions: np.ndarray, cav: int, crash_frames: np.ndarray
 ) -> None:

@@ -1,0 +1,165 @@
+"""MAPPO for the usual small network on a CPU: the same steps as `Mappo`, with no autograd and no empty slots."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from marl_pipeline.core.interfaces import Observation, Spaces
+from marl_pipeline.learners.actor_critic import Batch
+from marl_pipeline.learners.backprop import CentralValues, Dense, FlatEncoder, LocalValues, Teams
+from marl_pipeline.learners.base import Rollout
+from marl_pipeline.learners.critics import CentralCritic
+from marl_pipeline.learners.mappo import Mappo
+from marl_pipeline.learners.settings.actor_critic import MappoSettings
+from marl_pipeline.policies.policy import ILLEGAL
+
+
+def mappo_for(settings: MappoSettings, spaces: Spaces, seed: int, device: str) -> Mappo:
+    policy = settings.policy(spaces)
+    fits = policy.encoder == settings.encoder.name == "flat" and policy.output == "logits" and device == "cpu"
+    fused = settings.fused and fits and not settings.imitation_weight
+    return (FusedMappo if fused else Mappo)(settings, spaces, seed, device)
+
+
+class Rows(NamedTuple):
+    """A row for each agent that is there, scene after scene."""
+
+    inputs: np.ndarray  # normalised, and ending with a 1
+    legal: np.ndarray
+    first: np.ndarray  # each scene's first row
+    sizes: np.ndarray  # and how many it has
+    places: np.ndarray  # of the rows among all slots
+
+    @classmethod
+    def of(cls, inputs: Tensor, legal: Tensor, alive: Tensor) -> "Rows":
+        (places,) = alive.numpy().ravel().nonzero()
+        sizes, living = np.bincount(places // alive.shape[1], minlength=len(alive)), _living(inputs, places)
+        padded = np.concatenate([living, np.ones((len(places), 1), living.dtype)], 1)
+        return cls(padded, _living(legal, places), sizes.cumsum() - sizes, sizes, places)
+
+
+def _living(tensor: Tensor, places: np.ndarray) -> np.ndarray:
+    array = tensor.numpy()
+    return array.reshape(-1, *array.shape[2:]).take(places, 0)
+
+
+class FusedMappo(Mappo):
+    def __init__(self, settings: MappoSettings, spaces: Spaces, seed: int, device: str) -> None:
+        super().__init__(settings, spaces, seed, device)
+        self._encoder, self._head = FlatEncoder(self.policy.encoder), Dense(self.policy.head)
+        self._critic_encoder = None if settings.shared_network else FlatEncoder(self.critic["encoder"])
+        head = self.critic["head"]
+        self._values = CentralValues(head) if isinstance(head, CentralCritic) else LocalValues(head)
+        self._gradients = [_one_gradient(group["params"]) for group in self.optimizer.param_groups]
+
+    def explore(self, observation: Observation) -> Tensor:
+        features, legal, alive = observation
+        rows, noise = Rows.of(self.policy.normalizer(features), legal, alive), self.uniform(*alive.shape)
+        logits = self._logits(self._encoder.forward(rows.inputs.T), rows.legal)
+        weights = np.exp(logits - logits.max(0))
+        for action in range(1, len(weights)):
+            weights[action] += weights[action - 1]
+        actions = np.zeros(alive.shape, np.int64)
+        actions.put(rows.places, (weights[:-1] <= _living(noise, rows.places) * weights[-1].astype(float)).sum(0))
+        return torch.from_numpy(actions)
+
+    def predict(self, inputs: Tensor, legal: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
+        rows = Rows.of(inputs, legal, alive)
+        teams = Teams(rows.first, rows.sizes)
+        logits, values = self._outputs(rows, teams)
+        outputs = np.zeros((len(logits) + 1, alive.numel()), logits.dtype)
+        outputs[:, rows.places[teams.rows]] = np.vstack([logits, values])
+        padded = torch.from_numpy(outputs).unflatten(1, alive.shape)
+        return padded[:-1].movedim(0, -1), padded[-1]
+
+    def update(self, rollout: Rollout) -> dict[str, float]:
+        batch, diagnostics = self.prepare(rollout)
+        rows, targets = packed(batch)
+        steps = []
+        for _ in range(self.settings.epochs):
+            for indices in torch.randperm(len(rows.sizes), generator=self.generator).chunk(self.settings.minibatches):
+                parts = self.find_gradients(rows, targets, indices.numpy())
+                steps.append({**parts, "gradient_norm": self._step()})
+        return {name: float(np.mean([step[name] for step in steps])) for name in steps[0]} | diagnostics
+
+    def find_gradients(self, rows: Rows, targets: list[np.ndarray], scenes: np.ndarray) -> dict[str, float]:
+        """Of `Mappo.loss` on these scene-steps. Returns its parts."""
+        settings, teams = self.settings, Teams(rows.first[scenes], rows.sizes[scenes])
+        actions, old_log_probs, advantages, returns = (target.take(teams.rows) for target in targets)
+        logits, values = self._outputs(rows, teams)
+        share = 1 / max(len(values), 1)
+
+        logits -= logits.max(0)
+        probs = np.exp(logits)
+        total = probs.sum(0)
+        probs /= total
+        log_probs = logits - np.log(total)
+        entropy = -(probs * log_probs).sum(0)
+        taken = actions * len(actions) + np.arange(len(actions))
+        log_ratio = log_probs.take(taken) - old_log_probs
+        ratio = np.exp(log_ratio)
+        clipped = ratio.clip(1 - settings.clip, 1 + settings.clip)
+        gain, clipped_gain = ratio * advantages, clipped * advantages
+        pull = gain * (gain <= clipped_gain) * share  # on the log-probability of the action taken
+        at_logits = probs * (pull + settings.entropy_weight * self.decay * share * (log_probs + entropy))
+        at_logits.ravel()[taken] -= pull
+
+        error = values - returns
+        slope = error.clip(-1, 1) if settings.value_loss == "huber" else 2 * error
+        value_loss = slope * (error - slope / 2) if settings.value_loss == "huber" else error * error
+
+        at_encoded = self._head.backward(at_logits)
+        at_critic = self._values.backward(slope * (settings.value_weight * share))
+        if self._critic_encoder:
+            self._critic_encoder.learn(at_critic)
+        else:
+            at_encoded += at_critic
+        self._encoder.learn(at_encoded)
+        parts = {
+            "policy_loss": -np.minimum(gain, clipped_gain),
+            "value_loss": value_loss,
+            "entropy": entropy,
+            "approx_kl": ratio - 1 - log_ratio,
+            "clip_share": ratio != clipped,
+        }
+        return {name: float(part.sum()) * share for name, part in parts.items()}
+
+    def _outputs(self, rows: Rows, teams: Teams) -> tuple[np.ndarray, np.ndarray]:
+        inputs = rows.inputs.take(teams.rows, 0).T
+        encoded = self._encoder.forward(inputs)
+        logits = self._logits(encoded, rows.legal.take(teams.rows, 0))
+        if self._critic_encoder:
+            encoded = self._critic_encoder.forward(inputs)
+        return logits, self._values.forward(encoded, teams)
+
+    def _logits(self, encoded: np.ndarray, legal: np.ndarray) -> np.ndarray:
+        logits = self._head.forward(encoded)
+        if self.settings.masking:
+            logits += np.ascontiguousarray(~legal.T) * np.float32(ILLEGAL)
+        return logits
+
+    def _step(self) -> float:
+        """As `gradient_step` does."""
+        norms = [float(np.linalg.norm(gradient)) for gradient in self._gradients]
+        for group, gradient, norm in zip(self.optimizer.param_groups, self._gradients, norms, strict=True):
+            group["lr"] = group.setdefault("first_lr", group["lr"]) * self.decay
+            gradient *= min(self.settings.gradient_clip / (norm + 1e-6), 1.0)
+        self.optimizer.step()
+        return float(np.linalg.norm(norms))
+
+
+def packed(batch: Batch) -> tuple[Rows, list[np.ndarray]]:
+    rows = Rows.of(batch.inputs, batch.legal, batch.alive)
+    targets = batch.actions, batch.log_probs, batch.advantages, batch.returns
+    return rows, [_living(target, rows.places) for target in targets]
+
+
+def _one_gradient(parameters: list[Tensor]) -> np.ndarray:
+    """Make the parameters' gradients views of one array, which is then clipped at once."""
+    sizes = [parameter.numel() for parameter in parameters]
+    whole = torch.zeros(sum(sizes))
+    for parameter, part in zip(parameters, whole.split(sizes), strict=True):
+        parameter.grad = part.view_as(parameter)
+    return whole.numpy()

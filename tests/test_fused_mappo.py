@@ -1,0 +1,99 @@
+"""The hand-derived MAPPO against the torch one, which is its reference."""
+
+import pytest
+import torch
+from support import plan
+
+from marl_pipeline.core.interfaces import Observation, Spaces
+from marl_pipeline.learners.base import Rollout
+from marl_pipeline.learners.fused_mappo import FusedMappo, packed
+from marl_pipeline.learners.mappo import Mappo
+from marl_pipeline.learners.settings import learner_from
+from marl_pipeline.training.trainer import Trainer
+
+SPACES = Spaces(observation_size=10, actions=4, vehicle_rows=2)
+SWITCHES = [
+    {},
+    {"critic": "local"},
+    {"masking": False, "value_loss": "huber", "reward_scale": 0.5},
+    {"shared_network": False, "critic_width": 8, "critic_learning_rate": 0.01},
+    {"shared_network": False, "critic": "local", "entropy_weight": 0.5, "normalize_advantages": False},
+]
+each_switch = pytest.mark.parametrize("settings", SWITCHES, ids=lambda settings: "-".join(settings) or "default")
+
+
+def both(**settings):
+    """With the same weights, and opinions strong enough for the softmax's slope to matter."""
+    learners = [learner_from({"width": 16, "fused": one, **settings}).build(SPACES, 0) for one in (False, True)]
+    for learner in learners:
+        learner.policy.head.weight.data *= 50
+        learner.progress = 0.25
+    assert [type(learner) for learner in learners] == [Mappo, FusedMappo]
+    return learners
+
+
+def ragged_rollout(steps=8, scenes=12):
+    """Agents come and go, some scenes are empty, and empty slots hold NaN."""
+    generator = torch.Generator().manual_seed(1)
+
+    def chance(share, *shape):
+        return torch.rand(steps, scenes, *shape, generator=generator) < share
+
+    def observation(alive):
+        features = torch.randn(*alive.shape, 10, generator=generator).masked_fill(~alive[..., None], torch.nan)
+        return Observation(features, chance(0.6, 3, 4).index_fill(-1, torch.tensor(1), True), alive)
+
+    alive = chance(0.6, 3)
+    before, after = observation(alive), observation(alive & chance(0.9, 3))
+    actions = (torch.rand(before.legal.shape, generator=generator) * before.legal).argmax(-1)
+    assert set(alive.sum(-1).flatten().tolist()) == {0, 1, 2, 3}
+    return Rollout(before, actions, torch.randn(alive.shape, generator=generator), after, chance(0.1), chance(0.1))
+
+
+def parameters(learner):
+    return [*learner.policy.parameters(), *learner.critic.parameters()]
+
+
+@each_switch
+def test_its_losses_and_gradients_are_autograds(settings):
+    reference, fused = both(**settings)
+    batch, _ = reference.prepare(ragged_rollout())
+    drift = 0.3 * torch.randn(batch.alive.shape, generator=torch.Generator().manual_seed(2))
+    batch, scenes = batch._replace(log_probs=batch.log_probs + drift), torch.arange(len(batch.alive) - 1, 0, -2)
+
+    loss, parts = reference.loss(batch.rows(scenes))
+    loss.backward()
+    assert 0.2 < parts["clip_share"] < 0.8
+    found = fused.find_gradients(*packed(batch), scenes.numpy())
+    assert found == pytest.approx({name: part.item() for name, part in parts.items()}, rel=1e-4)
+    for ours, theirs in zip(parameters(fused), parameters(reference), strict=True):
+        assert theirs.grad.abs().max() > 1e-4
+        torch.testing.assert_close(ours.grad, theirs.grad, rtol=1e-4, atol=1e-6)
+
+
+@each_switch
+def test_whole_updates_end_at_the_same_weights(settings):
+    reference, fused = both(minibatches=2, **settings)
+    for _ in range(2):
+        assert fused.update(ragged_rollout()) == pytest.approx(reference.update(ragged_rollout()), rel=1e-3, abs=1e-6)
+    torch.testing.assert_close(parameters(fused), parameters(reference), rtol=0, atol=2e-5)
+
+
+@pytest.mark.parametrize("masking", [True, False])
+def test_it_explores_with_the_same_actions(masking):
+    seen = Observation(*(tensor.flatten(0, 1) for tensor in ragged_rollout(64).observation))
+    theirs, ours = (learner.explore(seen)[seen.alive] for learner in both(masking=masking))
+    assert torch.equal(ours, theirs) and len(ours.unique()) == 4
+
+
+def test_a_rollout_with_nobody_in_it_teaches_nothing():
+    rollout = ragged_rollout()
+    nobody = rollout.observation._replace(alive=torch.zeros_like(rollout.observation.alive))
+    untouched, fused = both()
+    fused.update(rollout._replace(observation=nobody, successor=nobody))
+    torch.testing.assert_close(parameters(fused), parameters(untouched), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("change", [{"learner__encoder": "pointnet"}, {"task__control": "continuous"}])
+def test_what_it_does_not_cover_goes_to_torch(change):
+    assert type(Trainer(plan(learner__fused=True, **change)).learner) is Mappo
