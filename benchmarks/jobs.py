@@ -91,7 +91,9 @@ def whole_run(version: Version, recipe: Version) -> dict[str, float]:
     with new_study(version) as folder:
         shutil.copyfile(recipe.root / "params.yaml", folder / "params.yaml")
         costs = {stage: cost(version, folder, *DVC, "repro", "--single-item", stage) for stage in STAGES}
-        print(f"\n{version.name}, with the params.yaml of {recipe.name}:", (folder / "metrics.json").read_text())
+        print(
+            f"\n{version.name}, with the params.yaml of {recipe.name}:", (folder / "results/metrics.json").read_text()
+        )
         idle = {"`dvc repro` with nothing to do": (*DVC, "repro"), "`check`": (*OURS, "check")}
         return {
             **{stage: one.seconds for stage, one in costs.items()},

@@ -8,7 +8,10 @@ from benchmarks.versions import NOW, Version, heading, row
 Request = tuple[Any, ...]  # a meter of meters.py, and its arguments
 Rates = dict[str, list[float]]  # of each round
 POLICY = "best-hard"
-OUTSIDE = {"CartPole-v1": (8, 256, "1.5"), "highway_env:highway-fast-v0": (4, 16, "1")}  # environments, steps of each, target
+OUTSIDE = {
+    "CartPole-v1": (8, 256, "1.5"),
+    "highway_env:highway-fast-v0": (4, 16, "1"),
+}  # environments, steps of each, target
 
 
 def in_turns(baseline: Version, rounds: int, requests: dict[str, Request], **only_now: Request) -> tuple[Rates, Rates]:
@@ -53,7 +56,11 @@ def training(baseline: Version) -> None:
     now, then = in_turns(baseline, 15, {str(file): ("training", file, {}, 8) for file in files})
     heading("Training on hard, steps/s", baseline)
     for file, target in files.items():
-        row(file or "Every key at its default", *(statistics.median(one[str(file)]) for one in (now, then)), target=target)
+        row(
+            file or "Every key at its default",
+            *(statistics.median(one[str(file)]) for one in (now, then)),
+            target=target,
+        )
 
 
 def outside(baseline: Version) -> None:

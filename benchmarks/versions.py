@@ -37,7 +37,8 @@ class Version:
         with subprocess.Popen(command, cwd=self.root, env=self.environment, stdin=pipe, stdout=pipe, text=True) as one:
 
             def measure(meter: str, *arguments: Any) -> float:
-                assert one.stdin and one.stdout
+                assert one.stdin
+                assert one.stdout
                 print(json.dumps([meter, *arguments]), file=one.stdin, flush=True)
                 return float(one.stdout.readline())
 

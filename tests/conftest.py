@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 import torch
-from threadpoolctl import threadpool_limits
 from filelock import FileLock
 from support import AWKWARD_NAME, REPOSITORY, cli, new_study
+from threadpoolctl import threadpool_limits
 
 from marl_pipeline.core.processes import SWITCHED_OFF
 

@@ -83,7 +83,8 @@ def test_whole_updates_end_at_the_same_weights(settings):
 def test_it_explores_with_the_same_actions(masking):
     seen = Observation(*(tensor.flatten(0, 1) for tensor in ragged_rollout(64).observation))
     theirs, ours = (learner.explore(seen)[seen.alive] for learner in both(masking=masking))
-    assert torch.equal(ours, theirs) and len(ours.unique()) == 4
+    assert torch.equal(ours, theirs)
+    assert len(ours.unique()) == 4
 
 
 def test_a_rollout_with_nobody_in_it_teaches_nothing():

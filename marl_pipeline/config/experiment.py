@@ -35,12 +35,12 @@ def load_experiment(path: Path | None, overrides: Overrides | None = None) -> Ex
 
 
 def file_values(path: Path | None, overrides: Overrides) -> dict[str, Any]:
-    """If the overrides swap the merge task for an outside one, the merge task's keys and conditions are left out."""
+    """If the overrides swap the merge task for an outside one, what only suits the merge task is left out."""
     values = yaml_file.read_values(path) if path else {}
     old, new = (flattened(merged({}, keys)).get("task.name") for keys in (values, overrides))
     with suppress(ValueError):  # a name that cannot be loaded is reported with the other problems
         if str(old or "merge").lower() == "merge" and new and is_outside(str(new)):
-            return merged(values, {"task": None, "test.conditions": None}, clear=True)
+            return merged(values, dict.fromkeys(["task", "learner.preset", "test.conditions"]), clear=True)
     return values
 
 

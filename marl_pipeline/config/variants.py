@@ -135,6 +135,7 @@ def _test_conditions(headline: Condition, asked: dict[str, ConditionSettings] | 
             "task": task,
             "seeds": seeds,
             "episodes": min(episodes, len(seeds)) if seeds else episodes,
+            "episodes_per_seed": settings.episodes_per_seed,
             "actions": settings.actions or headline.actions,
         }
         conditions.append(headline.model_copy(update=changes))

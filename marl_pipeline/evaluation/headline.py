@@ -30,6 +30,8 @@ def by_condition(episodes: pd.DataFrame, metrics: Metrics = ()) -> pd.DataFrame:
         headline = of_variant[of_variant["condition"] == MAIN]
         for name, group in of_variant.groupby("condition", sort=False):
             summary = over_seeds(summarize_by(group, ["run_seed"], metrics), metrics)
+            if (scenes := group["scene"].nunique()) > summary["episodes"]:
+                summary["shared_scenes"] = scenes
             rows.append(group.iloc[0][labels].to_dict() | summary | ({} if name == MAIN else _gap(group, headline)))
     return pd.DataFrame(rows)
 

@@ -48,7 +48,12 @@ def _decide(actor: Actor, observation: Observation, noise: torch.Tensor, sampled
 
 
 def _run_batch(
-    actor: Actor, deterministic: bool, env: BatchedEnv, condition: Condition, scenes: np.ndarray, watcher: Watcher | None
+    actor: Actor,
+    deterministic: bool,
+    env: BatchedEnv,
+    condition: Condition,
+    scenes: np.ndarray,
+    watcher: Watcher | None,
 ) -> dict[str, np.ndarray]:
     slots = np.arange(len(scenes))
     keys, sampled = SceneStream(condition.split).keys(np.resize(scenes, env.slots)), condition.actions == "sampled"

@@ -79,6 +79,8 @@ class ConditionSettings(Settings):
     """How its task differs from the headline's."""
     episodes: SceneCount | None = None
     """How many test scenes; empty means as many as the headline."""
+    episodes_per_seed: SceneCount | None = None
+    """Share those scenes out: each training seed takes the next so many. Empty means that each plays all."""
     seeds: Seeds | None = None
     """Use these test scenes instead."""
     actions: Actions | None = None
@@ -114,6 +116,7 @@ class Condition(Settings):
     task: Task
     split: Split
     episodes: int
+    episodes_per_seed: int | None = None
     first_scene: int = 0
     seeds: list[int] | None = None
     actions: Actions = "greedy"
@@ -122,6 +125,14 @@ class Condition(Settings):
     @property
     def scenes(self) -> Sequence[int]:
         return self.seeds[: self.episodes] if self.seeds else range(self.first_scene, self.first_scene + self.episodes)
+
+    def share_of(self, place: int) -> Self:
+        """What the run at this place among the seeds plays. A further seed changes no earlier one's share."""
+        if not self.episodes_per_seed or self.episodes_per_seed >= len(scenes := self.scenes):
+            return self
+        first, count = place * self.episodes_per_seed, self.episodes_per_seed
+        share = [scenes[index % len(scenes)] for index in range(first, first + count)]
+        return self.model_copy(update={"seeds": share, "episodes": count, "episodes_per_seed": None})
 
     def with_and_without_supervisor(self) -> list[Self]:
         alone = self.model_copy(update={"name": UNSUPERVISED, "task": self.task.unsupervised()})

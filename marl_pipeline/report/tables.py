@@ -66,6 +66,11 @@ def conditions_table(conditions: pd.DataFrame, metrics: Metrics = ()) -> TextTab
     ]
     gap = " Gap: return minus that of main on the same scene numbers." if "return_gap" in conditions else ""
     caption = f"Test split, selected checkpoints, mean of the seeds.{gap}{notes(conditions, worst_seed=True)}"
+    if "shared_scenes" in conditions:
+        shared = conditions.dropna(subset="shared_scenes").drop_duplicates(["condition", "shared_scenes"])
+        caption += "".join(
+            f" In {row.condition}, the seeds share out {row.shared_scenes:,.0f} scenes." for row in shared.itertuples()
+        )
     if "caution" in conditions:
         flagged = conditions.dropna(subset="caution").drop_duplicates("variant")
         caption += "".join(f" Caution, {row.variant}: {row.caution}." for row in flagged.itertuples())

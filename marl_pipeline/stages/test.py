@@ -20,7 +20,8 @@ def requests_by_file(given: TestInput, runs: list[Run]) -> dict[str, list[Reques
     files: dict[str, list[Request]] = {"episodes": [], "last_checkpoints": [], "baselines": []}
     for run, variant in ((run, given.variants[run.variant]) for run in runs):
         chosen = run.chosen.get("checkpoint")
-        files["episodes"] += [run.request(variant, chosen, one, f", {one.name}") for one in variant.conditions]
+        shares = [condition.share_of(variant.seeds.index(run.seed)) for condition in variant.conditions]
+        files["episodes"] += [run.request(variant, chosen, one, f", {one.name}") for one in shares]
         files["last_checkpoints"].append(
             run.request(variant, run.checkpoints[-1], variant.conditions[0], ", last checkpoint")
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,6 +10,8 @@ from marl_pipeline.core.interfaces import ActionKind
 from marl_pipeline.core.settings import NonNegative, Positive, Share
 from marl_pipeline.learners.settings.common import Count, ImitatingSettings
 from marl_pipeline.policies.settings import STATE_SPLIT, Encoder, Output, Width
+
+FAST_MAPPO = {"fused": True, "critic": "local", "epochs": 1, "learning_rate": 5e-3}
 
 
 class ActorCriticSettings(ImitatingSettings):
@@ -49,8 +51,17 @@ class MappoSettings(ActorCriticSettings):
     """Passes over each rollout."""
     minibatches: Count = 8
     """In each pass."""
-    fused: bool = True
+    fused: bool = False
     """Where it can, use gradients derived by hand: faster than torch's, and the same but for rounding."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_preset(cls, values: Any) -> Any:
+        """A plug-in's own defaults outrank the preset."""
+        if not isinstance(values, dict) or str(values.get("preset")).lower() != "fast":
+            return values
+        usual = {key for key in FAST_MAPPO if cls.model_fields[key].default == MappoSettings.model_fields[key].default}
+        return values | {key: FAST_MAPPO[key] for key in usual if values.get(key) is None}
 
 
 class Maa2cSettings(ActorCriticSettings):

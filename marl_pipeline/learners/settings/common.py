@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from pkgutil import resolve_name
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -24,6 +24,8 @@ class LearnerSettings(plugins.PlugIn):
 
     name: str
     """Which learner."""
+    preset: Literal["fast"] | None = None
+    """Other defaults for the keys left empty, tuned on the merge task. Only `mappo` has any: see docs/learners.md."""
     encoder: Encoder = FLAT
     """How the observation is read."""
     width: Width = 64

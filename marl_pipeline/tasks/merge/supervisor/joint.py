@@ -56,8 +56,8 @@ def _best_part(
 
 
 @compiled_within
-def _improve(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.ndarray, frames: int) -> bool:
-    """Make the best change to one CAV's part of the plan, if any helps. `copy` holds the predicted crash."""
+def _improve(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.ndarray, frames: int) -> int:
+    """Make the best change to one CAV's part of the plan, and return its survival. `copy` has the predicted crash."""
     cavs = plan.shape[1]
     crashed = _near_a_crash(copy, cavs, 0.0)
     helpers = _near_a_crash(copy, cavs, HELPER_RANGE) & ~crashed
@@ -72,18 +72,17 @@ def _improve(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.nd
                         changed, best = cav, part
     if changed != NONE:
         plan[NOW, changed], plan[WAY_OUT, changed] = best[1], best[2]
-    return changed != NONE
+    return best[0]
 
 
 @compiled_apart
 def _repair(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.ndarray) -> int:
     """Change the plan until it is safe or nothing helps. Returns its survival then."""
-    frames = survival(cars, lanes, outlook, copy, plan)
     for _ in range(MAX_CHANGES):
-        if frames == safe_frames(outlook) or not _improve(cars, lanes, outlook, copy, plan, frames):
-            break
-        frames = survival(cars, lanes, outlook, copy, plan)
-        if frames >= safe_frames(outlook) - outlook.extension * outlook.frames:
+        before = frames = survival(cars, lanes, outlook, copy, plan)
+        if before < safe_frames(outlook):
+            frames = _improve(cars, lanes, outlook, copy, plan, before)
+        if frames == before or frames >= safe_frames(outlook) - outlook.extension * outlook.frames:
             break  # ways out are kept, so the search for a distant crash can go on at the next decision
     return frames
 
