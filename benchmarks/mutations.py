@@ -73,6 +73,15 @@ MUTATIONS = {
         "return digest_of(sorted(self.digests.values()))",
         "jobs",
     ),
+    "the fused clip passes every gradient": Mutation(
+        "learners/fused_mappo.py", " * (gain <= clipped_gain)", "", "fused_mappo"
+    ),
+    "the fused learner ignores masks": Mutation(
+        "learners/fused_mappo.py", "if self.settings.masking:", "if False:", "fused_mappo"
+    ),
+    "all seeds take the same share of scenes": Mutation(
+        "evaluation/settings.py", "place * self.episodes_per_seed", "0", "jobs"
+    ),
     "docstrings count as code": Mutation("jobs/fingerprint.py", "if not _does_nothing(item)", "", "jobs"),
 }
 

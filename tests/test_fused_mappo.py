@@ -4,6 +4,7 @@ import pytest
 import torch
 from support import plan
 
+from benchmarks import gpu
 from marl_pipeline.core.interfaces import Observation, Spaces
 from marl_pipeline.learners.base import Rollout
 from marl_pipeline.learners.fused_mappo import FusedMappo, packed
@@ -98,3 +99,11 @@ def test_a_rollout_with_nobody_in_it_teaches_nothing():
 @pytest.mark.parametrize("change", [{"learner__encoder": "pointnet"}, {"task__control": "continuous"}])
 def test_what_it_does_not_cover_goes_to_torch(change):
     assert type(Trainer(plan(learner__fused=True, **change)).learner) is Mappo
+
+
+def test_the_card_check_passes_on_a_cpu_and_fails_when_nothing_is_learnt(monkeypatch, capsys):
+    monkeypatch.setattr(gpu, "prepare_worker", lambda: None)
+    assert gpu.check_all("cpu", {"fused": {"learner.fused": True}}, seconds=0.01)
+    monkeypatch.setattr(FusedMappo, "_step", lambda self: 0.0)
+    assert not gpu.check_all("cpu", {"fused": {"learner.fused": True}}, seconds=0.01)
+    assert "NO: training left the weights as they were" in capsys.readouterr().out

@@ -125,6 +125,17 @@ def test_only_what_is_new_is_computed_and_the_files_are_as_from_scratch(bench):
     assert bench.results() == first
 
 
+@pytest.mark.tools
+def test_the_seeds_can_share_out_a_conditions_scenes(bench):
+    shared = {"task": {"supervisor_horizon": 2}, "episodes": 5, "episodes_per_seed": 2}
+    bench.start({"task": {"duration": 2}, "train": {"seeds": [7, 3]}, "test": {"conditions": {"shielded": shared}}})
+    assert {one.run for one in bench.run("plot", train__seeds=[7, 3, 5]) if one.stage == "test"} == {("default", 5)}
+    scenes = bench.rows().query("condition == 'shielded'").groupby("run_seed")["scene"].agg(list)
+    assert scenes.to_dict() == {7: [0, 1], 3: [2, 3], 5: [4, 0]}
+    assert "the seeds share out 5 scenes" in (bench.folder / "results/plot/tables/conditions.md").read_text()
+    assert "is confirmed" in cli(bench.folder, "verify")
+
+
 def test_the_monitor_never_retrains(bench):
     bench.start()
     (weights,) = bench.folder.glob(".work/runs/*/output/checkpoints/000008/weights.safetensors")

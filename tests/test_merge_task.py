@@ -1,5 +1,8 @@
 """Scenes, settings and episode rows of the merge task."""
 
+from itertools import product
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +16,7 @@ from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.summary import summarize
 from marl_pipeline.tasks.merge import state
+from marl_pipeline.tasks.merge.presets import START_SLOTS, share_of_lane, slot_x
 from marl_pipeline.tasks.merge.settings import MergeTask
 
 
@@ -45,6 +49,28 @@ def test_training_scenes_are_distributed_like_test_scenes(through_lanes):
         assert len(places) == scene["vehicles"]
 
 
+@pytest.mark.parametrize(("density", "lanes"), [("easy", 1), ("hard", 1), ("medium", 2)])
+def test_test_scenes_are_the_draws_of_numpys_own_generator(density, lanes):
+    task, seeds = MergeTask(density=density, through_lanes=lanes), np.array([*range(50), 2**31, 2**32 - 1])
+    (env := task.build(len(seeds), SceneStream("test"))).reset(np.arange(len(seeds)), seeds)
+    for seed, cars in zip(seeds, env.cars, strict=True):
+        random, x = np.random.RandomState(seed), []
+        counts = [random.choice(np.arange(low, high + 1), 1)[0] for low, high in (task.cav_range, task.hdv_range)]
+        free = [list(range(START_SLOTS)) for _ in range(lanes + 1)]
+        for count, lane in product(counts, range(lanes + 1)):
+            for slot in random.choice(free[lane], share_of_lane(count, lane, lanes + 1), replace=False):
+                free[lane].remove(slot)
+                x.append(slot_x(lane, slot))
+        assert list(cars["speed"][: len(x)]) == list(25 + 2 * random.rand(len(x)))
+        assert list(cars["x"][: len(x)]) == list(x + (3 * random.rand(len(x)) - 1.5))
+
+
+@pytest.mark.parametrize("seed", [-1, 2**32])
+def test_a_test_scene_beyond_that_generator_is_refused(seed):
+    with pytest.raises(ValueError, match=f"from 0 to 4294967295, not {seed}"):
+        MergeTask().build(1, SceneStream("test")).reset(np.array([0]), np.array([seed]))
+
+
 def test_varied_hdvs_change_habits_but_not_the_start():
     plain, varied = (started("test", count=50, varied_hdvs=flag) for flag in (False, True))
     humans = plain.cars["kind"] == state.HDV
@@ -60,6 +86,15 @@ def test_a_scene_scores_the_same_in_any_company():
     together = evaluate(driver("random"), condition(task, 150))
     apart = evaluate(driver("random"), condition(task, 3, seeds=[140, 7, 31]))
     pd.testing.assert_frame_equal(apart, together.loc[[140, 7, 31]].reset_index(drop=True))
+
+
+@pytest.mark.parametrize("name", ["merge_now", "best-hard"])
+def test_many_scenes_at_once_without_noise_give_the_same_rows(name):
+    actor = driver(name) if name == "merge_now" else marl_pipeline.load_policy(name)
+    assert actor.is_deterministic(False)
+    scenes = condition(MergeTask(duration=8), 300)
+    plain = SimpleNamespace(decide=actor.decide)
+    pd.testing.assert_frame_equal(evaluate(actor, scenes), evaluate(plain, scenes), check_exact=True)
 
 
 def test_the_training_reward_does_not_change_the_score():

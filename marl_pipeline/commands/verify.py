@@ -1,4 +1,4 @@
-"""`verify`: scores the selected policies again in new processes, and compares their logged test metrics."""
+"""`verify`: scores the selected policies afresh, and compares their logged test metrics."""
 
 from contextlib import closing
 from functools import partial
