@@ -24,6 +24,7 @@ task:
 
 learner:
   name: mappo                # mappo, maa2c, maacktr, madqn, masac, or file.py:Class
+  preset: fast               # quicker defaults for mappo with discrete control; see docs/learners.md
   masking: true              # rule out illegal actions
   encoder: null              # flat, state_split, per_vehicle or pointnet; null is the learner's default
   width: null
@@ -31,7 +32,7 @@ learner:
   critic: null               # central or local (not for madqn or masac)
 
 train:
-  seeds: [0, 1, 2]           # one run for each
+  seeds: [0, 1, 2, 3, 4]     # one run for each
   episodes: 20000
   checkpoint_every: 500
   monitor_episodes: 32       # validation scenes scored at each checkpoint, for watching
@@ -59,6 +60,7 @@ test:                        # the headline figures
   conditions:                # also ready: easy, medium, hard, two_lanes, varied_hdvs, published_curve
     highway_env:
       episodes: null         # test scenes on highway-env itself; null is the first 30
+      episodes_per_seed: 6   # the seeds share them out; null has each seed play them all
     supervisor_switched: {}
 
 plot:

@@ -56,11 +56,8 @@ def training(baseline: Version) -> None:
     now, then = in_turns(baseline, 15, {str(file): ("training", file, {}, 8) for file in files})
     heading("Training on hard, steps/s", baseline)
     for file, target in files.items():
-        row(
-            file or "Every key at its default",
-            *(statistics.median(one[str(file)]) for one in (now, then)),
-            target=target,
-        )
+        ours, theirs = (statistics.median(one[str(file)]) for one in (now, then))
+        row(file or "Every key at its default", ours, theirs, target)
 
 
 def outside(baseline: Version) -> None:

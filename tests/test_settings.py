@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 from pydantic import BaseModel
+from ruamel.yaml import YAML
 from support import REPOSITORY, TOY, cli, run
 
 from marl_pipeline.commands.init import TEMPLATES
@@ -13,6 +14,7 @@ from marl_pipeline.config.params import Params
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.jobs import ingredients
 from marl_pipeline.learners.settings import LEARNERS, learner_from
+from marl_pipeline.learners.settings.actor_critic import FAST_MAPPO, MappoSettings
 from marl_pipeline.pipeline import inputs
 from marl_pipeline.stages import STAGES
 from marl_pipeline.stages.resolve import stage_inputs
@@ -83,6 +85,7 @@ def test_bad_settings_name_the_key_and_the_way_out(load, text, message):
 def test_one_override_swaps_the_shipped_task_for_an_outside_one():
     variant = load_experiment(REPOSITORY / "params.yaml", {"task.name": "CartPole-v1"}).variants["default"]
     assert [condition.task.name for condition in variant.test_conditions] == ["CartPole-v1"]
+    assert variant.recipe.learner == learner_from({})
 
 
 def test_bad_settings_stop_the_run_before_any_work(tmp_path):
@@ -96,8 +99,10 @@ def test_values_as_people_write_them(load):
     assert load(typed).params.plain() == load(clean).params.plain()
 
 
-def test_the_shipped_file_holds_the_defaults():
-    shipped, defaults = (stage_inputs(load_experiment(path)) for path in (REPOSITORY / "params.yaml", None))
+def test_the_shipped_file_holds_the_defaults_but_for_its_preset_and_seeds():
+    conditions = {"highway_env": {"episodes_per_seed": 6}, "supervisor_switched": {}}
+    own = {"learner.preset": "fast", "train.seeds": "0-4", "test.conditions": conditions}
+    shipped, defaults = (stage_inputs(load_experiment(*one)) for one in ([REPOSITORY / "params.yaml"], [None, own]))
     assert [stage.plain() for stage in shipped[:-1]] == [stage.plain() for stage in defaults[:-1]]
 
 
@@ -106,7 +111,28 @@ def test_each_learner_is_one_line_of_the_shipped_file(name):
     control = "continuous" if name == "masac" else "discrete"
     assert load_experiment(
         REPOSITORY / "params.yaml", {"learner.name": name, "task.control": control}
-    ).params.learner == learner_from({"name": name})
+    ).params.learner == learner_from({"name": name, "preset": "fast"})
+
+
+def test_the_preset_fills_only_the_empty_keys_of_mappo():
+    learner = learner_from({"preset": "fast", "epochs": 3, "critic": None, "fused": False})
+    assert learner == learner_from({**FAST_MAPPO, "preset": "fast", "epochs": 3, "fused": False})
+    assert (learner.epochs, learner.critic, learner.fused, learner.minibatches) == (3, "local", False, 16)
+    for name in set(LEARNERS) - {"mappo"}:
+        with_it, without = (learner_from({"name": name, "preset": one}).plain() for one in ("fast", None))
+        assert with_it == without | {"preset": "fast"}
+
+
+def test_a_plug_ins_own_defaults_outrank_the_preset():
+    class Patient(MappoSettings):
+        epochs: int = 9
+
+    assert (Patient(preset="fast").epochs, Patient(preset="fast").minibatches) == (9, 16)
+
+
+def test_the_learners_page_gives_the_preset_as_it_is():
+    block = re.search(r"## The fast preset.*?```yaml(.*?)```", (REPOSITORY / "docs/learners.md").read_text(), re.DOTALL)
+    assert YAML().load(block[1]) == {"learner": FAST_MAPPO}
 
 
 @pytest.mark.parametrize(("name", "runs"), [("paper", 36), ("madqn", 9), ("ablations", 18), ("best", 9)])

@@ -1,6 +1,6 @@
 """MAPPO for the usual small network on a CPU: the same steps as `Mappo`, with no autograd and no empty slots."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -50,7 +50,7 @@ class FusedMappo(Mappo):
         super().__init__(settings, spaces, seed, device)
         self._encoder, self._head = FlatEncoder(self.policy.encoder), Dense(self.policy.head)
         self._critic_encoder = None if settings.shared_network else FlatEncoder(self.critic["encoder"])
-        head = self.critic["head"]
+        head: Any = self.critic["head"]
         self._values = CentralValues(head) if isinstance(head, CentralCritic) else LocalValues(head)
         self._gradients = [_one_gradient(group["params"]) for group in self.optimizer.param_groups]
 

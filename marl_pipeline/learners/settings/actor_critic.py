@@ -11,7 +11,17 @@ from marl_pipeline.core.settings import NonNegative, Positive, Share
 from marl_pipeline.learners.settings.common import Count, ImitatingSettings
 from marl_pipeline.policies.settings import STATE_SPLIT, Encoder, Output, Width
 
-FAST_MAPPO = {"fused": True, "critic": "local", "epochs": 1, "learning_rate": 5e-3}
+FAST_MAPPO = {
+    "fused": True,
+    "critic": "local",
+    "parallel_scenes": 256,
+    "rollout_steps": 16,
+    "epochs": 1,
+    "minibatches": 16,
+    "learning_rate": 6e-3,
+    "gae_lambda": 0.9,
+    "entropy_weight": 0.03,
+}
 
 
 class ActorCriticSettings(ImitatingSettings):

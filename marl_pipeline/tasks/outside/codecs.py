@@ -61,7 +61,7 @@ class Choices:
         index = int(chosen) if chosen < self.size else 0
         if self._is_single:
             return index + int(self._first)
-        parts = np.reshape(np.unravel_index(index, self._counts), self._space.shape)
+        parts: Any = np.reshape(np.unravel_index(index, self._counts), self._space.shape or ())
         return (parts + self._first).astype(self._space.dtype)
 
     def legal(self, mask: Any) -> Any:
