@@ -144,6 +144,8 @@ def test_a_refusal_has_the_file_the_line_and_the_cause_and_writes_nothing(text, 
 def test_only_a_file_of_defaults_is_replaced_without_force():
     shutil.copy(REPOSITORY / PARAMS, PARAMS)
     assert imported(CLEAN, force=False)["train.episodes"] == 4000
+    PARAMS.write_text("test: {conditions: [highway_env, supervisor_switched]}")
+    assert imported(CLEAN, force=False)["train.episodes"] == 4000
     for mine in ("plot: {dpi: 70}", "test: {conditions: []}", "not: [yaml"):
         PARAMS.write_text(mine)
         with pytest.raises(PipelineError, match="--force"):

@@ -9,10 +9,25 @@ import mlflow
 import numpy as np
 import psutil
 import pytest
-from support import AWKWARD_NAME, cli, contents, environment, free_port, new_study, open_store, run, server, wait_until
+from support import (
+    AWKWARD_NAME,
+    cli,
+    contents,
+    environment,
+    free_port,
+    new_study,
+    open_store,
+    plan,
+    run,
+    server,
+    wait_until,
+)
 
 from marl_pipeline import load_policy
+from marl_pipeline.core.study import Study
 from marl_pipeline.core.tables import read_table
+from marl_pipeline.tracking.runs import TrackedRun
+from marl_pipeline.tracking.store import Store
 
 pytestmark = pytest.mark.tools
 
@@ -60,6 +75,20 @@ def test_each_training_run_has_one_run_with_its_parameters_curves_and_commit(stu
         found.data.metrics["test/return_mean"]
         == read_table(study / "results/test/policies.csv").query(mine)["return_mean"].iloc[0]
     )
+
+
+def test_seeds_share_a_parent_whatever_is_monitored_and_get_a_new_one_if_it_is_deleted(study_copy):
+    store = Store(Study(study_copy))
+
+    def parent_of(seed, **overrides):
+        tracked = TrackedRun(store, "merge", "one", f"key {seed}", plan(train__seeds=[seed], **overrides))
+        return store.client.get_run(tracked.id).data.tags["mlflow.parentRunId"]
+
+    first = parent_of(0)
+    assert parent_of(0, train__monitor_episodes=7) == parent_of(1, train__monitor_episodes=7) == first
+    assert parent_of(2, learner__width=8) != first
+    store.client.delete_run(first)
+    assert parent_of(0) == parent_of(1) != first
 
 
 def test_candidates_are_models_with_their_own_validation_scores(study):

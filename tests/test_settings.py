@@ -8,7 +8,6 @@ from pydantic import BaseModel
 from ruamel.yaml import YAML
 from support import REPOSITORY, TOY, cli, run
 
-from marl_pipeline.commands.init import TEMPLATES
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.config.params import Params
 from marl_pipeline.core.errors import PipelineError
@@ -270,13 +269,6 @@ def test_null_in_a_variant_drops_a_section_but_a_bare_heading_does_not():
     recipes = [variant.recipe for variant in load_experiment(None, base | {"variants": variants}).variants.values()]
     found = [(recipe.task.reward.collision, recipe.evaluation.task) for recipe in recipes]
     assert found == [(200, {}), (5, {"supervisor_horizon": 8})]
-
-
-def test_a_new_studys_settings_are_the_defaults():
-    assert (
-        load_experiment(TEMPLATES / "params.yaml").variants["default"].plans
-        == load_experiment(None).variants["default"].plans
-    )
 
 
 def test_a_name_with_a_dot_can_be_pinned(tmp_path):

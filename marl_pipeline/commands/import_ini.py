@@ -6,6 +6,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
+from marl_pipeline.commands.init import TEMPLATES
 from marl_pipeline.config.experiment import explained, load_experiment
 from marl_pipeline.config.ini.keys import KNOWN
 from marl_pipeline.config.ini.reader import read_entries
@@ -29,28 +30,29 @@ def import_settings(source: Path, learner: str, out: Path, force: bool) -> None:
     translation = translate(entries, defaults)
     if out.exists() and out.samefile(source):
         raise PipelineError(f"{out} is the file to import. Name another with --out.")
-    if out.exists() and not force and not _holds_only_defaults(out):
+    if out.exists() and not force and not _is_untouched(out):
         raise PipelineError(f"{out} exists. Add --force to replace it, or name another file with --out.")
     with replacing(out) as draft:
         draft.write_text(_as_yaml(translation, source, (out.parent / SCHEMA_FILE).exists()), encoding="utf-8")
     _report(translation, out)
 
 
-def _holds_only_defaults(path: Path) -> bool:
-    """As a fresh study's params.yaml does, so that replacing it loses no setting."""
+def _is_untouched(path: Path) -> bool:
+    """It holds what a fresh study's params.yaml does, or only defaults, so that replacing it loses no setting."""
     if path.name != PARAMS_FILE.name:
         return False
     try:
-        found, fresh = load_experiment(path), load_experiment(None)
+        found = _meaning(path)
     except PipelineError:
         return False
-    # The shipped file spells out the default conditions, so those are compared as planned.
-    settings = [
-        one.params.model_dump(exclude={"test": {"conditions"}}, serialize_as_any=True) for one in (found, fresh)
-    ]
-    return settings[0] == settings[1] and (
-        found.variants["default"].test_conditions == fresh.variants["default"].test_conditions
-    )
+    return found in (_meaning(TEMPLATES / PARAMS_FILE.name), _meaning(None))
+
+
+def _meaning(path: Path | None) -> list[object]:
+    """A file may spell out the default conditions, so those are compared as planned."""
+    experiment = load_experiment(path)
+    settings = experiment.params.model_dump(exclude={"test": {"conditions"}}, serialize_as_any=True)
+    return [settings, *(variant.test_conditions for variant in experiment.variants.values())]
 
 
 def _as_yaml(translation: Translation, source: Path, has_schema: bool) -> str:

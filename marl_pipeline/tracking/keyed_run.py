@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -27,14 +28,22 @@ def _as_texts(values: Mapping[str, Any]) -> dict[str, str]:
 
 class KeyedRun:
     def __init__(
-        self, store: Store, experiment: str, identity: Any, name: str, params: dict[str, Any], tags: dict[str, str]
+        self,
+        store: Store,
+        experiment: str,
+        identity: Any,
+        name: str,
+        params: dict[str, Any],
+        tags: dict[str, str],
+        known_id: str | None = None,
     ) -> None:
-        """`params` and `tags` are those of a new run."""
+        """`params` and `tags` are those of a new run. The run of `known_id` is taken unless it was deleted."""
         from mlflow.entities import Param
 
         self.store, self.client, self.experiment_id = store, store.client, store.experiment_id(experiment)
         self.key = digest_of([identity, *store.origin.identity] if store.origin.identity else identity)
-        found = self.client.search_runs([self.experiment_id], f"tags.run_key = '{self.key}'", max_results=1)
+        search = partial(self.client.search_runs, [self.experiment_id], max_results=1)
+        found = (known_id and search(f"attributes.run_id = '{known_id}'")) or search(f"tags.run_key = '{self.key}'")
         tags = {"run_key": self.key, abandoned.TAG: abandoned.this_process(), **store.origin.tags, **tags}
         run = found[0] if found else self.client.create_run(self.experiment_id, None, tags, store.origin.named(name))
         self.id, self.tags, self.status = run.info.run_id, dict(run.data.tags), run.info.status

@@ -12,6 +12,7 @@ from marl_pipeline.tracking.keyed_run import KeyedRun
 from marl_pipeline.tracking.store import Store
 from marl_pipeline.training.settings import TrainingPlan
 
+PARENT = "mlflow.parentRunId"
 LOGGED_INSTANCES = 50  # each has three curves; the files keep all
 
 
@@ -28,12 +29,13 @@ class TrackedRun(KeyedRun):
         }
         params = {"variant": variant, "task": plan.task.plain(), "learner": plan.learner.plain(), "train": train}
         commit = store.origin.git_tags(store.study)
-        tags = {"role": "variant", "variant": variant, **commit}
-        self.parent = KeyedRun(store, experiment, params, variant, params, tags)
-        self.parent.set_status("FINISHED")  # it only groups the seeds, and later holds their mean
-        tags = {"role": "training", "variant": variant, "mlflow.parentRunId": self.parent.id, **commit}
-        name = f"{variant} seed {plan.seed}"
+        name, tags = f"{variant} seed {plan.seed}", {"role": "training", "variant": variant, **commit}
         super().__init__(store, experiment, [key, variant], name, params | {"seed": plan.seed}, tags)
+        # A run keeps the parent that it has, though a later release knows more settings than that was keyed by.
+        recipe, tags = params | {"train": train | {"monitor_episodes": 0}}, tags | {"role": "variant"}
+        self.parent = KeyedRun(store, experiment, recipe, variant, params, tags, self.tags.get(PARENT))
+        self.parent.set_status("FINISHED")  # it only groups the seeds, and later holds their mean
+        self.set_tags({PARENT: self.parent.id})
 
     def log_training(self, folder: RunFolder, monitor: pd.DataFrame, checkpoint: int) -> None:
         """Log the training curves as far as a checkpoint. Steps are episodes."""
