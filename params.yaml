@@ -34,7 +34,7 @@ learner:
 train:
   seeds: [0, 1, 2, 3, 4]     # one run for each
   episodes: 20000
-  checkpoint_every: 500
+  checkpoint_every: 1000
   monitor_episodes: 32       # validation scenes scored at each checkpoint, for watching
   curriculum: []             # earlier phases, such as [{episodes: 4000, task: {density: easy}}]
   start_from: null           # the folder of a saved policy
@@ -50,7 +50,7 @@ interval_eval:               # the learning curves
 select:
   rule: safety_first         # or return, or last
   max_collision_rate: 0.01   # safety_first takes the best return within this limit
-  candidates: 5              # checkpoints of each run that are rescored
+  candidates: 3              # checkpoints of each run that are rescored
   episodes: 2000             # on this many fresh validation scenes
   pin: {}                    # your own choice, written by `marl-pipeline pin`
 

@@ -100,7 +100,8 @@ def whole_run(version: Version, recipe: Version) -> dict[str, float]:
             "All stages": sum(one.seconds for one in costs.values()),
             "The stages after training": sum(costs[stage].seconds for stage in STAGES[2:]),
             "All stages, CPU-seconds": sum(one.cpu_seconds for one in costs.values()),
-            "The largest process, MB": max(one.megabytes for one in costs.values()),
+            "The largest worker, MB": max(costs[stage].megabytes for stage in STAGES[1:5]),
+            "The process that draws the report, MB": costs["plot"].megabytes,
             **{
                 what: statistics.median(cost(version, folder, *command).seconds for _ in range(5))
                 for what, command in idle.items()
@@ -111,7 +112,7 @@ def whole_run(version: Version, recipe: Version) -> dict[str, float]:
 def default_run(baseline: Version) -> None:
     now, then, same = whole_run(NOW, NOW), whole_run(baseline, baseline), whole_run(NOW, baseline)
     heading("Seconds, each with its own params.yaml", baseline)
-    targets = {"All stages, CPU-seconds": "ratio 0.8", "The largest process, MB": "600"}
+    targets = {"All stages, CPU-seconds": "ratio 0.8", "The largest worker, MB": "600"}
     for what in now:
         row(what, now[what], then[what], targets.get(what, ""))
     heading("Seconds, both with the earlier params.yaml", baseline)
@@ -147,7 +148,7 @@ def growth(_: Version) -> None:
         "10 times the test scenes": {"test": {"episodes": 30_000}},
         "10 times the runs": {"train": {"seeds": list(range(10))}},
     }
-    print(f"\n{'Seconds, one worker':42}", *(f"{stage:>13}" for stage in STAGES[1:]), "  memory MB  report opens")
+    print(f"\n{'Seconds, one worker':42}", *(f"{stage:>13}" for stage in STAGES[1:]), "  worker MB  report opens")
     for name, changes in cases.items():
         with new_study(NOW, **changes) as folder:
             stages = [cost(NOW, folder, *OURS, "stage", stage) for stage in STAGES][1:]
@@ -155,7 +156,7 @@ def growth(_: Version) -> None:
         print(
             f"{name:42}",
             *(f"{stage.seconds:13.1f}" for stage in stages),
-            f"{max(stage.megabytes for stage in stages):11.0f} {opening:13.1f}",
+            f"{max(stage.megabytes for stage in stages[:4]):11.0f} {opening:13.1f}",
             flush=True,
         )
 

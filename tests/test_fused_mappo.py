@@ -1,11 +1,15 @@
 """The hand-derived MAPPO against the torch one, which is its reference."""
 
+from itertools import product
+from unittest.mock import Mock
+
 import pytest
 import torch
 from support import plan
 
 from benchmarks import gpu
 from marl_pipeline.core.interfaces import Observation, Spaces
+from marl_pipeline.learners.actor_critic import ActorCritic
 from marl_pipeline.learners.base import Rollout
 from marl_pipeline.learners.fused_mappo import FusedMappo, packed
 from marl_pipeline.learners.mappo import Mappo
@@ -77,6 +81,20 @@ def test_whole_updates_end_at_the_same_weights(settings):
     reference, fused = both(minibatches=2, **settings)
     for _ in range(2):
         assert fused.update(ragged_rollout()) == pytest.approx(reference.update(ragged_rollout()), rel=1e-3, abs=1e-6)
+    torch.testing.assert_close(parameters(fused), parameters(reference), rtol=0, atol=2e-5)
+
+
+@each_switch
+def test_what_it_read_while_exploring_gives_the_same_update(settings, monkeypatch):
+    reference, fused = both(minibatches=2, **settings)
+    rollout = ragged_rollout()
+    monkeypatch.setattr(ActorCritic, "read", Mock(side_effect=AssertionError("the rollout was read twice")))
+    for learn in (fused.warm_up, fused.update):
+        for learner, step in product((reference, fused), zip(*rollout.observation, strict=True)):
+            learner.explore(Observation(*step))
+        found = learn(rollout)
+    monkeypatch.undo()
+    assert found == pytest.approx(reference.update(rollout), rel=1e-3, abs=1e-6)
     torch.testing.assert_close(parameters(fused), parameters(reference), rtol=0, atol=2e-5)
 
 

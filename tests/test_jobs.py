@@ -10,6 +10,7 @@ from support import REPOSITORY, TOY, cli, contents, empty_store, tiny_study
 from marl_pipeline.config.experiment import write_overrides
 from marl_pipeline.core.tables import read_table
 from marl_pipeline.jobs import job
+from marl_pipeline.jobs.executors import worker_count
 from marl_pipeline.jobs.fingerprint import fingerprint
 
 SCORED = "resolve", "train", "interval-eval", "select", "test"
@@ -303,3 +304,20 @@ def test_a_fingerprint_is_the_same_on_every_python():
     # Recorded under Python 3.11, 3.12 and 3.13. If it changes, everyone's stored runs are trained again.
     assert fingerprint(SAMPLE) == ("09e5dd66aa63d711", [".c", "a.b"])
     assert fingerprint(SAMPLE.replace(b"1e3", b"1000")).digest != "09e5dd66aa63d711"
+
+
+@pytest.mark.parametrize(
+    ("cores", "asked", "jobs", "workers"),
+    [
+        (2, None, 1, 1),
+        (2, None, 3, 3),
+        (2, None, 4, 2),
+        (2, None, 5, 3),
+        (2, None, 33, 2),
+        (4, None, 5, 5),
+        (2, 7, 9, 7),
+    ],
+)
+def test_workers_outnumber_the_cores_only_to_fill_a_last_round(monkeypatch, cores, asked, jobs, workers):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores), raising=False)
+    assert worker_count(asked, jobs) == workers

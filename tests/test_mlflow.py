@@ -77,8 +77,8 @@ def test_each_training_run_has_one_run_with_its_parameters_curves_and_commit(stu
     )
 
 
-def test_seeds_share_a_parent_whatever_is_monitored_and_get_a_new_one_if_it_is_deleted(study_copy):
-    store = Store(Study(study_copy))
+def test_seeds_share_a_parent_whatever_is_monitored_and_get_a_new_one_if_it_is_deleted(tmp_path):
+    store = Store(Study(tmp_path, tmp_path))
 
     def parent_of(seed, **overrides):
         tracked = TrackedRun(store, "merge", "one", f"key {seed}", plan(train__seeds=[seed], **overrides))

@@ -98,9 +98,10 @@ def test_values_as_people_write_them(load):
     assert load(typed).params.plain() == load(clean).params.plain()
 
 
-def test_the_shipped_file_holds_the_defaults_but_for_its_preset_and_seeds():
+def test_the_shipped_file_holds_the_defaults_but_for_what_makes_it_quick():
     conditions = {"highway_env": {"episodes_per_seed": 6}, "supervisor_switched": {}}
     own = {"learner.preset": "fast", "train.seeds": "0-4", "test.conditions": conditions}
+    own |= {"train.checkpoint_every": 1000, "select.candidates": 3}
     shipped, defaults = (stage_inputs(load_experiment(*one)) for one in ([REPOSITORY / "params.yaml"], [None, own]))
     assert [stage.plain() for stage in shipped[:-1]] == [stage.plain() for stage in defaults[:-1]]
 

@@ -65,9 +65,15 @@ def prepare_worker() -> None:
 
 
 def worker_count(asked: int | None, jobs: int) -> int:
-    """By default one per core, but three jobs share two cores: that beats leaving a core idle for the last."""
+    """By default one per core, or up to half as many again if cores would otherwise idle through the last round."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(jobs, asked or (jobs if jobs <= 1.5 * cores else cores))
+
+    def duration(workers: int) -> float:
+        rounds, left = divmod(jobs, workers)
+        return (rounds * workers + max(left, cores) * bool(left)) / cores
+
+    quickest = min(range(cores, cores * 3 // 2 + 1), key=duration)
+    return min(jobs, asked or (quickest if duration(quickest) < 0.9 * duration(cores) else cores))
 
 
 class Processes(Executor):

@@ -17,6 +17,16 @@ S = TypeVar("S", bound=ActorCriticSettings)
 ROWS_AT_ONCE = 512  # scene-steps in a forward pass without gradients: more would fall out of the CPU's cache
 
 
+class Reading(NamedTuple):
+    """What the networks make of some scene-steps. Every tensor starts with [n, agents]."""
+
+    inputs: Tensor  # normalised observations
+    legal: Tensor
+    alive: Tensor
+    outputs: Tensor
+    values: Tensor
+
+
 class Batch(NamedTuple):
     """Scene-steps to learn from. Every tensor starts with [n, agents]."""
 
@@ -76,15 +86,18 @@ class ActorCritic(Learner[S]):
         outputs, values = self.forward(batch.inputs, batch.legal, batch.alive)
         return self.policy.distribution(outputs), values
 
-    @torch.no_grad()
-    def prepare(self, rollout: Rollout) -> tuple[Batch, dict[str, float]]:
-        """Work out advantages and returns. The policy has not changed since it collected the rollout."""
-        shape, settings = rollout.rewards.shape, self.settings
+    def read(self, rollout: Rollout) -> Reading:
         features, legal, alive = (tensor.flatten(0, 1) for tensor in mask_padding(rollout.observation))
         inputs = self.policy.normalizer(features)
         pieces = zip(*(tensor.split(ROWS_AT_ONCE) for tensor in (inputs, legal, alive)), strict=True)
         outputs, values = map(torch.cat, zip(*(self.predict(*piece) for piece in pieces), strict=True))
+        return Reading(inputs, legal, alive, outputs, values)
 
+    @torch.no_grad()
+    def prepare(self, rollout: Rollout) -> tuple[Batch, dict[str, float]]:
+        """Work out advantages and returns. The policy has not changed since it collected the rollout."""
+        shape, settings = rollout.rewards.shape, self.settings
+        inputs, legal, alive, outputs, values = self.read(rollout)
         values = (values * alive).view(shape)
         rewards = torch.where(alive.view(shape), rollout.rewards, 0.0) / settings.reward_scale
         endings = rollout.terminated.unsqueeze(-1) | ~rollout.successor.alive, rollout.truncated.unsqueeze(-1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from marl_pipeline.core.interfaces import Observation, Spaces
-from marl_pipeline.learners.actor_critic import Batch
+from marl_pipeline.learners.actor_critic import Batch, Reading
 from marl_pipeline.learners.backprop import CentralValues, Dense, FlatEncoder, LocalValues, Teams
 from marl_pipeline.learners.base import Rollout
 from marl_pipeline.learners.critics import CentralCritic
@@ -45,6 +45,13 @@ def _living(tensor: Tensor, places: np.ndarray) -> np.ndarray:
     return array.reshape(-1, *array.shape[2:]).take(places, 0)
 
 
+def _padded(places: np.ndarray, logits: np.ndarray, values: np.ndarray, shape: torch.Size) -> tuple[Tensor, Tensor]:
+    outputs = np.zeros((len(logits) + 1, shape.numel()), logits.dtype)
+    outputs[:-1, places], outputs[-1, places] = logits, values
+    padded = torch.from_numpy(outputs).unflatten(1, shape)
+    return padded[:-1].movedim(0, -1), padded[-1]
+
+
 class FusedMappo(Mappo):
     def __init__(self, settings: MappoSettings, spaces: Spaces, seed: int, device: str) -> None:
         super().__init__(settings, spaces, seed, device)
@@ -53,26 +60,32 @@ class FusedMappo(Mappo):
         head: Any = self.critic["head"]
         self._values = CentralValues(head) if isinstance(head, CentralCritic) else LocalValues(head)
         self._gradients = [_one_gradient(group["params"]) for group in self.optimizer.param_groups]
+        self._explored: list[Reading] = []  # the steps of the rollout that is being collected
 
     def explore(self, observation: Observation) -> Tensor:
         features, legal, alive = observation
-        rows, noise = Rows.of(self.policy.normalizer(features), legal, alive), self.uniform(*alive.shape)
-        logits = self._logits(self._encoder.forward(rows.inputs.T), rows.legal)
+        inputs, noise = self.policy.normalizer(features), self.uniform(*alive.shape)
+        places, logits, values = self._of_living(inputs, legal, alive)
+        self._explored.append(Reading(inputs, legal, alive, *_padded(places, logits, values, alive.shape)))
         weights = np.exp(logits - logits.max(0))
         for action in range(1, len(weights)):
             weights[action] += weights[action - 1]
         actions = np.zeros(alive.shape, np.int64)
-        actions.put(rows.places, (weights[:-1] <= _living(noise, rows.places) * weights[-1].astype(float)).sum(0))
+        actions.put(places, (weights[:-1] <= _living(noise, places) * weights[-1].astype(float)).sum(0))
         return torch.from_numpy(actions)
 
     def predict(self, inputs: Tensor, legal: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
-        rows = Rows.of(inputs, legal, alive)
-        teams = Teams(rows.first, rows.sizes)
-        logits, values = self._outputs(rows, teams)
-        outputs = np.zeros((len(logits) + 1, alive.numel()), logits.dtype)
-        outputs[:, rows.places[teams.rows]] = np.vstack([logits, values])
-        padded = torch.from_numpy(outputs).unflatten(1, alive.shape)
-        return padded[:-1].movedim(0, -1), padded[-1]
+        return _padded(*self._of_living(inputs, legal, alive), alive.shape)
+
+    def read(self, rollout: Rollout) -> Reading:
+        """`explore` has read it already, unless the rollout was collected by another."""
+        explored, self._explored = self._explored, []
+        if len(explored) != len(rollout.actions):
+            return super().read(rollout)
+        return Reading(*map(torch.cat, zip(*explored, strict=True)))
+
+    def warm_up(self, rollout: Rollout) -> None:
+        self._explored.clear()
 
     def update(self, rollout: Rollout) -> dict[str, float]:
         batch, diagnostics = self.prepare(rollout)
@@ -125,6 +138,12 @@ class FusedMappo(Mappo):
             "clip_share": ratio != clipped,
         }
         return {name: float(part.sum()) * share for name, part in parts.items()}
+
+    def _of_living(self, inputs: Tensor, legal: Tensor, alive: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The places of the agents that are there, and their logits and values."""
+        rows = Rows.of(inputs, legal, alive)
+        teams = Teams(rows.first, rows.sizes)
+        return rows.places[teams.rows], *self._outputs(rows, teams)
 
     def _outputs(self, rows: Rows, teams: Teams) -> tuple[np.ndarray, np.ndarray]:
         inputs = rows.inputs.take(teams.rows, 0).T
