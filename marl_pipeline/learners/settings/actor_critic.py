@@ -18,9 +18,9 @@ FAST_MAPPO = {
     "rollout_steps": 16,
     "epochs": 1,
     "minibatches": 16,
-    "learning_rate": 6e-3,
+    "learning_rate": 5e-3,
     "gae_lambda": 0.9,
-    "entropy_weight": 0.03,
+    "entropy_weight": 0.05,
 }
 
 
