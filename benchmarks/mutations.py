@@ -104,7 +104,7 @@ def first_failure(copy: Path, mutation: Mutation) -> str | None:
 
 def main() -> None:
     with TemporaryDirectory() as scratch:
-        for folder in ("marl_pipeline", "tests", "examples"):
+        for folder in ("marl_pipeline", "tests", "examples", "benchmarks"):
             shutil.copytree(REPOSITORY / folder, Path(scratch, folder), ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(REPOSITORY / "pyproject.toml", scratch)
         if (unbroken := run_tests(Path(scratch), *{mutation.tests for mutation in MUTATIONS.values()})).returncode:
