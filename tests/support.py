@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -227,6 +227,23 @@ def still_running(members):
     return list(filter(is_alive, members))
 
 
+def of_each(members, call):
+    """What the call gives for each process. Any of them may end at any moment, as a passing `git` does."""
+    found = []
+    for member in members:
+        with suppress(psutil.NoSuchProcess):
+            found.append(call(member))
+    return found
+
+
+def send(members, number):
+    of_each(members, lambda member: member.send_signal(number))
+
+
+def sockets_of(members):
+    return [found for sockets in of_each(members, psutil.Process.net_connections) for found in sockets]
+
+
 @contextmanager
 def server(folder, command, port, **extra_environment):
     """Run `marl-pipeline serve` or `ui`. It must listen on loopback only, and leave nothing behind after Ctrl-C."""
@@ -239,7 +256,7 @@ def server(folder, command, port, **extra_environment):
     try:
         wait_until(lambda: "is ready" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
-        sockets = [found for child in process.children(recursive=True) for found in child.net_connections()]
+        sockets = sockets_of(process.children(recursive=True))
         assert {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
         yield process
     finally:

@@ -12,7 +12,21 @@ import mlflow
 import psutil
 import pytest
 import torch
-from support import TOY, cli, commit, contents, environment, free_port, new_study, run, still_running, wait_until
+from support import (
+    TOY,
+    cli,
+    commit,
+    contents,
+    environment,
+    free_port,
+    new_study,
+    of_each,
+    run,
+    send,
+    sockets_of,
+    still_running,
+    wait_until,
+)
 
 from benchmarks.kills import kill_repeatedly
 from marl_pipeline.config.experiment import write_overrides
@@ -64,8 +78,7 @@ def started(folder, *command, **extra_environment):
         tree += process.children(recursive=True)
         yield process, tree
     finally:
-        for member in still_running(tree):
-            member.kill()
+        send(tree, signal.SIGKILL)
 
 
 def train(folder, **options):
@@ -91,12 +104,10 @@ def test_a_trainer_that_outlives_dvc_is_named_and_finishes_its_run(tmp_path):
     with started(study, "dvc", "repro") as (dvc, tree):
         dvc.kill()
         dvc.wait()
-        for member in still_running(tree):
-            member.suspend()  # so that it cannot finish before the second pipeline tries
+        send(tree, signal.SIGSTOP)  # so that it cannot finish before the second pipeline tries
         refusal = run(study, "dvc", "repro", succeeds=False)
         assert any(f"Another pipeline is running in {study}, as process {member.pid}." in refusal for member in tree)
-        for member in still_running(tree):
-            member.resume()
+        send(tree, signal.SIGCONT)
         wait_until(lambda: not still_running(tree))
     assert "Error" not in (tmp_path / "output.txt").read_text()
     assert "1 run, 1 already finished" in run(study, "dvc", "repro", "train")
@@ -110,8 +121,7 @@ def test_ctrl_c_on_an_outside_environment_says_how_to_go_on_and_what_restarts(tm
     # A shell's background jobs ignore Ctrl-C, and would pass that on.
     entry = "import signal, marl_pipeline.cli as c; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
     with started(study, sys.executable, "-c", entry, "run") as (process, tree):
-        for member in tree:
-            member.send_signal(signal.SIGINT)
+        send(tree, signal.SIGINT)
         assert process.wait(30) != 0
         wait_until(lambda: not still_running(tree), 10)
     output = (tmp_path / "output.txt").read_text()
@@ -191,21 +201,20 @@ def test_training_outlives_the_mlflow_server_and_track_catches_up(tmp_path):
         process = psutil.Popen([*command, f"--port={port}"], cwd=tmp_path, env=settings, stderr=subprocess.DEVNULL)
         members = [process]
         try:
-            wait_until(lambda: any(s.status == "LISTEN" for c in process.children(True) for s in c.net_connections()))
+            wait_until(lambda: any(found.status == "LISTEN" for found in sockets_of(process.children(True))))
             yield (members := [*process.children(recursive=True), process])
         finally:
-            for member in still_running(members):
-                member.kill()
+            send(members, signal.SIGKILL)
 
     with mlflow_server() as server, started(study, "marl-pipeline", "run", **uri) as (process, tree):
-        workers = [member for member in tree if member != process]
-        for member in workers:
-            member.suspend()
+        # Only the workers: the pipeline would wait for ever for any other child that was stopped.
+        commands = dict(of_each(tree, lambda member: (member, str(member.cmdline()))))
+        workers = [member for member, command in commands.items() if "forkserver" in command]
+        assert workers
+        send(workers, signal.SIGSTOP)
         wait_until(lambda: rows("select * from metrics where key = 'monitor/return_mean'"))
-        for member in server:
-            member.kill()
-        for member in workers:
-            member.resume()
+        send(server, signal.SIGKILL)
+        send(workers, signal.SIGCONT)
         assert process.wait(300) == 1
     output = (tmp_path / "output.txt").read_text()
     assert "Training goes on; `track` will catch up" in output

@@ -2,13 +2,14 @@
 
 import json
 import re
+import signal
 import socket
 import subprocess
 import sys
 import urllib.request
 
 import pytest
-from support import cli, environment, free_port, new_study, run, server, still_running, wait_until
+from support import cli, environment, free_port, new_study, run, send, server, still_running, wait_until
 
 from marl_pipeline.core.processes import supervised
 
@@ -138,8 +139,7 @@ def test_a_run_that_is_killed_goes_on_in_the_next(deployment):
     wait_until(
         lambda: {path.parents[1] for path in deployment.study.glob(".work/runs/*/snapshots/*00.state")} - runs_before
     )
-    for process in still_running(set(deployment.process.children(recursive=True)) - idle):
-        process.kill()
+    send(set(deployment.process.children(recursive=True)) - idle, signal.SIGKILL)
     of_the_next = {"logs": {"flow_run_id": {"any_": [deployment.start(overrides, "--watch")]}}}
     assert any("going on from checkpoint" in line["message"] for line in deployment.ask("logs/filter", of_the_next))
 

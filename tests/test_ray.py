@@ -2,15 +2,27 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
-from support import TOY, cli, contents, environment, free_port, run, still_running, wait_until
+from support import (
+    TOY,
+    cli,
+    contents,
+    environment,
+    free_port,
+    of_each,
+    run,
+    send,
+    sockets_of,
+    still_running,
+    wait_until,
+)
 
 from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.stages.resolve import stage_inputs
@@ -64,15 +76,11 @@ def cluster():
     starter = psutil.Popen([sys.executable, "-c", TWO_NODES], cwd=home, env=environment(**settings), **pipes)
     try:
         address, second = json.loads(starter.stdout.readline())
-        ends = [
-            end for member in tree(starter) for found in member.net_connections() for end in (found.laddr, found.raddr)
-        ]
+        ends = [end for found in sockets_of(tree(starter)) for end in (found.laddr, found.raddr)]
         assert {end.ip.removeprefix("::ffff:") for end in ends if end} == {"127.0.0.1"}
         yield address, settings, [psutil.Process(pid) for pid in second]
     finally:
-        for member in tree(starter):
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
+        send(tree(starter), signal.SIGKILL)
         shutil.rmtree(home, ignore_errors=True)
 
 
@@ -93,10 +101,9 @@ def test_a_cluster_that_loses_a_node_gives_the_same_bytes(cluster, tmp_path):
 
         wait_until(both_long_runs_are_under_way)
         doomed = [member for process in second_node for member in tree(process)]
-        working_in = [member.cwd() for member in doomed if "run_on_node" in str(member.cmdline())]
-        for member in doomed:
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
+        places = of_each(doomed, lambda member: (member.cwd(), str(member.cmdline())))
+        working_in = [folder for folder, command in places if "run_on_node" in command]
+        send(doomed, signal.SIGKILL)
         output = pipeline.communicate(timeout=600)[0]
     assert pipeline.returncode == 0, output
     assert len(working_in) == 1
