@@ -32,15 +32,17 @@ def run(overrides: dict[str, Any] | None = None, params: str | Path | None = Non
     return from_python.run(overrides or {}, params)
 
 
-def evaluate(policy: Any, overrides: dict[str, Any] | None = None, params: str | Path | None = None) -> pd.DataFrame:
-    """Score a policy on test scenes, as `marl-pipeline evaluate` does. Returns a row for each episode.
+def evaluate(
+    policy: Any, overrides: dict[str, Any] | None = None, params: str | Path | None = None, split: str = "test"
+) -> pd.DataFrame:
+    """Score a policy on test or validation scenes, as `marl-pipeline evaluate` does. Returns a row for each episode.
 
     `policy` is whatever that command takes, or any object with `act(observations, legal)`. An object, even a
     loaded policy, runs the task of the settings.
     """
     from marl_pipeline.commands import from_python
 
-    return from_python.evaluate(policy, overrides or {}, params)
+    return from_python.evaluate(policy, overrides or {}, params, split)
 
 
 def load_policy(path: str | Path, encoder: str | None = None, supervised: bool = False) -> Policy:

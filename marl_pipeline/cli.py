@@ -55,11 +55,14 @@ def run(
     params: ParamsFile = None,
     assignments: Assignments = None,
     force: Annotated[bool, typer.Option("--force", help="Compute every job again, whatever is stored.")] = False,
+    until: Annotated[
+        str, typer.Option(metavar="STAGE", help="The last stage to run. `select` leaves the test untouched.")
+    ] = STAGES[-1],
 ) -> None:
     """Run every stage, without DVC or Prefect."""
-    from marl_pipeline.commands.run import run_stages
+    from marl_pipeline.commands.run import run_until
 
-    run_stages(Study.here(), STAGES, *_settings(params, assignments), force)
+    run_until(Study.here(), until, *_settings(params, assignments), force)
 
 
 @app.command()
@@ -72,6 +75,22 @@ def plan(
     from marl_pipeline.commands.plan import show_plan
 
     show_plan(Study.here(), *_settings(params, assignments), as_json)
+
+
+@app.command()
+def tune(params: ParamsFile = None, assignments: Assignments = None) -> None:
+    """Search `tune.space` on validation scenes, with the same budget for every variant."""
+    from marl_pipeline.commands.tune import tune as tune_study
+
+    tune_study(Study.here(), *_settings(params, assignments))
+
+
+@app.command()
+def adopt() -> None:
+    """Write the winners of the last `tune` into params.yaml."""
+    from marl_pipeline.commands.adopt import adopt as adopt_winners
+
+    adopt_winners(Study.here())
 
 
 @app.command()
@@ -115,19 +134,20 @@ def import_ini(
 def evaluate(
     policy: PolicyName,
     assignments: Assignments = None,
-    seeds: Annotated[
-        str | None, typer.Option(metavar="0,20,40", help="Test scenes, in place of the first ones.")
-    ] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="0,20,40", help="Scenes, in place of the first ones.")] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write a row per episode.")] = None,
     params: ParamsFile = None,
+    split: Annotated[
+        str, typer.Option(metavar="test|validation", help="Validation scenes are those that `select` uses.")
+    ] = "test",
 ) -> None:
-    """Score a policy or a scripted driver on test scenes."""
+    """Score a policy or a scripted driver on test or validation scenes."""
     from marl_pipeline.commands.evaluate import evaluate_policy
     from marl_pipeline.commands.loaded_policy import find_policy
 
     path, overrides = _settings(params, assignments)
     scenes = {} if seeds is None else {"test.seeds": seeds}
-    evaluate_policy(find_policy(Study.here(), policy, path, overrides | scenes), csv)
+    evaluate_policy(find_policy(Study.here(), policy, path, overrides | scenes, split), csv)
 
 
 @app.command()

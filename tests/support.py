@@ -112,7 +112,7 @@ def plan(**overrides):
 def trained_policy(on_record=lambda record: None, **overrides):
     """A policy trained in this process, and its task."""
     trainer = Trainer(plan(**overrides))
-    while trainer.episodes < trainer.plan.episodes:
+    while trainer.episodes < trainer.plan.budget:
         trainer.iterate(on_record)
     return trainer.learner.policy, trainer.plan.task
 

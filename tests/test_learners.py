@@ -33,7 +33,7 @@ SWITCHES = [
 def toy_return(settings):
     minibatches = {"minibatches": 1} if settings["name"] == "mappo" else {}
     trainer = Trainer(plan(task__name=TOY, learner=TOY_SETTINGS | minibatches | settings, train__episodes=6000))
-    while trainer.episodes < trainer.plan.episodes:
+    while trainer.episodes < trainer.plan.budget:
         trainer.iterate()
     return evaluate(trainer.learner.policy, condition(trainer.plan.task))["return"].mean()
 

@@ -33,6 +33,9 @@ stages:
       - results/interval_eval
     outs:
       - results/select
+    metrics:
+      - results/validation.json:
+          cache: false
 
   test:
     cmd: python -m marl_pipeline stage test
@@ -70,13 +73,13 @@ plots:
       template: by_variant
       title: Return of each checkpoint on validation scenes
       x: checkpoint
-      x_label: Training episodes
+      x_label: Training episodes (or steps)
       y: {results/interval_eval/curves.csv: return_mean}
       y_label: Return, mean of the seeds
   - validation_collision_rate:
       template: by_variant
       title: Collision rate of each checkpoint on validation scenes
       x: checkpoint
-      x_label: Training episodes
+      x_label: Training episodes (or steps)
       y: {results/interval_eval/curves.csv: collision_rate}
       y_label: Collision rate, mean of the seeds

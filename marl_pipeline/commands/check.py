@@ -3,28 +3,34 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from marl_pipeline.config.experiment import load_experiment
+from marl_pipeline.config.experiment import explained, load_experiment
+from marl_pipeline.config.search_space import search_spaces
 from marl_pipeline.config.variants import Variant
 from marl_pipeline.core.console import say
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.wording import duration, plural
 from marl_pipeline.jobs.ingredients import Reader
 from marl_pipeline.old_names import PACKAGE
-from marl_pipeline.tasks.settings import metrics_of
+from marl_pipeline.tasks.settings import USUAL_LENGTH, metrics_of
 
 LONG_SECONDS, MOST_FILES = 3600, 12
 
 
 def check_settings(path: Path | None, overrides: Overrides) -> None:
     experiment = load_experiment(path, overrides)
-    variants = experiment.variants
+    variants, tune = experiment.variants, experiment.params.tune
+    if tune.space:
+        with explained(path, overrides):
+            search_spaces(experiment)
     runs = sum(len(variant.plans) for variant in variants.values())
     say(f"{path or 'The defaults'}: valid. {plural(len(variants), 'variant')}, {plural(runs, 'run')}.", style="bold")
     for name, variant in variants.items():
         recipe, tests = variant.recipe, variant.test_conditions
         say(f"  {name}: {recipe.learner.name} on {recipe.task.describe()}")
-        say(f"    train {plural(recipe.train.episodes, 'episode')}, seeds {', '.join(map(str, recipe.train.seeds))}")
+        say(f"    train {recipe.train.budget_text}, seeds {', '.join(map(str, recipe.train.seeds))}")
         say(f"    test {', '.join(f'{test.name} ({test.episodes:,})' for test in tests)}")
+    if tune.space:
+        say(f"  tune: {plural(tune.trials, 'trial')} for each variant, over {', '.join(tune.space)}")
     if files := _users_files(variants.values()):
         more = f" and {len(files) - MOST_FILES:,} more" * (len(files) > MOST_FILES)
         say(f"  An edit to these counts as a change: {', '.join(files[:MOST_FILES])}{more}")
@@ -56,7 +62,8 @@ def _task_notes(variants: Iterable[Variant]) -> Iterator[str]:
         scored += recipe.select.candidates * recipe.select.episodes + sum(
             one.episodes for one in variant.test_conditions
         )
-        seconds += len(variant.plans) * (recipe.train.episodes + scored) * (paces[settings] or 0)
+        trained = recipe.train.steps / USUAL_LENGTH if recipe.train.steps else recipe.train.episodes
+        seconds += len(variant.plans) * (trained + scored) * (paces[settings] or 0)
     if seconds > LONG_SECONDS:
         yield (
             f"this environment is slow for these budgets: stepping it alone would take about {duration(seconds)} "

@@ -22,7 +22,7 @@ from marl_pipeline.report.formats import show_table
 from marl_pipeline.report.text_table import Column, tabulate, text
 
 CURRENT, ELSEWHERE, OLD = "current", "another study", "old"
-KINDS = {"runs": "saved run", "scores": "score", "reports": "report"}
+KINDS = {"runs": "saved run", "trials": "trial", "scores": "score", "reports": "report"}
 
 
 def clean(study: Study, params: Path | None, old: bool, current: bool) -> None:
@@ -76,7 +76,11 @@ def _describe(folder: Path, use: str) -> tuple[str, str, str, str, str, str, int
 
 
 def _counted(stored: pd.DataFrame) -> str:
-    return ", ".join(plural((stored["kind"] == kind).sum(), noun) for kind, noun in KINDS.items())
+    return ", ".join(
+        plural((stored["kind"] == kind).sum(), noun)
+        for kind, noun in KINDS.items()
+        if kind != "trials" or (stored["kind"] == kind).any()
+    )
 
 
 def _show(study: Study, stored: pd.DataFrame) -> None:

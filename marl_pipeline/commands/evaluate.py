@@ -1,4 +1,4 @@
-"""`evaluate`: one policy or driver on test scenes."""
+"""`evaluate`: one policy or driver on test or validation scenes."""
 
 from pathlib import Path
 
@@ -22,7 +22,7 @@ def episode_rows(policy: LoadedPolicy) -> pd.DataFrame:
 
 def evaluate_policy(policy: LoadedPolicy, csv: Path | None) -> None:
     condition = policy.condition
-    say(f"{policy.description} on {plural(condition.episodes, 'test scene')}", style="bold")
+    say(f"{policy.description} on {plural(condition.episodes, f'{condition.split} scene')}", style="bold")
     say(f"{condition.task.describe()}; {condition.actions} actions")
     rows = episode_rows(policy)
     metrics = metrics_of(condition.task)

@@ -35,7 +35,7 @@ def run(overrides: Overrides, params: str | Path | None) -> pd.DataFrame:
     return read_table(Study.here().output("test") / "conditions.csv")
 
 
-def evaluate(policy: Any, overrides: Overrides, params: str | Path | None) -> pd.DataFrame:
+def evaluate(policy: Any, overrides: Overrides, params: str | Path | None, split: str) -> pd.DataFrame:
     import torch
 
     from marl_pipeline.commands.evaluate import episode_rows
@@ -43,7 +43,7 @@ def evaluate(policy: Any, overrides: Overrides, params: str | Path | None) -> pd
 
     threads = torch.get_num_threads()
     try:
-        return episode_rows(find_policy(Study.here(), policy, params_file(params), as_plain(overrides)))
+        return episode_rows(find_policy(Study.here(), policy, params_file(params), as_plain(overrides), split))
     finally:
         torch.set_num_threads(threads)
 

@@ -10,7 +10,7 @@ import torch
 
 from marl_pipeline import pretrained
 from marl_pipeline.commands.policy_settings import LayeredSettings, trusted_task
-from marl_pipeline.config.problems import nearest
+from marl_pipeline.config.problems import nearest, one_of
 from marl_pipeline.core import plugins
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
@@ -37,13 +37,17 @@ class LoadedPolicy:
     condition: Condition
 
 
-def find_policy(study: Study, policy: Any, params: Path | None, overrides: Overrides) -> LoadedPolicy:
+def find_policy(
+    study: Study, policy: Any, params: Path | None, overrides: Overrides, split: str = "test"
+) -> LoadedPolicy:
     """A driver runs the task of params.yaml, and a saved policy its own. `evaluation` and `--set` apply to both.
 
     `policy` is a name, a path, or an object with `act`.
     """
+    if split not in ("test", "validation"):
+        raise PipelineError(f"The split {one_of(split, ('test', 'validation'))}")
     torch.set_num_threads(1)  # as in the pipeline, so that the scores are the same
-    settings = LayeredSettings(params, overrides)
+    settings = LayeredSettings(params, overrides, split)
     recipe = settings.recipe()
     condition, name = settings.condition(recipe), str(policy)
     task = condition.task

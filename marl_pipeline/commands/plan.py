@@ -26,7 +26,7 @@ from marl_pipeline.pipeline.upstream import Run
 from marl_pipeline.report.formats import show_table
 from marl_pipeline.report.text_table import Column, count, tabulate, text
 from marl_pipeline.stages import interval_eval, plot, resolve, select, test
-from marl_pipeline.tasks.settings import task_from
+from marl_pipeline.tasks.settings import USUAL_LENGTH, task_from
 
 # For what this study has never timed.
 LEARNING_SECONDS, SCORING_SECONDS, REPORT_SECONDS = 3e-3, 1e-4, 20  # the first two for an episode
@@ -94,7 +94,7 @@ def _reason(job: Job, store: JobStore, journal: Journal) -> str:
     if job.key is None:
         return "waits for an earlier stage"
     if progress := read_progress(store.folder(job)):
-        return f"stopped at episode {progress['episodes']:,}"
+        return f"stopped at {job.unit.removesuffix('s')} {progress['spent']:,}"
     folders = journal.jobs.get(job.stage, {}).get(job.name, [])
     if not (before := next(filter(None, (read_manifest(store.work / folder) for folder in folders)), None)):
         return "not finished" if f"{job.kind}/{job.key}" in folders else "new"
@@ -109,10 +109,11 @@ def _reason(job: Job, store: JobStore, journal: Journal) -> str:
 
 
 def _seconds(job: Job, store: JobStore, journal: Journal) -> float:
-    left = job.size - (read_progress(store.folder(job)) or {}).get("episodes", 0) if job.stage == "train" else job.size
+    left = job.size - (read_progress(store.folder(job)) or {}).get("spent", 0) if job.stage == "train" else job.size
     if (pace := journal.paces.get(job.pace)) is None:
         own = LEARNING_SECONDS if job.stage == "train" else SCORING_SECONDS
         pace = REPORT_SECONDS if job.stage == "plot" else own + _guess(job.task)
+        pace /= USUAL_LENGTH if job.unit == "steps" else 1
     return round(left * pace, 3)
 
 

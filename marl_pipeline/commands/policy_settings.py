@@ -11,8 +11,8 @@ from marl_pipeline.config.variants import headline_condition
 from marl_pipeline.core import plugins
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
-from marl_pipeline.core.overrides import Overrides, merged, with_variant
-from marl_pipeline.evaluation.settings import Condition
+from marl_pipeline.core.overrides import Overrides, flattened, merged, with_variant
+from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, Condition
 from marl_pipeline.tasks.merge.parts import PUBLISHED
 
 
@@ -22,6 +22,7 @@ class LayeredSettings:
 
     params: Path | None
     overrides: Overrides
+    split: str = "test"
     variant: Overrides = field(default_factory=dict)
 
     def of_variant(self, name: str | None) -> Self:
@@ -39,7 +40,15 @@ class LayeredSettings:
             with under("evaluation", "task"):
                 task = recipe.task.changed(recipe.evaluation.task)
             with under("task"):
-                return headline_condition(recipe, task.changed(self._task_keys))  # these outrank `evaluation.task`
+                headline = headline_condition(recipe, task.changed(self._task_keys))  # these outrank `evaluation.task`
+        if self.split == "test":
+            return headline
+        # The scenes of `select`, unless the command line asks for others.
+        asked = flattened(merged({}, self.overrides))
+        seeds = headline.seeds if "test.seeds" in asked else None
+        episodes = len(seeds) if seeds else recipe.test.episodes if "test.episodes" in asked else recipe.select.episodes
+        scenes = {"first_scene": FIRST_SELECTION_SCENE, "seeds": seeds, "episodes": episodes}
+        return headline.model_copy(update={"split": "validation", **scenes})
 
     @property
     def _task_keys(self) -> Overrides:

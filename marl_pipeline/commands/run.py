@@ -11,13 +11,13 @@ from filelock import FileLock, Timeout
 
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError, is_disk_full
-from marl_pipeline.core.files import digest_of
+from marl_pipeline.core.files import digest_of, read_json
 from marl_pipeline.core.study import Study
 from marl_pipeline.jobs.executors import Executor
 from marl_pipeline.jobs.runner import Runner, executor_for
 from marl_pipeline.jobs.store import JobStore, Journal
 from marl_pipeline.pipeline.inputs import Context, module_of
-from marl_pipeline.pipeline.outputs import check_earlier_stages
+from marl_pipeline.pipeline.outputs import check_earlier_stages, is_current
 from marl_pipeline.stages import STAGES
 
 
@@ -29,20 +29,42 @@ def new_runner(study: Study, force: bool = False, wrap: Callable[[Executor], Exe
     return Runner(JobStore(study.work, force), executor, Journal(study))
 
 
+def run_until(study: Study, last: str, params: Path | None, overrides: dict[str, Any], force: bool) -> None:
+    _check_stages([last])
+    run_stages(study, stages := STAGES[: STAGES.index(last) + 1], params, overrides, force)
+    if last == "select":
+        for name, metrics in read_json(study.validation_metrics).items():
+            shown = ", ".join(f"{key} {value:.4g}" for key, value in metrics.items())
+            say(f"  {name}, mean of the seeds: {shown}")
+    if "test" not in stages and study.output("test").exists() and not is_current(study, "test"):
+        say("results/test, results/plot and metrics.json are still those of an earlier run.", style="yellow")
+
+
+def _check_stages(stages: Sequence[str]) -> None:
+    if unknown := [stage for stage in stages if stage not in STAGES]:
+        raise PipelineError(f"The stage {unknown[0]!r} is not one of {', '.join(STAGES)}.")
+
+
 def run_stages(
     study: Study, stages: Sequence[str], params: Path | None, overrides: dict[str, Any], force: bool = False
 ) -> None:
-    if unknown := [stage for stage in stages if stage not in STAGES]:
-        raise PipelineError(f"The stage {unknown[0]!r} is not one of {', '.join(STAGES)}.")
+    _check_stages(stages)
+    with resumable(study), closing(new_runner(study, force)) as runner:
+        for stage in stages:
+            module = importlib.import_module(module_of(stage))  # only now: `resolve` must not wait for the others
+            if stage == "resolve":
+                module.run(study, runner.store, params, overrides)
+            else:
+                check_earlier_stages(study, stage)
+                module.run(study, runner)
+
+
+@contextmanager
+def resumable(study: Study) -> Iterator[None]:
+    """Hold the study, and say how to go on after Ctrl-C or a full disk."""
     try:
-        with sole_pipeline(study), closing(new_runner(study, force)) as runner:
-            for stage in stages:
-                module = importlib.import_module(module_of(stage))  # only now: `resolve` must not wait for the others
-                if stage == "resolve":
-                    module.run(study, runner.store, params, overrides)
-                else:
-                    check_earlier_stages(study, stage)
-                    module.run(study, runner)
+        with sole_pipeline(study):
+            yield
     except KeyboardInterrupt:
         say("Stopped. Run the same command again to go on from the last checkpoints.", style="yellow")
         raise

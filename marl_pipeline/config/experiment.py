@@ -12,7 +12,7 @@ from marl_pipeline.config.params import Params, Recipe
 from marl_pipeline.config.problems import BadSettings, Key, Problem, dotted, one_of, under
 from marl_pipeline.config.variants import Variant, plan_variant
 from marl_pipeline.core.errors import PipelineError
-from marl_pipeline.core.overrides import Overrides, as_plain, flattened, merged, with_variant
+from marl_pipeline.core.overrides import Overrides, as_plain, flattened, merged, with_key, with_variant
 from marl_pipeline.evaluation.settings import Pin
 from marl_pipeline.tasks.settings import is_outside
 
@@ -21,6 +21,7 @@ from marl_pipeline.tasks.settings import is_outside
 class Experiment:
     params: Params
     variants: dict[str, Variant]
+    written: dict[str, dict[str, Any]]  # each variant's sections, before defaults are filled in
     notes: tuple[str, ...] = ()  # where the settings are valid, but may not do what was meant
 
 
@@ -58,6 +59,25 @@ def write_overrides(path: Path, overrides: Overrides) -> None:
     yaml_file.write_values(path, values)
 
 
+def write_variant_overrides(
+    path: Path, by_variant: dict[str, Overrides], others: Overrides, shared_if_alone: bool = False
+) -> None:
+    """Set keys for single variants. With `shared_if_alone`, a file that has no variants gets them in its sections."""
+    values = merged(yaml_file.read_values(path), others)
+    if shared_if_alone and not values.get("variants"):
+        values = merged(values, by_variant["default"], clear=True)
+    else:
+        variants = dict(values.get("variants") or {})
+        for name, overrides in ((name, overrides) for name, overrides in by_variant.items() if overrides):
+            variants[name] = dict(variants.get(name) or {})
+            for key, value in overrides.items():
+                variants[name] = with_key(variants[name], key, value)
+        values["variants"] = variants
+    with explained(path, {}):
+        plan_experiment(values)
+    yaml_file.write_values(path, values, detach_variants=True)
+
+
 @contextmanager
 def explained(path: Path | None, overrides: Overrides) -> Iterator[None]:
     """Turn problems with the settings into one error that says where each was written."""
@@ -84,8 +104,9 @@ def _source(key: Key, path: Path | None, line: int | None, overrides: Overrides)
 def plan_experiment(values: dict[str, Any]) -> Experiment:
     """Raises what `under` turns into problems."""
     params = Params.model_validate(values)
-    variants = {}
-    for name, recipe in _recipes(params, values).items():
+    shared, variants = {section: value for section, value in values.items() if section in Recipe.model_fields}, {}
+    written = {name: with_variant(shared, own) for name, own in (params.variants or {"default": {}}).items()}
+    for name, recipe in _recipes(params, written).items():
         with under(*_prefix(params, name)):
             variants[name] = plan_variant(recipe, params.compute.device)
     if len({variant.recipe.task.name for variant in variants.values()}) > 1:
@@ -103,15 +124,14 @@ def plan_experiment(values: dict[str, Any]) -> Experiment:
     for spaces in {variant.recipe.task.spaces() for variant in variants.values()}:
         if spaces.bounds and 1 < spaces.actions <= max(params.plot.q_dimensions):
             raise BadSettings(Problem(("plot", "q_dimensions"), f"this task's are 0 to {spaces.actions - 1}."))
-    return Experiment(params, variants)
+    return Experiment(params, variants, written)
 
 
-def _recipes(params: Params, values: dict[str, Any]) -> dict[str, Recipe]:
-    shared = {section: value for section, value in values.items() if section in Recipe.model_fields}
+def _recipes(params: Params, written: dict[str, dict[str, Any]]) -> dict[str, Recipe]:
     recipes, totals = {}, limits.Totals()
-    for name, overrides in (params.variants or {"default": {}}).items():
+    for name, sections in written.items():
         with under(*_prefix(params, name)):
-            recipes[name] = Recipe.model_validate(with_variant(shared, overrides))
+            recipes[name] = Recipe.model_validate(sections)
             limits.check_rollout(recipes[name])
         totals.add(recipes[name])
     return recipes

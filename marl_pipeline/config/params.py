@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
+from marl_pipeline.config.tune import TuneSettings
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.settings import Int, Name, Settings
 from marl_pipeline.evaluation.settings import EvaluationSettings, IntervalEvalSettings, SelectSettings, TestSettings
@@ -52,6 +53,7 @@ class Params(Recipe):
     variants: Annotated[dict[Name, Overrides], Field(max_length=1000)] = Field(default_factory=dict)
     """Name to overrides of the sections from `task` to `test`. With none there is one, `default`."""
     plot: PlotSettings = PlotSettings()
+    tune: TuneSettings = TuneSettings()
     compute: ComputeSettings = ComputeSettings()
 
     @field_validator("variants", mode="before")

@@ -53,6 +53,8 @@ def notes(
             yield "--set test.episodes does nothing where test.seeds lists the scenes."
         if key == "train.episodes" and any(recipe.train.pool for recipe in recipes):
             yield "--set train.episodes does nothing where train.pool's quotas are the budget."
+        if key in ("train.episodes", "train.checkpoint_every") and any(recipe.train.steps for recipe in recipes):
+            yield f"--set {key} does nothing where train.steps is the budget."
         if key.startswith("task.") and any(key[5:] in _leaves(recipe.evaluation.task) for recipe in recipes):
             yield f"--set {key} changes only training where evaluation.{key} is set."
     for key, value in flattened(values).items():

@@ -67,12 +67,12 @@ def _changed(task: TaskSettings, overrides: Overrides) -> TaskSettings:
 
 def _training_plans(recipe: Recipe, pool: list[Instance], device: str) -> list[TrainingPlan]:
     train, phases = recipe.train, []
-    for index, until in enumerate(accumulate(phase.episodes for phase in train.curriculum)):
+    for index, until in enumerate(accumulate(train.phase_lengths)):
         with under("train", "curriculum", index, "task"):
             phases.append(Phase(task=_changed(recipe.task, train.curriculum[index].task), until=until))
-    if recipe.learner.warmup_episodes >= train.episodes:
+    if recipe.learner.warmup_episodes >= train.budget:
         raise BadSettings(
-            Problem(("learner", "warmup_episodes"), "must be below train.episodes, or nothing is learnt.")
+            Problem(("learner", "warmup_episodes"), f"must be below train.{train.unit}, or nothing is learnt.")
         )
     with under("train", "start_from"):
         start_weights = _start_weights(recipe, Path(train.start_from)) if train.start_from else None
@@ -80,8 +80,9 @@ def _training_plans(recipe: Recipe, pool: list[Instance], device: str) -> list[T
         TrainingPlan(
             seed=seed,
             learner=recipe.learner,
-            phases=[*phases, Phase(task=recipe.task, until=train.episodes)],
-            checkpoint_every=train.checkpoint_every,
+            phases=[*phases, Phase(task=recipe.task, until=train.budget)],
+            checkpoint_every=train.interval,
+            unit=train.unit,
             monitor_episodes=train.monitor_episodes,
             pool=pool,
             start_from=train.start_from,

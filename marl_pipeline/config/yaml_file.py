@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -110,8 +111,11 @@ class _SpellsOutNull(RoundTripRepresenter):
 _SpellsOutNull.add_representer(type(None), lambda self, _: self.represent_scalar("tag:yaml.org,2002:null", "null"))
 
 
-def write_values(path: Path, values: dict[str, Any]) -> None:
-    """Make the file hold these values, keeping its comments, its line endings and whatever has not changed."""
+def write_values(path: Path, values: dict[str, Any], detach_variants: bool = False) -> None:
+    """Make the file hold these values, keeping its comments, its line endings and whatever has not changed.
+
+    With `detach_variants`, a variant that changes and that others copy through an anchor is written out on its own.
+    """
     editor = YAML()
     editor.Representer = _SpellsOutNull
     editor.preserve_quotes, editor.width = True, 4096
@@ -120,6 +124,10 @@ def write_values(path: Path, values: dict[str, Any]) -> None:
     if document is None:  # ruamel keeps no comment of a file without keys
         document = CommentedMap()
         buffer.writelines(f"{line}\n" for line in text.split("\n") if line.lstrip().startswith("#"))
+    if detach_variants and isinstance(variants := document.get("variants"), CommentedMap):
+        for name, variant in variants.items():
+            if variant != values["variants"][name] and _has_anchor(variant):
+                variants[name] = deepcopy(values["variants"][name])
     _update(document, values)
     editor.dump(document, buffer)
     if _parse(buffer.getvalue(), path) != values:
@@ -127,6 +135,13 @@ def write_values(path: Path, values: dict[str, Any]) -> None:
     with replacing(path) as draft:
         edited = (BOM if original.startswith(BOM) else "") + buffer.getvalue()
         draft.write_text(edited, encoding="utf-8", newline="\r\n" if "\r\n" in original else "\n")
+
+
+def _has_anchor(value: Any) -> bool:
+    """A section that merges another counts too: an edit of it may reach what it took from there."""
+    return isinstance(value, CommentedMap) and bool(
+        value.anchor.value or value.merge or any(map(_has_anchor, value.values()))
+    )
 
 
 def _update(section: CommentedMap, values: dict[str, Any]) -> None:

@@ -6,7 +6,18 @@ from typing import Any
 
 Overrides = dict[str, Any]
 # The keys of these sections are names, such as lr0.001, not dotted paths.
-NAMED_ENTRIES = ("variants", "conditions", "pin", "drivers", "quotas", "metrics")
+NAMED_ENTRIES = (
+    "variants",
+    "conditions",
+    "pin",
+    "drivers",
+    "quotas",
+    "metrics",
+    "adopted",
+    "labels",
+    "colors",
+    "margins",
+)
 
 
 def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False, split: bool = True) -> dict[str, Any]:
@@ -30,6 +41,14 @@ def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False,
 def with_variant(base: dict[str, Any], variant: Overrides) -> dict[str, Any]:
     """A bare `task:` or `learner:` in a variant, as when its keys are commented out, changes nothing."""
     return merged(base, {key: value for key, value in variant.items() if value is not None or not key.isidentifier()})
+
+
+def with_key(overrides: Overrides, key: str, value: Any) -> Overrides:
+    """Set a dotted key where these overrides spell it already, as a section or dotted, or else at their end."""
+    last = next((own for own in reversed(overrides) if f"{key}.".startswith(f"{own}.")), key)
+    if last != key and isinstance(overrides[last], dict):
+        return overrides | {last: with_key(overrides[last], key.removeprefix(f"{last}."), value)}
+    return overrides | {key: value}
 
 
 def _spelled_out(key: str, value: Any) -> dict[str, Any]:

@@ -15,6 +15,7 @@ PREFECT_PORT = 4200  # as in prefect.toml
 OWN_SERVER = "MARL_PIPELINE_OWN_PREFECT"  # set by `serve` for a server whose database lies in the study
 STAMP = ".stage.json"  # in each stage's folder: the format of its tables, and the settings that made them
 RESULTS_FORMAT = 1
+WINNERS = "winners.json"  # in results/tune
 
 
 def params_file(given: str | Path | None = None) -> Path | None:
@@ -79,6 +80,10 @@ class Study:
     @property
     def metrics(self) -> Path:
         return self.results / "metrics.json"
+
+    @property
+    def validation_metrics(self) -> Path:
+        return self.results / "validation.json"
 
     @property
     def selection(self) -> Path:

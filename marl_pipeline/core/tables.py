@@ -8,15 +8,20 @@ from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import replacing
 from marl_pipeline.core.study import STAMP, read_stamp
 
-NAME_COLUMNS = ("variant", "condition", "other", "driver", "instance")  # these hold what users typed
+NAME_COLUMNS = ("variant", "condition", "other", "against", "driver", "instance")  # these hold what users typed
 _FORMULA_START = r"^([=+\-@'])"
+
+
+def as_text(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Guard these columns against being run as formulas."""
+    texts = {name: table[name].astype("string") for name in columns if name in table}
+    return table.assign(**{name: text.str.replace(_FORMULA_START, r"'\1", regex=True) for name, text in texts.items()})
 
 
 def csv_text(table: pd.DataFrame, header: bool = True) -> str:
     """A name that starts like a formula gets a leading apostrophe, which `read_table` takes off again."""
     names = [column for column in table.columns if str(column).lower() in NAME_COLUMNS]
-    guarded = table.assign(**{name: table[name].str.replace(_FORMULA_START, r"'\1", regex=True) for name in names})
-    return str(guarded.round(6).to_csv(index=False, header=header, lineterminator="\n"))
+    return str(as_text(table, names).round(6).to_csv(index=False, header=header, lineterminator="\n"))
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

@@ -20,26 +20,26 @@ PINNED = "Pinned in select.pin."
 class Selector:
     def __init__(self, settings: SelectSettings, task: TaskSettings, pin: Pin | None = None) -> None:
         self.settings, self.pin, self._task = settings, pin, task
-        self._key = metric_named(settings.metric, metrics_of(task)).key
+        self.key = metric_named(settings.metric, metrics_of(task)).key
 
     def doubts(self, curve: Scores, warm_start: bool = False) -> Doubts:
         found = {key: cautions.STANDS_STILL for key, summary in curve.items() if self._task.stands_still(summary)}
         if warm_start:  # its first checkpoint has been trained elsewhere
             return found
-        merits = {checkpoint: self._merit(summary) for checkpoint, summary in curve.items()}
+        merits = {checkpoint: self.merit(summary) for checkpoint, summary in curve.items()}
         enough = merits[0] + LEARNT_SHARE * (max(merits.values()) - merits[0])  # NaN if the first lacks the metric
         unlearnt = {checkpoint: cautions.NOT_LEARNT for checkpoint, merit in merits.items() if merit <= enough}
         return found | unlearnt | {0: cautions.UNTRAINED}
 
     def cautions(self, summary: Summary, doubt: str | None) -> list[str]:
-        return [cautions.OVER_LIMIT] * bool(self._excess_risk(summary)) + ([doubt] if doubt else [])
+        return [cautions.OVER_LIMIT] * bool(self.excess_risk(summary)) + ([doubt] if doubt else [])
 
     def shortlist(self, curve: Scores, doubted: Doubts, seed: int | None = None) -> list[int]:
         """The checkpoints of a run that are worth rescoring.
 
         The best by the metric alone is always among them, since one crash more on the curve's scenes may be bad luck.
         """
-        best = [*self._ranked(curve, doubted)[: self.settings.candidates], self._boldest(curve)]
+        best = [*self.ranked(curve, doubted)[: self.settings.candidates], self._boldest(curve)]
         pinned = [self.pin.checkpoint] if self.pin and self.pin.run_seed == seed else []
         return sorted({*best * (self.settings.rule != "last"), max(curve), *pinned})
 
@@ -69,7 +69,7 @@ class Selector:
 
     def pick(self, scores: Scores, doubted: Doubts, noun: str) -> tuple[int, str]:
         """The best of the rescored candidates, and the reason in words."""
-        best = self._ranked(scores, doubted)[0]
+        best = self.ranked(scores, doubted)[0]
         lesser = [
             key for key in scores if key in doubted and (best not in doubted or doubted[key] == cautions.UNTRAINED)
         ]
@@ -82,40 +82,40 @@ class Selector:
         doubted = {key: one for key in field for one in field[key]["cautions"] if one != cautions.OVER_LIMIT}
         return self.pick({key: entry["validation"] for key, entry in field.items()}, doubted, noun)
 
-    def _ranked(self, scores: Scores, doubted: Doubts) -> list[int]:
+    def ranked(self, scores: Scores, doubted: Doubts) -> list[int]:
         """Best first. Of equals, the one listed later wins, which among checkpoints is the one trained longer."""
 
         def standing(key: int) -> tuple[bool, bool, float, float]:
             doubt = doubted.get(key) if self._puts_safety_first(scores[key]) else None
-            return doubt != cautions.UNTRAINED, doubt is None, -self._excess_risk(scores[key]), self._merit(scores[key])
+            return doubt != cautions.UNTRAINED, doubt is None, -self.excess_risk(scores[key]), self.merit(scores[key])
 
         return sorted(scores, key=standing)[::-1]
 
     def _boldest(self, scores: Scores) -> int:
-        return max(reversed(list(scores)), key=lambda key: self._merit(scores[key]))
+        return max(reversed(list(scores)), key=lambda key: self.merit(scores[key]))
 
-    def _merit(self, summary: Summary) -> float:
-        value = known(summary).get(self._key)
+    def merit(self, summary: Summary) -> float:
+        value = known(summary).get(self.key)
         return -math.inf if value is None else value * (1 if self.settings.goal == "highest" else -1)
 
     def _puts_safety_first(self, summary: Summary) -> bool:
         return self.settings.rule == "safety_first" and CRASHED.key in summary
 
-    def _excess_risk(self, summary: Summary) -> float:
+    def excess_risk(self, summary: Summary) -> float:
         return (
             max(summary[CRASHED.key] - self.settings.max_collision_rate, 0) if self._puts_safety_first(summary) else 0
         )
 
     def _reason(self, scores: Scores, best: int, noun: str) -> str:
         field, settings = plural(len(scores), noun), self.settings
-        if self._merit(scores[best]) == -math.inf:
+        if self.merit(scores[best]) == -math.inf:
             return f"The last of {field}, since no validation episode gave {settings.metric}."
         extreme = f"{settings.goal.capitalize()} validation {settings.metric}"
         if not self._puts_safety_first(scores[best]):
             return f"{extreme} of {field}."
 
         limit = f"{100 * settings.max_collision_rate:g}%"
-        safe = sum(not self._excess_risk(summary) for summary in scores.values())
+        safe = sum(not self.excess_risk(summary) for summary in scores.values())
         if safe == len(scores):
             reason = f"{extreme} of {field}, none with a collision rate over {limit}."
         elif safe:

@@ -8,10 +8,10 @@ STRETCHES = 100
 INSTANCE_STRETCHES = 20  # fewer, since each instance has only a share of the episodes
 
 
-def stretch_ends(episodes: pd.Series, budget: int, count: int = STRETCHES) -> pd.Series:
-    """The episode count at which each row's stretch ends."""
+def stretch_ends(spent: pd.Series, budget: int, count: int = STRETCHES) -> pd.Series:
+    """The count of episodes or steps at which each row's stretch ends."""
     width = max(budget // count, 1)
-    return (-(-episodes // width) * width).clip(upper=budget).rename("checkpoint")
+    return (-(-spent // width) * width).clip(upper=budget).rename("checkpoint")
 
 
 def episode_metrics(task: TaskSettings) -> list[str]:
@@ -19,11 +19,12 @@ def episode_metrics(task: TaskSettings) -> list[str]:
 
 
 def episode_means(episodes: pd.DataFrame, task: TaskSettings, budget: int) -> pd.DataFrame:
-    return episodes.filter(episode_metrics(task)).groupby(stretch_ends(episodes["episode"], budget)).mean()
+    spent = episodes.get("trained_steps", episodes["episode"])  # only a budget in steps logs them
+    return episodes.filter(episode_metrics(task)).groupby(stretch_ends(spent, budget)).mean()
 
 
-def update_means(updates: pd.DataFrame, budget: int) -> pd.DataFrame:
-    return updates.drop(columns=["episodes", "steps"]).groupby(stretch_ends(updates["episodes"], budget)).mean()
+def update_means(updates: pd.DataFrame, budget: int, unit: str) -> pd.DataFrame:
+    return updates.drop(columns=["episodes", "steps"]).groupby(stretch_ends(updates[unit], budget)).mean()
 
 
 def instance_curves(episodes: pd.DataFrame, budget: int) -> pd.DataFrame:

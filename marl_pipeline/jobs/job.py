@@ -30,8 +30,9 @@ class Job(ABC):
     settings: dict[str, Any]  # dotted, as in params.yaml; to say what has changed
     ingredients: Ingredients
     task: str = ""  # as JSON
-    size: int = 1  # in episodes
-    pace: str = ""  # jobs with the same pace take about as long for an episode
+    size: int = 1
+    unit: str = "episodes"  # of its size
+    pace: str = ""  # jobs with the same pace take about as long for their size
     run: tuple[str, int] | None = None  # the variant and seed that it belongs to
     source: Path | None = None  # a folder that it reads
     gpu: bool = False

@@ -15,7 +15,7 @@ from marl_pipeline.core.study import RunFolder
 from marl_pipeline.jobs.ingredients import Ingredients, Reader, unchanged
 from marl_pipeline.jobs.job import OUTPUT, Job, note, write_manifest
 from marl_pipeline.policies.card import read_card
-from marl_pipeline.training.integrity import damage_since_finishing
+from marl_pipeline.training.integrity import damage, damage_since_finishing
 from marl_pipeline.training.record_book import RecordBook
 from marl_pipeline.training.settings import TrainingPlan
 
@@ -45,6 +45,7 @@ class TrainingJob(Job):
 
     plan: str
     device: str
+    until: int | None = None  # the checkpoint at which it pauses
     monitor: str | None  # the file of the monitor's scores, named after all that they depend on
 
     @classmethod
@@ -54,7 +55,7 @@ class TrainingJob(Job):
         values = plan.plain()
         *earlier, last = values.pop("phases")
         train = {key: value for key, value in values.items() if key not in ("learner", "monitor_episodes", "device")}
-        train |= {"episodes": last["until"], "curriculum": earlier, "pool": digest_of(train["pool"])}
+        train |= {plan.unit: last["until"], "curriculum": earlier, "pool": digest_of(train["pool"])}
         return cls(
             stage="train",
             name=name,
@@ -64,8 +65,9 @@ class TrainingJob(Job):
             ),
             ingredients=ingredients,
             task=json.dumps(last["task"]),
-            size=plan.episodes,
-            pace=f"training {plan.learner.name} on {plan.task.describe()}",
+            size=plan.budget,
+            pace=f"training {plan.learner.name} on {plan.task.describe()}" + ", by steps" * (plan.unit == "steps"),
+            unit=plan.unit,
             run=(variant, plan.seed),
             gpu=plan.device != "cpu",
             plan=json.dumps(plan.plain()),
@@ -88,9 +90,11 @@ class TrainingJob(Job):
             if not output.summary.is_file():
                 check_device(self.device)
                 unwatched = plan.model_copy(update={"monitor_episodes": 0})
-                train(unwatched, output, Snapshots(folder / "snapshots"), on_checkpoint, _Reporter(folder), self.device)
-            policies, monitored = _policies(output), self.monitored(folder)
-            for checkpoint in plan.checkpoints:
+                snapshots = Snapshots(folder / "snapshots")
+                train(unwatched, output, snapshots, on_checkpoint, _Reporter(folder), self.device, self.until)
+            reached = [checkpoint for checkpoint in plan.checkpoints if checkpoint <= (self.until or plan.budget)]
+            policies, monitored = _policies(output, reached), self.monitored(folder)
+            for checkpoint in reached:
                 if self.monitor and policies[str(checkpoint)] not in monitored:
                     on_checkpoint(checkpoint)
         return {"policies": policies}
@@ -130,14 +134,24 @@ class TrainingJob(Job):
         if not folder.exists() and damage_since_finishing(run) is None:
             with replacing(folder) as draft:
                 shutil.copytree(run.path, draft / OUTPUT, copy_function=shutil.copyfile)
-                write_manifest(self, draft, {"policies": _policies(run)})
+                write_manifest(self, draft, {"policies": _policies(run, read_json(run.summary)["checkpoints"])})
 
 
-def _policies(run: RunFolder) -> dict[str, str]:
-    return {
-        str(checkpoint): read_card(run.policy(checkpoint)).identity
-        for checkpoint in read_json(run.summary)["checkpoints"]
-    }
+@dataclass(frozen=True, kw_only=True)
+class TrialJob(TrainingJob):
+    """A run as far as a checkpoint. A job with the same key and a later one goes on from there."""
+
+    kind = "trials"
+
+    def is_complete(self, folder: Path, manifest: dict[str, Any]) -> bool:
+        return str(self.until) in manifest["policies"]
+
+    def damage(self, folder: Path, manifest: dict[str, Any]) -> str | None:
+        return damage(RunFolder(folder / OUTPUT), map(int, manifest["policies"]), {}, {})
+
+
+def _policies(run: RunFolder, checkpoints: list[int]) -> dict[str, str]:
+    return {str(checkpoint): read_card(run.policy(checkpoint)).identity for checkpoint in checkpoints}
 
 
 def check_device(device: str) -> None:
@@ -164,20 +178,20 @@ class _Reporter:
         self._folder, self._written = folder, -PROGRESS_SECONDS
         self._start: tuple[float, int, int] | None = None
 
-    def progress(self, episodes: int, steps: int, checkpoint: int, book: RecordBook) -> None:
+    def progress(self, spent: int, steps: int, checkpoint: int, book: RecordBook) -> None:
         now = time.monotonic()
-        then, first_episodes, first_steps = self._start = self._start or (now, episodes, steps)
+        then, first_spent, first_steps = self._start = self._start or (now, spent, steps)
         if now - self._written >= PROGRESS_SECONDS:
             self._written, seconds = now, max(now - then, 1e-9)
             rates = {
                 "steps_per_second": (steps - first_steps) / seconds,
-                "episodes_per_second": (episodes - first_episodes) / seconds,
+                "spent_per_second": (spent - first_spent) / seconds,
             }
             records = [str(record) for record in [*book.records.values()][-RECENT_RECORDS:]]
             with suppress(PermissionError):  # Windows replaces no file that the parent is just reading
                 write_json(
                     self._folder / PROGRESS,
-                    {"episodes": episodes, "checkpoint": checkpoint, "records": records, **rates},
+                    {"spent": spent, "checkpoint": checkpoint, "records": records, **rates},
                 )
 
     def note(self, text: str) -> None:

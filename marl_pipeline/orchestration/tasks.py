@@ -99,9 +99,9 @@ class AsTasks(Executor):
                 log.info("%s", note)
             told = len(notes)
             if bar and (ended or time.monotonic() - reported > REPORT_SECONDS) and (progress := read_progress(folder)):
-                done, reported = job.size if ended and not outcome.result() else progress["episodes"], time.monotonic()
+                done, reported = job.size if ended and not outcome.result() else progress["spent"], time.monotonic()
                 update_progress_artifact(bar, 100 * done / job.size)
-                log.info("%s of %s", f"{done:,}", plural(job.size, "episode"))
+                log.info("%s", f"{done:,} of {job.size:,} {job.unit}")
             if ended:
                 return
 

@@ -24,8 +24,8 @@ def publishing(study: Study, given: StageInput) -> Iterator[Path]:
                 "content": content_of(draft),
             }
             write_json(draft / STAMP, stamp)
-        if given.stage == "test":
-            study.metrics.unlink(missing_ok=True)  # it lies outside the folder, and must never be beside other scores
+        if metrics := {"select": study.validation_metrics, "test": study.metrics}.get(given.stage):
+            metrics.unlink(missing_ok=True)  # it lies outside the folder, and must never be beside other scores
 
 
 def content_of(folder: Path) -> str:
@@ -36,6 +36,8 @@ def content_of(folder: Path) -> str:
 
 def is_current(study: Study, stage: str) -> bool:
     if not (file := study.output(stage) / STAMP).is_file():
+        return False
+    if not all((study.output(earlier) / STAMP).is_file() for earlier in CHAIN[: CHAIN.index(stage)]):
         return False
     if "made_from" in (stamp := read_stamp(file)):
         return bool(stamp["made_from"] == _made_from(study, stage))

@@ -36,7 +36,7 @@ class TrainingDisplay:
             self._bars.stop()
 
     def show(self, run: PlannedRun, progress: dict[str, Any], monitor: dict[str, float]) -> None:
-        done, total, rate = progress["episodes"], run.plan.episodes, progress["episodes_per_second"]
+        done, total, rate = progress["spent"], run.plan.budget, progress["spent_per_second"]
         left = str(timedelta(seconds=round((total - done) / rate))).removeprefix("0:") if rate else "--:--"
         text = f"{done:>{len(str(total))}}/{total}  {progress['steps_per_second']:>6,.0f} steps/s  {left} left"
         text += _scores(monitor) + _records(progress["records"])

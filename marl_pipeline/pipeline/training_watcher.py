@@ -39,7 +39,7 @@ class TrainingWatcher(TrainingDisplay):
             if job.key in ended:
                 del self._open[run.label]
                 if finished := self._store.has(job):
-                    self._catch_up(run, job, run.plan.episodes)
+                    self._catch_up(run, job, run.plan.budget)
                 self._live.end(run.variant, run.key, finished)
                 records = read_records(RunFolder(folder / OUTPUT).records)[-RECENT_RECORDS:] if finished else []
                 self.end(run, finished, self._monitor[run.label], [*map(str, records)])

@@ -12,7 +12,8 @@ from marl_pipeline.core.study import RunFolder, Study
 from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.evaluation.summary import Summary, known
-from marl_pipeline.jobs.runner import Runner
+from marl_pipeline.jobs.job import Job
+from marl_pipeline.jobs.runner import Failures, Runner
 from marl_pipeline.jobs.scoring import Request, Scores
 from marl_pipeline.pipeline.inputs import IntervalEvalInput, ScoredVariant
 from marl_pipeline.policies.card import read_card
@@ -62,6 +63,14 @@ def runs_in_results(study: Study, given: IntervalEvalInput) -> list[Run]:
     return list(runs.values())
 
 
+def run_with_progress(runner: Runner, stage: str, jobs: list[Job], doing: str) -> Failures:
+    if not console.is_terminal:
+        return runner.run(stage, jobs)
+    with Progress(console=console, transient=True) as bar:
+        task = bar.add_task(f"  {doing}", total=len({job.key for job in jobs if not runner.store.has(job)}))
+        return runner.run(stage, jobs, lambda ended: bar.update(task, completed=len(ended)))
+
+
 def compute_scores(runner: Runner, stage: str, requests: list[Request], heading: str) -> Scores:
     while runner.discard_damaged((scores := Scores(runner.store, stage, requests)).jobs):
         pass
@@ -73,9 +82,7 @@ def compute_scores(runner: Runner, stage: str, requests: list[Request], heading:
         f"{stage}: {heading}" + f"; {total - len(missing):,} of {total:,} jobs cached" * (len(missing) < total),
         style="bold",
     )
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("  scoring", total=len(missing))
-        failures = runner.run(stage, scores.jobs, lambda ended: bar.update(task, completed=len(ended)))
+    failures = run_with_progress(runner, stage, scores.jobs, "scoring")
     for job in (job for job in scores.jobs if job.key in failures):
         others = f" {len(failures) - 1:,} more failed." * (len(failures) > 1)
         raise PipelineError(

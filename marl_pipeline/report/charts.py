@@ -80,10 +80,10 @@ def explorable(chart: Any, name: str) -> Any:
     return chart.add_params(alt.selection_interval(name=name, bind="scales", zoom="wheel![event.shiftKey]"))
 
 
-def panels(charts: Mapping[str, Any], height: int = 260) -> Any:
+def panels(charts: Mapping[str, Any], height: int = 260, inset: int = 70) -> Any:
     """Titled charts, up to three to a row, each with its own legend."""
     columns = min(len(charts), 3)
-    width = min(PAGE_WIDTH // columns - 70, 640)
+    width = min(PAGE_WIDTH // columns - inset, 640)
     titled = [chart.properties(title=title, width=width, height=height) for title, chart in charts.items()]
     return alt.concat(*titled, columns=columns).resolve_scale(color="independent", y="independent")
 

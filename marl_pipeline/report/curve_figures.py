@@ -84,7 +84,11 @@ def _stretch_means(results: Results, variant: str, log: str) -> pd.DataFrame:
     budget, task, tables = results.budget(variant), results.headline_conditions[variant].task, []
     for seed in (seed for name, seed in results.runs if name == variant):
         if len(rows := results.log(variant, seed, log)):
-            means = episode_means(rows, task, budget) if log == "episodes" else update_means(rows, budget)
+            means = (
+                episode_means(rows, task, budget)
+                if log == "episodes"
+                else update_means(rows, budget, results.training(variant).unit)
+            )
             tables.append(means.reset_index().assign(variant=variant, run_seed=seed))
     return pd.concat(tables) if tables else pd.DataFrame()
 

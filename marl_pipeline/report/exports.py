@@ -21,21 +21,23 @@ def write_tables(tables: Mapping[str, TextTable], folder: Path) -> None:
 
 
 def write_tensorboard(results: Results, folder: Path) -> None:
-    """Steps are episodes. Events carry no time, so that the same results give the same bytes."""
+    """Steps are in the budget's unit. Events carry no time, so that the same results give the same bytes."""
     from tensorboardX.proto.event_pb2 import Event
     from tensorboardX.record_writer import RecordWriter
     from tensorboardX.summary import scalar
 
     curves = results.curves.groupby(["variant", "run_seed"])
     for variant, seed in results.runs:
+        unit = results.training(variant).unit
         tables: dict[str, pd.DataFrame] = {
             "interval_eval": curves.get_group((variant, seed)).set_index("checkpoint").loc[:, "return_mean":],
             "train": results.log(variant, seed, "episodes")
-            .set_index("episode")
+            .set_index("trained_steps" if unit == "steps" else "episode")
             .filter(episode_metrics(results.headline_conditions[variant].task)),
         }
+        tables["train"] = tables["train"].groupby(level=0).mean()  # episodes can end at the same step
         if len(updates := results.log(variant, seed, "updates")):
-            tables["learner"] = updates.drop(columns="steps").groupby("episodes").mean()
+            tables["learner"] = updates.groupby(unit).mean().drop(columns=["episodes", "steps"], errors="ignore")
         (run_folder := folder / variant / f"seed-{seed}").mkdir(parents=True)
         writer = RecordWriter(str(run_folder / "events.out.tfevents.0.marl-pipeline"))
         writer.write(Event(file_version="brain.Event:2").SerializeToString())

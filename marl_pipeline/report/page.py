@@ -1,13 +1,7 @@
 """Puts the report together: one HTML file that needs no network, and each of its figures and tables as files."""
 
-import base64
-import re
 from itertools import chain
 from pathlib import Path
-
-import jinja2
-import vl_convert
-from markupsafe import Markup
 
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.report import (
@@ -20,7 +14,8 @@ from marl_pipeline.report import (
     score_tables,
     selection_tables,
 )
-from marl_pipeline.report.charts import VEGA_LITE, Figure
+from marl_pipeline.report.charts import Figure
+from marl_pipeline.report.html import write_html
 from marl_pipeline.report.marl_eval import write_marl_eval
 from marl_pipeline.report.merge import episodes
 from marl_pipeline.report.merge.published import published_table, write_arrays
@@ -62,7 +57,11 @@ def write_report(results: Results, settings: PlotSettings, versions: dict[str, s
     exports.write_tables(tables, folder / "tables")
     videos = episodes.videos(results, settings, folder / "videos")
 
-    page = _template().render(
+    write_html(
+        folder / "report.html",
+        "report.html",
+        title=f"{results.experiment}: results",
+        table_formats=("csv", "md", "tex"),
         experiment=results.experiment,
         sentences=opening.sentences(results, tables["headline"].data, tables["comparisons"].data),
         warnings=opening.warnings(results, tables["headline"].data),
@@ -77,9 +76,7 @@ def write_report(results: Results, settings: PlotSettings, versions: dict[str, s
         formats=settings.formats,
         recipes={name: flattened(recipe) for name, recipe in results.recipes.items()},
         versions=versions,
-        vega=Markup(vl_convert.javascript_bundle(vl_version=VEGA_LITE)),  # type: ignore[call-arg]
     )
-    (folder / "report.html").write_bytes(page.encode())
     return [f"No video of {video.caption}: {video.failure}" for video in videos if video.failure]
 
 
@@ -100,16 +97,3 @@ def _tables(results: Results, settings: PlotSettings) -> dict[str, TextTable]:
         "crashes": episode_tables.crashes_table(results),
         "records": record_views.records_table(results),
     }
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("marl_pipeline.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["base64"] = lambda path: base64.b64encode(path.read_bytes()).decode()
-    environment.filters["parts"] = lambda cell: re.split(r" (?=[(\[])", cell)  # a number, and then its interval
-    return environment.get_template("report.html")

@@ -18,6 +18,7 @@ from marl_pipeline.evaluation.settings import MAIN, Condition
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.saved import load_policy
 from marl_pipeline.tasks.settings import metrics_of
+from marl_pipeline.training.settings import TrainSettings
 
 
 @dataclass
@@ -106,8 +107,11 @@ class Results:
     def caution(self, variant: str) -> str | None:
         return cautions.of_runs(self.selection[variant]["runs"]) or None
 
+    def training(self, variant: str) -> TrainSettings:
+        return TrainSettings.model_validate(self.recipes[variant]["train"])
+
     def budget(self, variant: str) -> int:
-        return int(self.recipes[variant]["train"]["episodes"])
+        return self.training(variant).budget
 
     def policy(self, variant: str, seed: int, checkpoint: int) -> Policy:
         encoder = plugins.as_section(self.recipes[variant]["learner"]["encoder"])["name"]

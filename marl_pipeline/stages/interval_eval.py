@@ -3,7 +3,7 @@
 import pandas as pd
 
 from marl_pipeline.core.study import Study
-from marl_pipeline.core.tables import write_table
+from marl_pipeline.core.tables import read_table, write_table
 from marl_pipeline.core.wording import plural
 from marl_pipeline.evaluation.summary import summarize_by
 from marl_pipeline.jobs.runner import Runner
@@ -35,4 +35,16 @@ def run(study: Study, runner: Runner) -> None:
     keys = ["variant", "run_seed", "checkpoint", "split", "supervisor_horizon"]
     with publishing(study, given) as draft:
         write_table(draft / "episodes.csv", episodes)
-        write_table(draft / "curves.csv", summarize_by(episodes, keys, given.metrics))
+        write_table(draft / "curves.csv", _with_training(study, summarize_by(episodes, keys, given.metrics)))
+
+
+def _with_training(study: Study, curves: pd.DataFrame) -> pd.DataFrame:
+    """How far each checkpoint had trained, in both units."""
+    logs = [
+        read_table(study.run(variant, seed).log("monitor")).set_index("checkpoint").loc[rows["checkpoint"]]
+        for (variant, seed), rows in curves.groupby(["variant", "run_seed"], sort=False)
+    ]
+    counts, place = pd.concat(logs, ignore_index=True), curves.columns.get_loc("episodes")
+    curves.insert(place, "trained_steps", counts["steps"])
+    curves.insert(place, "trained_episodes", counts["trained_episodes"])
+    return curves

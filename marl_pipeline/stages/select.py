@@ -9,6 +9,7 @@ import pandas as pd
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import write_json
+from marl_pipeline.core.metrics import CRASHED
 from marl_pipeline.core.study import Study
 from marl_pipeline.core.tables import write_table
 from marl_pipeline.core.wording import plural
@@ -111,6 +112,15 @@ def run(study: Study, runner: Runner) -> None:
             say(f"  {name}: seed {best['run_seed']}, checkpoint {best['checkpoint']}. {best['reason']}")
             if caution := cautions.of_runs(record["runs"]):
                 say(f"  {name}: caution: {caution}.", style="yellow")
+    rules = selectors(given)
+    write_json(study.validation_metrics, {name: _dvc_metrics(rules[name], chosen[name]) for name in selection})
+
+
+def _dvc_metrics(rule: Selector, runs: list[dict[str, Any]]) -> Summary:
+    """Only what the rule looks at, so that `dvc exp show` fits a terminal."""
+    means = known(pd.DataFrame([run["validation"] for run in runs]).mean().round(6).to_dict())
+    keys = (key for key in ("return_mean", rule.key, CRASHED.key) if key in means)
+    return {f"val_{key.removesuffix('_mean')}": means[key] for key in keys}
 
 
 def _check_pin(study: Study, variant: str, pin: Pin) -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from marl_pipeline.core.seeding import SceneStream  # which loads NumPy
 
 TASKS = {"merge": "marl_pipeline.tasks.merge.settings:MergeTask"}
+USUAL_LENGTH = 100  # steps in an episode, for guessing times
 OUTSIDE = "marl_pipeline.tasks.outside.settings:OutsideTask"  # reads any Gymnasium or PettingZoo environment's section
 
 

@@ -35,7 +35,7 @@ class Mirror:
             return
         if "failure" in run.tags:
             run.client.delete_tag(run.id, "failure")
-        run.log_training(folder, read_table(folder.log("monitor")), run.plan.episodes)
+        run.log_training(folder, read_table(folder.log("monitor")), run.plan.budget)
         self._log_interval_curves(run, self._curves.get_group(identity))
 
         record = {"scored_on": scored_on} | self._selection[run.variant]

@@ -23,7 +23,7 @@ class TrackedRun(KeyedRun):
         curriculum = [phase.plain() for phase in plan.phases[:-1]]
         train = {name: value for name, value in plan.plain().items() if name not in ("seed", "learner", "phases")}
         train |= {
-            "episodes": plan.episodes,
+            plan.unit: plan.budget,
             "curriculum": curriculum,
             "pool": f"{len(plan.pool)} instances, {digest_of(train['pool'])}" if plan.pool else None,
         }
@@ -38,16 +38,16 @@ class TrackedRun(KeyedRun):
         self.set_tags({PARENT: self.parent.id})
 
     def log_training(self, folder: RunFolder, monitor: pd.DataFrame, checkpoint: int) -> None:
-        """Log the training curves as far as a checkpoint. Steps are episodes."""
+        """Log the training curves as far as a checkpoint. MLflow's steps are in the budget's unit."""
         self.log_checkpoint_curves("monitor", monitor[monitor["checkpoint"] <= checkpoint])
-        budget, curves = self.plan.episodes, {}
+        budget, curves = self.plan.budget, {}
         if (stretch := checkpoint * stretches.STRETCHES // budget) == self._last_stretch:
             return  # rereading the logs at each of thousands of checkpoints would take quadratic time
         self._last_stretch = stretch
         if len(episodes := read_table(folder.log("episodes"))):
             curves["train"] = stretches.episode_means(episodes, self.plan.task, budget)
         if len(updates := read_table(folder.log("updates"))):
-            curves["learner"] = stretches.update_means(updates, budget)
+            curves["learner"] = stretches.update_means(updates, budget, self.plan.unit)
         if "instance" in episodes:
             logged = episodes[episodes["instance"].isin([one.name for one in self.plan.pool[:LOGGED_INSTANCES]])]
             for name, of_instance in stretches.instance_curves(logged, budget).groupby("instance"):

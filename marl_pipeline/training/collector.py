@@ -1,5 +1,6 @@
 """Runs a learner in a batch of training scenes, and gathers rollouts and finished episodes."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,11 +40,13 @@ class Collector:
         self._returns, self._lengths = np.zeros(env.slots), np.zeros(env.slots, np.int64)
         self._observation: Observation | None = None
 
-    def collect(self, learner: Learner, steps: int, most_episodes: int) -> tuple[Rollout, list[Finished]]:
-        """Take `steps` decisions in every scene, or fewer if `most_episodes` finish before that."""
+    def collect(
+        self, learner: Learner, steps: int, most_episodes: int, most_steps: float = math.inf
+    ) -> tuple[Rollout, list[Finished]]:
+        """Take `steps` decisions in every scene, or fewer if either limit is reached. Both are over all scenes."""
         history: list[tuple[Any, ...]] = []
         episodes, on_cpu = [], learner.device.type == "cpu"
-        while len(history) < steps and most_episodes > 0:
+        while len(history) < steps and most_episodes > 0 and most_steps > 0:
             seen = self._observation = self._observation or self._start(np.flatnonzero(self._start_step == 0))
             actions = learner.explore(seen if on_cpu else Observation(*(t.to(learner.device) for t in seen))).cpu()
             step = self.env.step(actions)
@@ -52,6 +55,8 @@ class Collector:
                     "The task's step must return new tensors, since the rollout keeps the earlier ones."
                 )
             self._steps_taken += 1
+            if most_steps < math.inf:
+                most_steps -= int(seen.alive.any(-1).sum())
             self._returns += step.score.numpy()
             self._lengths += 1
             self._blame.check_step(seen, step, self._scenes, self._lengths)

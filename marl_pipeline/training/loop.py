@@ -16,8 +16,8 @@ from marl_pipeline.training.trainer import Trainer
 
 
 class Reporter(Protocol):
-    def progress(self, episodes: int, steps: int, checkpoint: int, book: RecordBook) -> None:
-        """Called before each rollout, with the last checkpoint saved."""
+    def progress(self, spent: int, steps: int, checkpoint: int, book: RecordBook) -> None:
+        """Called before each rollout, with how much of the budget is spent, and the last checkpoint saved."""
 
     def note(self, text: str) -> None:
         """Something that the user should be told once."""
@@ -30,7 +30,9 @@ def train(
     on_checkpoint: Callable[[int], None] | None,
     reporter: Reporter,
     device: str | None = None,
+    until: int | None = None,
 ) -> None:
+    """With `until`, it pauses at that checkpoint, and a later call goes on from there."""
     with closing(Trainer(plan, device)) as trainer:
         log, saved = _resume(trainer, folder, snapshots, reporter)
         book, learner = RecordBook(folder.records), trainer.learner
@@ -43,8 +45,10 @@ def train(
             book.enter(record, lambda path: save_policy(learner.policy, path, origin({"checkpoint": record.episode})))
 
         for checkpoint in (later for later in plan.checkpoints if later > saved):
-            while trainer.episodes < checkpoint:
-                reporter.progress(trainer.episodes, trainer.steps, saved, book)
+            if until is not None and checkpoint > until:
+                return
+            while trainer.spent < checkpoint:
+                reporter.progress(trainer.spent, trainer.steps, saved, book)
                 episodes, diagnostics = trainer.iterate(keep)
                 for columns in episodes:
                     log.add("episodes", columns)
@@ -63,6 +67,11 @@ def train(
             on_disk = {"checkpoint": checkpoint, "logs": log.marks, "records": book.scores}
             snapshots.save(checkpoint, on_disk | {"trainer": trainer.state_dict()})
             saved = checkpoint
+    if trainer.episodes < plan.learner.warmup_episodes:
+        raise PipelineError(
+            f"Nothing was learnt: only {trainer.episodes:,} episodes ended within train.steps, and updates start after "
+            f"learner.warmup_episodes, which is {plan.learner.warmup_episodes:,}."
+        )
     mark_finished(folder, plan, trainer.steps, log.marks, book.scores)
     snapshots.discard()
 

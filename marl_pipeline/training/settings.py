@@ -1,21 +1,27 @@
 """Settings of the train stage."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.settings import Int, Name, Seeds, Settings
+from marl_pipeline.core.wording import plural
 from marl_pipeline.learners.settings import AnyLearner
 from marl_pipeline.tasks.settings import Task
 
 MAX_CHECKPOINTS = MAX_INSTANCES = 10_000
 Episodes = Annotated[Int, Field(ge=1, le=100_000_000)]
+Steps = Annotated[Int, Field(ge=1, lt=1_000_000_000)]
+Unit = Literal["episodes", "steps"]
+CHECKPOINTS_BY_STEPS = 20
 
 
 class PhaseSettings(Settings):
-    episodes: Episodes
+    episodes: Episodes | None = None
     """Length of the phase."""
+    steps: Steps | None = None
+    """Its length, where `train.steps` is the budget."""
     task: Overrides = Field(default_factory=dict)
     """How its task differs from `task`."""
 
@@ -36,6 +42,10 @@ class TrainSettings(Settings):
     """The budget of a run."""
     checkpoint_every: Episodes = 500
     """Episodes between saved policies. One is also saved at 0 and at the end."""
+    steps: Steps | None = None
+    """A budget in environment steps, in place of `episodes`. Checkpoints are then counted in steps too."""
+    checkpoint_every_steps: Steps | None = None
+    """With `steps`, in place of `checkpoint_every`. Empty means a twentieth of the budget."""
     monitor_episodes: Annotated[Int, Field(ge=0, le=10_000)] = 32
     """Validation scenes scored at each checkpoint, for watching; 0 is off."""
     curriculum: list[PhaseSettings] = Field(default_factory=list)
@@ -47,21 +57,51 @@ class TrainSettings(Settings):
     allow_failed: bool = False
     """Go on to the later stages without the runs that failed."""
 
+    @property
+    def unit(self) -> Unit:
+        return "steps" if self.steps else "episodes"
+
+    @property
+    def budget(self) -> int:
+        return self.steps or self.episodes
+
+    @property
+    def budget_text(self) -> str:
+        return plural(self.budget, self.unit.removesuffix("s"))
+
+    @property
+    def interval(self) -> int:
+        """Between checkpoints."""
+        if self.steps:
+            return self.checkpoint_every_steps or -(-self.steps // CHECKPOINTS_BY_STEPS)
+        return self.checkpoint_every
+
+    @property
+    def phase_lengths(self) -> list[int]:
+        return [getattr(phase, self.unit) for phase in self.curriculum]
+
     @model_validator(mode="after")
     def _check_budget(self) -> Self:
         if self.pool and self.curriculum:
             raise ValueError("a pool cannot have a curriculum, since its records are of one task")
-        if (earlier := sum(phase.episodes for phase in self.curriculum)) >= self.episodes:
-            raise ValueError(f"the curriculum takes {earlier} of {self.episodes} episodes, leaving none for the task")
-        if self.episodes / self.checkpoint_every > MAX_CHECKPOINTS:
-            raise ValueError(f"checkpoint_every gives more than {MAX_CHECKPOINTS} checkpoints")
+        if self.pool and self.steps:
+            raise ValueError("a pool's quotas are its budget, so it cannot have `steps`")
+        if self.checkpoint_every_steps and not self.steps:
+            raise ValueError("checkpoint_every_steps needs `steps`")
+        if not all(self.phase_lengths):
+            raise ValueError(f"the budget is in {self.unit}, so each phase of the curriculum needs `{self.unit}`")
+        if (earlier := sum(self.phase_lengths)) >= self.budget:
+            raise ValueError(f"the curriculum takes {earlier} of {self.budget} {self.unit}, leaving none for the task")
+        if self.budget / self.interval > MAX_CHECKPOINTS:
+            key = "checkpoint_every_steps" if self.steps else "checkpoint_every"
+            raise ValueError(f"{key} gives more than {MAX_CHECKPOINTS} checkpoints")
         return self
 
 
 class Phase(Settings):
     task: Task
     until: int
-    """The episode count at which it ends."""
+    """The count at which it ends."""
 
 
 class Instance(Settings):
@@ -77,6 +117,8 @@ class TrainingPlan(Settings):
     learner: AnyLearner
     phases: list[Phase]
     checkpoint_every: int
+    unit: Unit = "episodes"
+    """What the phases and checkpoints count."""
     monitor_episodes: int = 0
     pool: list[Instance] = Field(default_factory=list)
     start_from: str | None = None
@@ -89,9 +131,9 @@ class TrainingPlan(Settings):
         return self.phases[-1].task
 
     @property
-    def episodes(self) -> int:
+    def budget(self) -> int:
         return self.phases[-1].until
 
     @property
     def checkpoints(self) -> list[int]:
-        return [*range(0, self.episodes, self.checkpoint_every), self.episodes]
+        return [*range(0, self.budget, self.checkpoint_every), self.budget]

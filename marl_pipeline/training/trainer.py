@@ -1,6 +1,7 @@
 """One run's state in memory: the learner, the scenes of the current phase, and how far they have come."""
 
 import math
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,28 +36,35 @@ class Trainer:
         self.collector = self._new_collector()
         self._records = Records(plan, self.collector.env.max_steps) if plan.pool else None
 
+    @property
+    def spent(self) -> int:
+        """Of the budget."""
+        return self.steps if self.plan.unit == "steps" else self.episodes
+
     def iterate(self, on_record: Callable[[Record], None] = lambda record: None) -> Iteration:
         """Collect one rollout and learn from it. `on_record` is called while the policy is the one that set it."""
         with global_generators(self.plan.seed, self.steps):
             return self._iterate(on_record)
 
     def _iterate(self, on_record: Callable[[Record], None]) -> Iteration:
-        if self.episodes == self.plan.phases[self.phase].until:
+        while self.spent >= self.plan.phases[self.phase].until:
             self._enter_phase(self.phase + 1)
-        settings, learner, before = self.plan.learner, self.learner, self.episodes
-        learner.progress = before / self.plan.episodes
-        left = self.plan.phases[self.phase].until - before
-        rollout, finished = self.collector.collect(learner, settings.rollout_steps, left)
-        finished = [self._numbered(episodes) for episodes in finished]
+        settings, learner, before = self.plan.learner, self.learner, self.spent
+        learner.progress = before / self.plan.budget
+        left, warming_up = self.plan.phases[self.phase].until - before, self.episodes < settings.warmup_episodes
+        limits = (sys.maxsize, left) if self.plan.unit == "steps" else (left, math.inf)
+        rollout, finished = self.collector.collect(learner, settings.rollout_steps, *limits)
         features, _, alive = rollout.observation
-        self.steps += int(alive.any(-1).sum())
+        steps = (self.steps + alive.any(-1).sum(-1).cumsum(0)).tolist()
+        finished = [self._numbered(episodes, steps[episodes.step]) for episodes in finished]
+        self.steps = steps[-1]
         if self._records and (records := self._records.take_in(rollout, finished)):
             for record in sorted(records, key=lambda record: record.episode):
                 on_record(record)
             learner.demonstrations = self._records.demonstrations()
 
         diagnostics = {}
-        if before < settings.warmup_episodes:
+        if warming_up:
             learner.warm_up(rollout)
         else:
             diagnostics = learner.update(rollout)
@@ -65,18 +73,19 @@ class Trainer:
                 raise PipelineError(f"Training diverged after {self.episodes} episodes: {name} is {value}.")
         # After the update, so that the learner saw the rollout as the policy that collected it did.
         phase_start = self.plan.phases[self.phase - 1].until if self.phase else 0
-        if (before - phase_start) / self.plan.episodes < settings.normalizer_share:
+        if (before - phase_start) / self.plan.budget < settings.normalizer_share:
             learner.policy.normalizer.update(*rows_of_living(alive, features))
         return Iteration([episodes.columns for episodes in finished], diagnostics)
 
     def close(self) -> None:
         self.collector.env.close()
 
-    def _numbered(self, finished: Finished) -> Finished:
+    def _numbered(self, finished: Finished, steps: int) -> Finished:
         count = len(finished.slots)
         self.episodes += count
         numbers = np.arange(self.episodes - count, self.episodes) + 1
-        return finished._replace(columns={"episode": numbers, "phase": np.full(count, self.phase), **finished.columns})
+        counts = {"episode": numbers} | ({"trained_steps": np.full(count, steps)} if self.plan.unit == "steps" else {})
+        return finished._replace(columns={**counts, "phase": np.full(count, self.phase), **finished.columns})
 
     def _enter_phase(self, phase: int) -> None:
         self.close()

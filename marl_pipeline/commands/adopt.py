@@ -1,0 +1,30 @@
+"""`adopt`: writes the winners of the last search into params.yaml."""
+
+from marl_pipeline.config.experiment import load_experiment, write_variant_overrides
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import read_json
+from marl_pipeline.core.overrides import flattened
+from marl_pipeline.core.study import PARAMS_FILE, WINNERS, Study
+
+MOST_NAMED = 4
+
+
+def adopt(study: Study) -> None:
+    if not (file := study.output("tune") / WINNERS).is_file() or not (winners := read_json(file)):
+        raise PipelineError("There is no winner to adopt. Run `marl-pipeline tune` first.")
+    before = load_experiment(PARAMS_FILE)
+    if gone := [name for name in winners if name not in before.variants]:
+        raise PipelineError(f"The search had the variant {gone[0]}, and {PARAMS_FILE} has not. Run `tune` again.")
+    adopted = before.params.tune.plain()["adopted"] | {name: winner["search"] for name, winner in winners.items()}
+    values = {name: winner["values"] for name, winner in winners.items()}
+    write_variant_overrides(PARAMS_FILE, values, {"tune": {"adopted": adopted}}, shared_if_alone=True)
+    for name, winner in winners.items():
+        changes = ", ".join(f"{key} = {value}" for key, value in winner["values"].items())
+        say(f"{name}: {changes or 'no trial beat its settings, so they stay'}")
+        then, now = flattened(winner["start"]), flattened(before.variants[name].recipe.plain())
+        apart = (*(f"{key}." for key in winner["search"]["keys"]), "test.", "train.seeds.")
+        if others := [key for key in now | then if then.get(key) != now.get(key) and not f"{key}.".startswith(apart)]:
+            named = ", ".join(others[:MOST_NAMED]) + " and more" * (len(others) > MOST_NAMED)
+            say(f"Warning: {name} was tuned with other values of {named}.", style="yellow")
+    say(f"Wrote {PARAMS_FILE}. `dvc repro` trains and tests with these values.", style="bold")

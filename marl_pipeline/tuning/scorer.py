@@ -1,0 +1,137 @@
+"""Trains and scores trials as jobs, on seeds and validation scenes that no stage uses."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import count, islice
+
+import pandas as pd
+
+from marl_pipeline.config.variants import Variant
+from marl_pipeline.core.settings import MAX_EVALUATION_EPISODES
+from marl_pipeline.core.study import RunFolder
+from marl_pipeline.evaluation import cautions
+from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, Condition
+from marl_pipeline.evaluation.summary import Summary, known
+from marl_pipeline.jobs.ingredients import Reader
+from marl_pipeline.jobs.job import OUTPUT, Job
+from marl_pipeline.jobs.runner import Runner
+from marl_pipeline.jobs.scoring import Request, Scores
+from marl_pipeline.jobs.training import TrialJob, training_ingredients
+from marl_pipeline.pipeline.inputs import ScoredVariant, SelectInput
+from marl_pipeline.pipeline.upstream import Run, run_with_progress
+from marl_pipeline.stages import select
+from marl_pipeline.tuning.trial import Trial
+
+FIRST_SEED = 1_000_000
+SCENES_OF_A_PHASE = FIRST_SELECTION_SCENE + MAX_EVALUATION_EPISODES  # the pipeline's own validation is phase 0
+STAGE = "tune"
+
+
+def own_seeds(taken: set[int], counts: tuple[int, ...]) -> list[list[int]]:
+    free = (seed for seed in count(FIRST_SEED) if seed not in taken)
+    return [list(islice(free, size)) for size in counts]
+
+
+@dataclass
+class Scorer:
+    runner: Runner
+    seeds: list[int]
+    phase: int
+    on_ray: bool
+    jobs: list[Job]  # all that it asked for
+
+    def score_at(self, trials: list[Trial], share: float) -> None:
+        """Train as far as the first checkpoint past this share of the budget, and score that one."""
+        runs = self._train(trials, share)
+        wanted = {
+            trial: [self._on_curve(trial, run, run.checkpoints[-1]) for run in of_trial]
+            for trial, of_trial in runs.items()
+        }
+        for trial, scored in self._score(wanted):
+            trial.summary = trial.curve[trial.trained] = _mean([summary for _, summary in scored])
+            trial.rungs.append(trial.summary)
+
+    def finish(self, trials: list[Trial]) -> None:
+        """Train to the end, and select each run's checkpoint as the pipeline would."""
+        runs = self._train(trials, 1)
+        on_curves = {
+            trial: [self._on_curve(trial, run, checkpoint) for run in of_trial for checkpoint in run.checkpoints]
+            for trial, of_trial in runs.items()
+        }
+        given = {}
+        for trial, scored in self._score(on_curves):
+            summaries = (summary for _, summary in scored)
+            for run in runs[trial]:
+                run.curve = {checkpoint: next(summaries) for checkpoint in run.checkpoints}
+            trial.curve = {key: _mean([run.curve[key] for run in runs[trial]]) for key in runs[trial][0].curve}
+            given[trial] = SelectInput(variants={trial.label: self._scored(trial, _planned(trial).select_condition)})
+        for trial, scored in self._score({trial: select.requests(given[trial], runs[trial]) for trial in given}):
+            select.choose(given[trial], runs[trial], scored)
+            doubts = (one for run in runs[trial] for one in run.chosen["cautions"] if one != cautions.OVER_LIMIT)
+            trial.state, trial.doubt = "complete", next(doubts, None)
+            trial.summary = _mean([run.chosen["validation"] for run in runs[trial]])
+
+    def _train(self, trials: list[Trial], share: float) -> dict[Trial, list[Run]]:
+        reader, jobs, runs = Reader(), dict[Trial, list[Job]](), dict[Trial, list[Run]]()
+        for trial in (trial for trial in trials if trial.state == "running"):
+            first = _planned(trial).plans[0]
+            code, until = training_ingredients(reader, first), checkpoint_at(trial, share)
+            for seed in self.seeds:
+                plan = first.model_copy(update={"seed": seed, "monitor_episodes": 0})
+                job = TrialJob.of(f"{trial.label} seed {seed}", trial.label, plan, code, "", self.on_ray)
+                jobs.setdefault(trial, []).append(job := replace(job, until=until, size=until, pace=STAGE))
+                folder, reached = RunFolder(self.runner.store.folder(job) / OUTPUT), plan.checkpoints
+                reached = reached[: reached.index(until) + 1]
+                runs.setdefault(trial, []).append(Run(trial.label, seed, folder, reached, bool(plan.start_from)))
+        self.runner.discard_damaged([job for group in jobs.values() for job in group])
+        self._run(jobs, "training")
+        for trial in (trial for trial in runs if trial.state == "running"):
+            trial.trained = runs[trial][0].checkpoints[-1]
+        return {trial: of_trial for trial, of_trial in runs.items() if trial.state == "running"}
+
+    def _score(self, wanted: dict[Trial, list[Request]]) -> Iterator[tuple[Trial, list[tuple[Request, Summary]]]]:
+        requests = [request for group in wanted.values() for request in group]
+        while self.runner.discard_damaged((scores := Scores(self.runner.store, STAGE, requests)).jobs):
+            pass
+        needed = iter(scores.needed)
+        self._run({trial: [job for _ in group for job in next(needed)] for trial, group in wanted.items()}, "scoring")
+        summaries = scores.summaries()
+        for trial, group in wanted.items():
+            scored = [(request, next(summaries) or {}) for request in group]
+            if trial.state == "running":
+                yield trial, scored
+
+    def _run(self, jobs: dict[Trial, list[Job]], doing: str) -> None:
+        self.jobs += (every := [job for group in jobs.values() for job in group])
+        failures = run_with_progress(self.runner, STAGE, every, doing)
+        for trial, job in ((trial, job) for trial, group in jobs.items() for job in group if job.key in failures):
+            self.runner.write_error(job)
+            trial.fail(failures[job.key].message)
+
+    def _scored(self, trial: Trial, condition: Condition) -> ScoredVariant:
+        recipe, first = _planned(trial).recipe, condition.first_scene + self.phase * SCENES_OF_A_PHASE
+        return ScoredVariant(
+            seeds=self.seeds,
+            encoder=recipe.learner.encoder.name,
+            encoder_settings=recipe.learner.encoder,
+            conditions=[condition.model_copy(update={"first_scene": first})],
+            select=recipe.select.model_copy(update={"pin": {}}),
+        )
+
+    def _on_curve(self, trial: Trial, run: Run, checkpoint: int) -> Request:
+        scored = self._scored(trial, _planned(trial).interval_condition)
+        return run.request(scored, checkpoint, scored.conditions[0], f" at {checkpoint}")
+
+
+def checkpoint_at(trial: Trial, share: float) -> int:
+    plan = _planned(trial).plans[0]
+    return next(checkpoint for checkpoint in plan.checkpoints if checkpoint >= share * plan.budget)
+
+
+def _planned(trial: Trial) -> Variant:
+    assert trial.planned is not None  # one without is marked as failed
+    return trial.planned
+
+
+def _mean(summaries: list[Summary]) -> Summary:
+    return known(pd.DataFrame(summaries).mean().round(6).to_dict())
