@@ -94,6 +94,20 @@ def adopt() -> None:
 
 
 @app.command()
+def decide(
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Write one setting into params.yaml first.")
+    ] = None,
+) -> None:
+    """Add seeds in rounds, until every comparison has a verdict or `compare.max_seeds`."""
+    from marl_pipeline.commands.decide import decide as decide_study
+    from marl_pipeline.commands.run import write_settings
+
+    write_settings(Study.here(), _settings(None, assignments)[1])
+    decide_study(Study.here())
+
+
+@app.command()
 def stage(names: Annotated[list[str], typer.Argument(metavar="STAGE...", help=", ".join(STAGES))]) -> None:
     """Run one stage, as DVC does, or several in turn."""
     from marl_pipeline.commands.run import run_stages
@@ -200,7 +214,7 @@ def clean(
 
 @app.command()
 def serve(port: Port = PREFECT_PORT) -> None:
-    """Start a local Prefect server, and serve the deployment train-eval/default on it."""
+    """Start a local Prefect server, and serve train-eval/default, tune/default and decide/default on it."""
     from marl_pipeline.commands import servers
 
     servers.serve(Study.here(), port)

@@ -12,7 +12,8 @@ from marl_pipeline.policies.card import read_card
 from marl_pipeline.report.merge.published import PUBLISHED
 from marl_pipeline.report.tables import SUPERVISOR
 from marl_pipeline.report.text_table import Column, Row, count, tabulate, text, with_interval
-from marl_pipeline.stats.comparison import compare
+from marl_pipeline.stats.comparison import Question, verdicts
+from marl_pipeline.stats.differences import Side, difference
 from marl_pipeline.stats.intervals import estimate
 
 PAGE = REPOSITORY / "docs/results.md"
@@ -46,8 +47,13 @@ def _three_scenes(study: Summary, variant: str) -> Row:
 def _against(study: Summary, method_of: dict[str, str]) -> dict[str, Row]:
     """Each variant against its method, with Holm's correction over them all."""
     pairs = [(variant, method) for variant, method in method_of.items() if variant != method]
-    table = compare({variant: study.returns(variant) for variant in study.variants}, pairs)
-    return table.set_index("variant").filter(regex="difference|verdict").to_dict("index")
+    sides = {name: Side(study.returns(name).to_numpy()) for name in study.variants}
+    found = [difference(sides[variant], sides[method]) for variant, method in pairs]
+    keys = "difference", "difference_low", "difference_high", "verdict"
+    return {
+        variant: dict(zip(keys, (one.difference.value, *one.interval, one.word), strict=True))
+        for (variant, _), one in zip(pairs, verdicts([Question([one]) for one in found if one]), strict=True)
+    }
 
 
 def default() -> str:

@@ -76,11 +76,8 @@ def _describe(folder: Path, use: str) -> tuple[str, str, str, str, str, str, int
 
 
 def _counted(stored: pd.DataFrame) -> str:
-    return ", ".join(
-        plural((stored["kind"] == kind).sum(), noun)
-        for kind, noun in KINDS.items()
-        if kind != "trials" or (stored["kind"] == kind).any()
-    )
+    counts = {noun: (stored["kind"] == kind).sum() for kind, noun in KINDS.items()}
+    return ", ".join(plural(count, noun) for noun, count in counts.items() if count or noun != "trial")
 
 
 def _show(study: Study, stored: pd.DataFrame) -> None:

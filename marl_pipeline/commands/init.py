@@ -18,6 +18,8 @@ FILES = {
     "dvc.yaml": "dvc.yaml",
     "prefect.toml": "prefect.toml",
     "train_eval.py.txt": "flows/train_eval.py",
+    "tune.py.txt": "flows/tune.py",
+    "decide.py.txt": "flows/decide.py",
     "gitignore": ".gitignore",
     "dvcignore": ".dvcignore",
     "dvc_config": ".dvc/config",

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
@@ -9,10 +10,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from marl_pipeline.config.experiment import write_overrides
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError, is_disk_full
 from marl_pipeline.core.files import digest_of, read_json
-from marl_pipeline.core.study import Study
+from marl_pipeline.core.study import PARAMS_FILE, Study
 from marl_pipeline.jobs.executors import Executor
 from marl_pipeline.jobs.runner import Runner, executor_for
 from marl_pipeline.jobs.store import JobStore, Journal
@@ -38,6 +40,15 @@ def run_until(study: Study, last: str, params: Path | None, overrides: dict[str,
             say(f"  {name}, mean of the seeds: {shown}")
     if "test" not in stages and study.output("test").exists() and not is_current(study, "test"):
         say("results/test, results/plot and metrics.json are still those of an earlier run.", style="yellow")
+
+
+def write_settings(study: Study, overrides: dict[str, Any], warn: Callable[[str], None] = say) -> None:
+    """Into params.yaml, but not under a pipeline that is running."""
+    with sole_pipeline(study), warnings.catch_warnings(record=True) as told:
+        if overrides:
+            write_overrides(PARAMS_FILE, overrides)
+    for warning in told:
+        warn(str(warning.message))
 
 
 def _check_stages(stages: Sequence[str]) -> None:

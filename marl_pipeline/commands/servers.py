@@ -40,10 +40,11 @@ def serve(study: Study, port: int) -> None:
         server = _start(running, study, "prefect-server", server_command, environment)
         _wait_for(f"{address}/api/health", server)
         runner = _start(running, study, "prefect-flow", [sys.executable, "-u", str(FLOW)], environment)
-        name = _wait_until(lambda: re.search(r"prefect deployment run '(.+)'", runner.output()), runner)[1]
+        names = _wait_until(lambda: re.findall(r"prefect deployment run '(.+)'", runner.output()), runner)
         prefix = "" if port == PREFECT_PORT else f"PREFECT_API_URL={address}/api "
         say(f"Prefect is ready at {address}. Ctrl-C stops it. In another terminal, in this folder:", style="bold")
-        say(f"  {prefix}prefect deployment run {name} --watch")
+        for name in names:
+            say(f"  {prefix}prefect deployment run {name} --watch")
         _watch(server, runner)
     say("Prefect has stopped.")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from marl_pipeline.config import limits, precedence, yaml_file
+from marl_pipeline.config import comparisons, limits, precedence, yaml_file
 from marl_pipeline.config.params import Params, Recipe
 from marl_pipeline.config.problems import BadSettings, Key, Problem, dotted, one_of, under
 from marl_pipeline.config.variants import Variant, plan_variant
@@ -32,7 +32,8 @@ def load_experiment(path: Path | None, overrides: Overrides | None = None) -> Ex
         values = merged(precedence.outranked(in_file, overrides), overrides, clear=True)
         experiment = plan_experiment(values)
     recipes = [variant.recipe for variant in experiment.variants.values()]
-    return replace(experiment, notes=tuple(precedence.notes(in_file, overrides, values, recipes)))
+    notes = precedence.notes(in_file, overrides, values, recipes)
+    return replace(experiment, notes=(*notes, *comparisons.notes(experiment.params, experiment.variants)))
 
 
 def file_values(path: Path | None, overrides: Overrides) -> dict[str, Any]:
@@ -113,6 +114,7 @@ def plan_experiment(values: dict[str, Any]) -> Experiment:
         raise BadSettings(Problem(("variants",), "all must have the same task.name, so that they share one report."))
     if params.plot.baseline and params.plot.baseline not in variants:
         raise BadSettings(Problem(("plot", "baseline"), one_of(params.plot.baseline, variants)))
+    comparisons.check_comparisons(params, variants)
     for name, pin in sorted({pin for variant in variants.values() for pin in variant.recipe.select.pin.items()}):
         with under("select", "pin", name):
             _check_pin(name, Pin.parse(pin), variants)

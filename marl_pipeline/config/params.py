@@ -10,6 +10,7 @@ from pydantic import Field, field_validator
 from marl_pipeline.config.tune import TuneSettings
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.settings import Int, Name, Settings
+from marl_pipeline.evaluation.contrasts import CompareSettings
 from marl_pipeline.evaluation.settings import EvaluationSettings, IntervalEvalSettings, SelectSettings, TestSettings
 from marl_pipeline.learners.settings import AnyLearner, learner_from
 from marl_pipeline.report.settings import PlotSettings
@@ -52,6 +53,7 @@ class Params(Recipe):
     """Names the report, the MLflow experiment and the registered models."""
     variants: Annotated[dict[Name, Overrides], Field(max_length=1000)] = Field(default_factory=dict)
     """Name to overrides of the sections from `task` to `test`. With none there is one, `default`."""
+    compare: CompareSettings = CompareSettings()
     plot: PlotSettings = PlotSettings()
     tune: TuneSettings = TuneSettings()
     compute: ComputeSettings = ComputeSettings()

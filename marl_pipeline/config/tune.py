@@ -52,7 +52,7 @@ class TuneSettings(Settings):
     seeds: Annotated[Int, Field(ge=1, le=100)] = 1
     """How many runs each trial has."""
     space: Annotated[dict[str, Dimension], Field(max_length=100)] = Field(default_factory=dict)
-    """A dotted key to `{low, high, log}` or a list of choices. `variants.NAME.` before a key limits it to one variant."""
+    """A dotted key to `{low, high, log}` or a list of choices. One under `variants.NAME` is for that variant alone."""
     sampler: Literal["tpe", "random"] = "tpe"
     """Optuna's tree-structured Parzen estimator, or random search."""
     sampler_seed: Seed = 0
@@ -62,7 +62,7 @@ class TuneSettings(Settings):
     prune: bool = True
     """Stop the weaker half of the trials after a quarter of their training, and again after half."""
     recheck: Annotated[Int, Field(ge=0, le=100)] = 3
-    """The best trials that are trained again, beside the present settings, to find the winner. 0 takes the best trial."""
+    """So many of the best trials are trained again, beside the present settings. With 0 the best trial wins."""
     recheck_seeds: Annotated[Int, Field(ge=1, le=100)] = 3
     """Fresh seeds for each of those."""
     adopted: dict[Name, Adopted] = Field(default_factory=dict)

@@ -137,6 +137,15 @@ def write_values(path: Path, values: dict[str, Any], detach_variants: bool = Fal
         draft.write_text(edited, encoding="utf-8", newline="\r\n" if "\r\n" in original else "\n")
 
 
+def _precedes_a_gap(section: CommentedMap, new_key: str) -> bool:
+    """ruamel ties what follows a section to its last key, so a key after that would seem to open the next section."""
+    last = next(reversed(section), None)
+    if last is None or section.merge or str(new_key).partition(".")[0] == str(last).partition(".")[0]:  # order counts
+        return False
+    comment = section.ca.items.get(last, [None] * 3)[2]
+    return bool(comment and comment.value.count("\n") > 1)
+
+
 def _has_anchor(value: Any) -> bool:
     """A section that merges another counts too: an edit of it may reach what it took from there."""
     return isinstance(value, CommentedMap) and bool(
@@ -144,11 +153,13 @@ def _has_anchor(value: Any) -> bool:
     )
 
 
-def _update(section: CommentedMap, values: dict[str, Any]) -> None:
+def _update(section: CommentedMap, values: dict[str, Any], nested: bool = False) -> None:
     for key in set(section) - set(values):
         del section[key]
     for key, value in values.items():
         if isinstance(value, dict) and isinstance(section.get(key), CommentedMap):
-            _update(section[key], value)
+            _update(section[key], value, nested=True)
+        elif nested and key not in section and _precedes_a_gap(section, key):
+            section.insert(len(section) - 1, key, value)
         elif key not in section or section[key] != value:
             section[key] = value

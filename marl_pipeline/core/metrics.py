@@ -1,5 +1,6 @@
 """A task declares each of its metrics once. Summaries, selection, tables, figures and MLflow read that."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,6 +21,7 @@ class Metric:
     summarised_as: str = ""  # if not <name>_mean
     counted_as: str = ""  # the name of a bounded one's count
     decimals: int | None = None  # or else four digits
+    least: float = -math.inf  # that it can be
     optional: bool = False  # an event that the environment may never tell of; then it has no column
 
     @property
@@ -39,12 +41,19 @@ class Metric:
     def columns(self) -> tuple[str, ...]:
         return self.name, *self.per
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        return (0, 1) if self.is_rate else (self.least, math.inf)
+
     def shown(self, value: float) -> str:
         if self.is_rate:
             return f"{value:.{1 if self.decimals is None else self.decimals}%}"
         return f"{value:.4g}" if self.decimals is None else f"{value:.{self.decimals}f}"
 
 
+RETURN = Metric("return", "Return", better="highest")
+# The columns that every task has.
+TOTALS = RETURN, Metric("discounted_return", "Discounted return", better="highest"), Metric("length", "Length", least=1)
 CRASHED = Metric(
     "crashed",
     "Collisions",

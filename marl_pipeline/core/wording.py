@@ -9,6 +9,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def amount(value: float, decimals: int = 1, sign: str = "", like: float | None = None) -> str:
     """With more decimals where a small value would round away. `like` is the value whose size decides."""
     size = abs(value if like is None else like)

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
-from marl_pipeline.core.metrics import Metric
+from marl_pipeline.core.metrics import TOTALS, Metric
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.tasks.settings import metrics_of
 
 Summary = dict[str, float]
 Metrics = Sequence[Metric]  # where none are given, the standard and built-in ones
-TOTALS = "return", "discounted_return", "length"  # the columns that every task has
 
 
 def labelled(columns: pd.DataFrame, condition: Condition) -> pd.DataFrame:
@@ -45,7 +44,7 @@ def settled(tables: Sequence[pd.DataFrame], metrics: Metrics) -> list[pd.DataFra
 
 
 def metric_named(name: str, metrics: Metrics = ()) -> Metric:
-    return next((metric for metric in metrics or metrics_of() if metric.name == name), Metric(name))
+    return next((metric for metric in (*(metrics or metrics_of()), *TOTALS) if metric.name == name), Metric(name))
 
 
 def metrics_in(keys: Collection[str], metrics: Metrics = ()) -> list[Metric]:
@@ -56,7 +55,7 @@ def metrics_in(keys: Collection[str], metrics: Metrics = ()) -> list[Metric]:
         for key in keys
         if key in declared or key.endswith("_mean")
     )
-    return [metric for metric in found if metric.name not in TOTALS]
+    return [metric for metric in found if all(metric.name != total.name for total in TOTALS)]
 
 
 def upper_bound(events: int, episodes: int) -> float:

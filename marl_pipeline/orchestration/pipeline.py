@@ -4,55 +4,33 @@ import importlib
 import json
 import subprocess
 import sys
-import warnings
 from collections import deque
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from prefect import Task, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
 from marl_pipeline.commands.run import new_runner, sole_pipeline
-from marl_pipeline.config.experiment import write_overrides
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.processes import SWITCHED_OFF, activated_environment, supervised
-from marl_pipeline.core.study import PARAMS_FILE, Study
+from marl_pipeline.core.study import Study
 from marl_pipeline.core.tables import read_table
 from marl_pipeline.jobs.job import Job
 from marl_pipeline.jobs.runner import KNOWN_FAILURES
-from marl_pipeline.orchestration.deployments import check_is_meant
 from marl_pipeline.orchestration.tasks import AsTasks
 from marl_pipeline.pipeline.inputs import Context, PlannedRun, TestInput, TrainInput, module_of
 from marl_pipeline.pipeline.outputs import CHAIN, check_earlier_stages, is_current
 from marl_pipeline.report.formats import as_markdown
 from marl_pipeline.report.tables import conditions_table
-from marl_pipeline.stages import STAGES
 from marl_pipeline.tracking.live import LiveView
 
 
-def run_study(overrides: dict[str, Any] | None = None, study: str | None = None) -> None:
-    """The body of the flow `train-eval`."""
-    check_is_meant(here := Study.here(), study)
-    with sole_pipeline(here), warnings.catch_warnings(record=True) as told:
-        if overrides:
-            write_overrides(PARAMS_FILE, overrides)
-    for warning in told:
-        get_run_logger().warning("%s", warning.message)
-    with closing(_Stages(here)) as stages:
-        for stage in STAGES:
-            Task(stages.run, name=stage, task_run_name=stage, cache_policy=NO_CACHE)(stage)
-            if stage == "test":
-                table = conditions_table(
-                    read_table(here.output("test") / "conditions.csv"), TestInput.read(here).metrics
-                )
-                create_markdown_artifact(as_markdown(table), key="test-results", description="The test table.")
-
-
-class _Stages:
+class Stages:
     def __init__(self, study: Study) -> None:
         self._study, self._links = study, dict[tuple[str, int], str | None]()
         self._runner = new_runner(study, wrap=lambda inner: AsTasks(inner, self._link))
@@ -60,7 +38,15 @@ class _Stages:
     def close(self) -> None:
         self._runner.close()
 
-    def run(self, stage: str) -> None:
+    def run(self, stages: Sequence[str]) -> None:
+        for stage in stages:
+            Task(self._run, name=stage, task_run_name=stage, cache_policy=NO_CACHE)(stage)
+            if stage == "test":
+                conditions = read_table(self._study.output("test") / "conditions.csv")
+                table = conditions_table(conditions, TestInput.read(self._study).metrics)
+                create_markdown_artifact(as_markdown(table), key="test-results", description="The test table.")
+
+    def _run(self, stage: str) -> None:
         if stage in CHAIN:
             # If results/ has what the store lacks, as after `dvc pull`, DVC will need no job.
             self._runner.only_report = is_current(self._study, stage)

@@ -10,6 +10,7 @@ from marl_pipeline.core.files import read_json
 from marl_pipeline.core.metrics import Metric
 from marl_pipeline.core.settings import Settings
 from marl_pipeline.core.study import Study
+from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant
 from marl_pipeline.evaluation.drivers import Driver
 from marl_pipeline.evaluation.settings import Condition, SelectSettings
 from marl_pipeline.jobs.ingredients import Ingredients, Reader
@@ -95,6 +96,8 @@ class ScoredVariant(Settings):
     select: SelectSettings | None = None
     baselines: bool = False
     drivers: dict[str, Driver] = Field(default_factory=dict)
+    compared_drivers: list[str] = Field(default_factory=list)
+    """The scripted ones that `compare` names."""
 
     @cached_property
     def policy_encoder(self) -> EncoderSettings:
@@ -132,6 +135,9 @@ class PlotInput(StageInput):
     headline_conditions: dict[str, Condition]
     versions: dict[str, str]
     encoders: dict[str, Encoder] = Field(default_factory=dict)
+    compare: CompareSettings = CompareSettings()
+    entrants: dict[str, Entrant] = Field(default_factory=dict)
+    tuned: dict[str, dict[str, Any]] = Field(default_factory=dict)
     users_code: str = ""
     """The share of `code` that must not change. A later release may draw these results."""
 

@@ -1,21 +1,25 @@
-"""What all figures share: their size, colours and style, and how they are saved."""
+"""What all figures share: their colours, marks and layout, and how they are saved."""
 
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import altair as alt
 import pandas as pd
 import vl_convert
 
+from marl_pipeline.report.print_style import for_print
+from marl_pipeline.report.settings import PlotSettings
+
 PAGE_WIDTH = 1050  # px for a row of panels
-# Okabe and Ito's colours, which people with any common colour blindness can tell apart.
-PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+# From Paul Tol's schemes, which are safe under colour blindness. Neighbours differ in lightness too, for grey print.
+PALETTE = ["#004488", "#ddaa33", "#bb5566", "#000000", "#66ccee", "#117733"]
+DASHES = [[1, 0], [7, 2], [2, 2], [7, 2, 2, 2], [4, 4], [10, 2, 2, 2, 2, 2]]
+SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-left", "triangle-right"]
 GREY = "#7a7a7a"
-EPISODES = alt.X("checkpoint:Q", title="Training episodes", axis=alt.Axis(format=",d", tickCount=5))
 VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
 
 _STYLE = {
@@ -27,12 +31,19 @@ _STYLE = {
         "titleFontWeight": "normal",
         "gridColor": "#ececec",
         "tickCount": 6,
+        "labelLimit": 260,
     },
+    "axisQuantitative": {"labelOverlap": "greedy", "labelSeparation": 4},
     "legend": {"labelFontSize": 12, "title": None, "orient": "bottom", "symbolOpacity": 1, "labelLimit": 280},
     # No bold: with two font faces, the PDF writer orders them differently from run to run.
-    "title": {"fontSize": 16, "fontWeight": "normal", "anchor": "start", "frame": "group"},
+    "title": {"fontSize": 16, "fontWeight": "normal", "anchor": "start", "frame": "group", "subtitleColor": "#444"},
     "concat": {"spacing": 28},
 }
+
+
+def training_axis(unit: str) -> alt.X:
+    title = {"episodes": "Training episodes", "steps": "Environment steps"}[unit]
+    return alt.X("checkpoint:Q", title=title, axis=alt.Axis(format=",d" if unit == "episodes" else "~s", tickCount=5))
 
 
 @dataclass(frozen=True)
@@ -47,18 +58,22 @@ class Figure:
             spec = chart.to_dict(validate=False)
         return cls(name, spec | {"config": _STYLE}, caption)
 
-    def save(self, folder: Path, formats: Sequence[str], dpi: int) -> None:
-        if not formats:
+    def save(self, folder: Path, settings: PlotSettings) -> None:
+        if not settings.formats:
             return
-        svg = vl_convert.vegalite_to_svg(json.dumps(self.spec), vl_version=VEGA_LITE)
+        svg = _as_svg(self.spec) if settings.style == "screen" else for_print(self.spec, settings.style, _as_svg)
         makers: dict[str, Callable[[], bytes]] = {
             "svg": svg.encode,
-            "png": lambda: vl_convert.svg_to_png(svg, ppi=dpi),
+            "png": lambda: vl_convert.svg_to_png(svg, ppi=settings.dpi),
             "pdf": lambda: _in_fixed_order(vl_convert.svg_to_pdf(svg)),
         }
         folder.mkdir(exist_ok=True)
-        for suffix in formats:
+        for suffix in settings.formats:
             (folder / f"{self.name}.{suffix}").write_bytes(makers[suffix]())
+
+
+def _as_svg(spec: dict[str, Any]) -> str:
+    return vl_convert.vegalite_to_svg(json.dumps(spec), vl_version=VEGA_LITE)
 
 
 def _in_fixed_order(pdf: bytes) -> bytes:
@@ -67,12 +82,36 @@ def _in_fixed_order(pdf: bytes) -> bytes:
     return entries.sub(lambda found: b"".join(sorted(found[0].splitlines(keepends=True))), pdf)
 
 
-def colour(field: str, names: Sequence[str], columns: int = 2) -> alt.Color:
-    palette = {"range": PALETTE} if len(names) <= len(PALETTE) else {"scheme": "tableau20"}
-    scale = alt.Scale(domain=list(names), **palette)
-    return alt.Color(
-        f"{field}:N", scale=scale, legend=alt.Legend(columns=columns, symbolType="stroke", symbolStrokeWidth=3)
-    )
+@dataclass(frozen=True)
+class Marks:
+    """Each name has a dash and a shape beside its colour, so that none is told by colour alone."""
+
+    key: str
+    names: list[str]
+    columns: int = 2  # of the legend
+    colors: Mapping[str, str] = field(default_factory=dict)  # people's own
+
+    def color(self, symbols: bool = False) -> alt.Color:
+        colors = [self.colors.get(name, PALETTE[place % len(PALETTE)]) for place, name in enumerate(self.names)]
+        lines: Any = {} if symbols else {"symbolType": "stroke", "symbolStrokeWidth": 2, "symbolSize": 700}
+        return alt.Color(f"{self.key}:N", scale=self._scale(colors), legend=alt.Legend(columns=self.columns, **lines))
+
+    def dash(self) -> alt.StrokeDash:
+        dashes = [DASHES[(place + place // len(PALETTE)) % len(DASHES)] for place in range(len(self.names))]
+        return alt.StrokeDash(f"{self.key}:N", scale=self._scale(dashes))
+
+    def shape(self) -> alt.Shape:
+        shapes = [SHAPES[place % len(SHAPES)] for place in range(len(self.names))]
+        return alt.Shape(f"{self.key}:N", scale=self._scale(shapes))
+
+    def _scale(self, values: Sequence[Any]) -> alt.Scale:
+        return alt.Scale(domain=self.names, range=values)
+
+
+def colour(key: str, names: Sequence[str], columns: int = 2) -> alt.Color:
+    """For lines that only need telling apart on a screen, such as seeds."""
+    found = Marks(key, list(names), columns).color()
+    return found if len(names) <= len(PALETTE) else found.scale(domain=list(names), scheme="tableau20")
 
 
 def explorable(chart: Any, name: str) -> Any:
@@ -80,20 +119,45 @@ def explorable(chart: Any, name: str) -> Any:
     return chart.add_params(alt.selection_interval(name=name, bind="scales", zoom="wheel![event.shiftKey]"))
 
 
-def panels(charts: Mapping[str, Any], height: int = 260, inset: int = 70) -> Any:
-    """Titled charts, up to three to a row, each with its own legend."""
-    columns = min(len(charts), 3)
+def panels(
+    charts: Mapping[str, Any], height: int | alt.Step = 260, inset: int = 70, most_columns: int = 3, key: str = ""
+) -> Any:
+    """Titled charts in rows, each with its own legend. `inset` is the room for an axis, and `key` explains marks."""
+    columns = min(len(charts), most_columns)
     width = min(PAGE_WIDTH // columns - inset, 640)
-    titled = [chart.properties(title=title, width=width, height=height) for title, chart in charts.items()]
-    return alt.concat(*titled, columns=columns).resolve_scale(color="independent", y="independent")
+    titled = [
+        chart.properties(title=alt.Title(title, subtitle=key) if key else title, width=width, height=height)
+        for title, chart in charts.items()
+    ]
+    own: Any = dict.fromkeys(("color", "strokeDash", "shape", "y"), "independent")
+    return alt.concat(*titled, columns=columns).resolve_scale(**own)
+
+
+class Variants(Protocol):
+    plot: PlotSettings
+
+    @property
+    def scenarios(self) -> dict[str, list[str]]: ...
+
+    def label(self, name: str) -> str: ...
 
 
 def by_scenario(
-    scenarios: Mapping[str, list[str]], data: pd.DataFrame, draw: Callable[[alt.Chart, alt.Color], Any]
+    study: Variants,
+    data: pd.DataFrame,
+    draw: Callable[[alt.Chart, Marks], Any],
+    height: int | alt.Step = 260,
+    inset: int = 70,
+    key: str = "",
 ) -> Any:
-    """A panel for each scenario, with a colour for each of its variants."""
-    charts = {}
-    for index, (scenario, names) in enumerate(scenarios.items()):
-        base = alt.Chart(data[data["variant"].isin(names)].round(6))
-        charts[scenario] = explorable(draw(base, colour("variant", names)), f"zoom{index}")
-    return panels(charts)
+    """A panel for each scenario, with marks for each of its variants."""
+    charts, widest = {}, PAGE_WIDTH // min(len(study.scenarios), 3) - inset
+    for index, (scenario, names) in enumerate(study.scenarios.items()):
+        rows, labels = data[data["variant"].isin(names)].round(6), list(map(study.label, names))
+        colors = {study.label(name): color for name, color in study.plot.colors.items() if name in names}
+        columns = min(max(min(widest, 640) // (max(map(len, labels)) * 7 + 50), 1), 6)
+        chart = draw(
+            alt.Chart(rows.assign(variant=rows["variant"].map(study.label))), Marks("variant", labels, columns, colors)
+        )
+        charts[scenario] = chart if isinstance(height, alt.Step) else explorable(chart, f"zoom{index}")
+    return panels(charts, height, inset, key=key)

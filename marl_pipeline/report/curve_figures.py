@@ -7,63 +7,66 @@ import numpy as np
 import pandas as pd
 
 from marl_pipeline.core.files import slug
-from marl_pipeline.core.metrics import CRASHED
+from marl_pipeline.core.metrics import CRASHED, RETURN, Metric
 from marl_pipeline.evaluation.stretches import STRETCHES, episode_means, update_means
-from marl_pipeline.evaluation.summary import metrics_in
-from marl_pipeline.report.charts import EPISODES, Figure, by_scenario, colour, panels
+from marl_pipeline.evaluation.summary import metric_named, metrics_in
+from marl_pipeline.report.charts import Figure, Marks, by_scenario, colour, panels, training_axis
 from marl_pipeline.report.results import Results
 
 
-def _banded(results: Results, data: pd.DataFrame, title: str, form: str = ".4~g") -> Any:
-    """`data` has mean, std, min and max for each variant and checkpoint."""
-    is_share = form.endswith("%")
-    band = pd.DataFrame({"low": data["mean"] - data["std"], "high": data["mean"] + data["std"]})
-    data = data.join(band.clip(0, 1) if is_share else band)
+def _banded(results: Results, data: pd.DataFrame, title: str, metric: Metric, key: str, unit: str = "") -> Any:
+    """`data` has mean, low and high for each variant and checkpoint. `key` says in the figure what the band is."""
+    data = results.along(data, unit := unit or results.unit)
+    data[["low", "high"]] = data[["low", "high"]].clip(*metric.limits)
 
     def y(field: str) -> alt.Y:
-        axis = alt.Axis(format="~%") if is_share else alt.Axis()
+        axis = alt.Axis(format="~%") if metric.is_rate else alt.Axis()
         return alt.Y(f"{field}:Q", title=title, scale=alt.Scale(zero=False), axis=axis)
 
-    def draw(base: alt.Chart, color: alt.Color) -> Any:
-        base = base.encode(x=EPISODES, color=color)
+    def draw(base: alt.Chart, marks: Marks) -> Any:
+        base = base.encode(x=training_axis(unit), color=marks.color())
+        form = ".1%" if metric.is_rate else ".4~g"
         tips = [alt.Tooltip(f"{name}:Q", format=form) for name in ("mean", "std", "min", "max")]
         return alt.layer(
-            base.mark_area(opacity=0.16, clip=True).encode(y=y("low"), y2="high:Q"),
-            *(base.mark_line(strokeDash=[4, 3], strokeWidth=0.8, clip=True).encode(y=y(end)) for end in ("min", "max")),
-            base.mark_line(strokeWidth=2, clip=True).encode(y=y("mean")),
+            base.mark_area(opacity=0.2 if len(marks.names) < 7 else 0.1, clip=True).encode(y=y("low"), y2="high:Q"),
+            base.mark_line(strokeWidth=2, clip=True).encode(y=y("mean"), strokeDash=marks.dash()),
             base.mark_circle(opacity=0, size=120, clip=True).encode(
                 y=y("mean"), tooltip=["variant:N", "checkpoint:Q", *tips]
             ),
         )
 
-    return by_scenario(results.scenarios, data, draw)
+    return by_scenario(results, data, draw, key=key)
 
 
-def _across_seeds(curves: pd.DataFrame, key: str) -> pd.DataFrame:
-    groups = curves.groupby(["variant", "checkpoint"])[key]
-    return groups.agg(["mean", "std", "min", "max"]).fillna({"std": 0}).reset_index()
+def _with_band(data: pd.DataFrame) -> pd.DataFrame:
+    return data.assign(low=data["mean"] - data["std"], high=data["mean"] + data["std"])
+
+
+def _across_seeds(
+    results: Results, curves: pd.DataFrame, column: str, title: str, metric: Metric, unit: str = ""
+) -> Any:
+    data = curves.groupby(["variant", "checkpoint"])[column].agg(["mean", "std", "min", "max"]).fillna({"std": 0})
+    key = f"Mean of {results.seeds_text}; band: ±1 standard deviation"
+    return _banded(results, _with_band(data.reset_index()), title, metric, key, unit)
 
 
 def learning_curves(results: Results) -> list[Figure]:
-    curves = results.curves
-    of_seeds = (
-        "The line is the mean of the seeds, the band one standard deviation between them, and the dashes the lowest "
-        "and highest."
+    curves, other = results.curves, "steps" if results.unit == "episodes" else "episodes"
+    caption = (
+        f"{results.curve_text} The line is the mean of the seeds, and the band one standard deviation between them."
     )
-    returns = _banded(results, _across_seeds(curves, "return_mean"), "Validation return")
-    figures = [Figure.of("learning_curves", returns, f"{results.curve_text} {of_seeds}")]
+    charts = {
+        name: _across_seeds(results, curves, RETURN.key, "Validation return", RETURN, unit)
+        for name, unit in (("learning_curves", results.unit), (f"learning_curves_by_{other}", other))
+    }
     for metric in metrics_in(curves.columns, results.metrics):
         if not metric.per:  # a share of counts is in the tables
-            form, name = (
-                ".1%" if metric.is_rate else ".4~g",
-                "collision_curves" if metric.name == CRASHED.name else f"curves_{slug(metric.key)}",
-            )
-            chart = _banded(results, _across_seeds(curves, metric.key), f"Validation: {metric.heading}", form)
-            figures.append(Figure.of(name, chart, f"{results.curve_text} {of_seeds}"))
-    return figures
+            name = "collision_curves" if metric.name == CRASHED.name else f"curves_{slug(metric.key)}"
+            charts[name] = _across_seeds(results, curves, metric.key, f"Validation: {metric.heading}", metric)
+    return [Figure.of(name, chart, caption) for name, chart in charts.items()]
 
 
-def episode_spread(results: Results) -> Figure:
+def episode_spread(results: Results) -> list[Figure]:
     curves = results.curves.assign(square=results.curves["return_std"] ** 2 + results.curves["return_mean"] ** 2)
     figures = {
         "mean": ("return_mean", "mean"),
@@ -73,11 +76,18 @@ def episode_spread(results: Results) -> Figure:
     }
     data = curves.groupby(["variant", "checkpoint"]).agg(**figures).reset_index()
     data["std"] = np.sqrt((data.pop("square") - data["mean"] ** 2).clip(lower=0))
-    caption = (
-        f"{results.curve_text} The line is the mean return, the band one standard deviation between single episodes, "
-        "the dashes the worst and the best episode."
-    )
-    return Figure.of("episode_spread", _banded(results, data, "Validation return of an episode"), caption)
+    bands = {
+        "episode_spread": (_with_band(data), "±1 standard deviation of single episodes"),
+        "episode_range": (data.assign(low=data["min"], high=data["max"]), "the worst to the best episode"),
+    }
+    return [
+        Figure.of(
+            name,
+            _banded(results, rows, "Validation return of an episode", RETURN, f"Mean; band: {band}"),
+            f"{results.curve_text} The line is the mean return, and the band {band}.",
+        )
+        for name, (rows, band) in bands.items()
+    ]
 
 
 def _stretch_means(results: Results, variant: str, log: str) -> pd.DataFrame:
@@ -97,13 +107,17 @@ def training_curves(results: Results) -> list[Figure]:
     means = pd.concat(_stretch_means(results, name, "episodes") for name in results.selection)
     caption = (
         f"Training split, the exploring policy as it learns, so no checkpoint; n = {results.seeds_text}, each averaged "
-        f"over {STRETCHES} stretches of its episodes. The band is one standard deviation between the seeds, the dashes "
-        "the lowest and highest. Exploration lowers these scores: quote the test instead."
+        f"over {STRETCHES} stretches of its episodes. The band is one standard deviation between the seeds. "
+        "Exploration lowers these scores: quote the test instead."
     )
     titles = {"return": "Training return", "length": "Training episode length"}
     titles |= {metric.name: f"Training: {metric.heading}" for metric in results.metrics if not metric.is_rate}
     return [
-        Figure.of(f"training_{slug(name)}", _banded(results, _across_seeds(means, name), title), caption)
+        Figure.of(
+            f"training_{slug(name)}",
+            _across_seeds(results, means, name, title, metric_named(name, results.metrics)),
+            caption,
+        )
         for name, title in titles.items()
         if name in means
     ]
@@ -115,13 +129,14 @@ def diagnostics(results: Results, variant: str) -> Figure | None:
         return None
     means["seed"] = "seed " + means.pop("run_seed").astype(str)
     seeds, charts = list(means["seed"].unique()), {}
+    x = training_axis(results.training(variant).unit)
     for name in means.columns.drop(["checkpoint", "variant", "seed"]):
         data = means[["checkpoint", "seed"]].assign(value=means[name]).round(6)
         color = colour("seed", seeds, columns=3)
         charts[name] = (
             alt.Chart(data)
             .mark_line(strokeWidth=1.3, tooltip=True)
-            .encode(x=EPISODES, y=alt.Y("value:Q", title=None, scale=alt.Scale(zero=False)), color=color)
+            .encode(x=x, y=alt.Y("value:Q", title=None, scale=alt.Scale(zero=False)), color=color)
         )
     caption = (
         f"Training split, the learner's updates, so no checkpoint; a line for each of n = {len(seeds)} seeds, averaged "

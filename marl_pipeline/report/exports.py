@@ -7,17 +7,24 @@ import pandas as pd
 
 from marl_pipeline.core.tables import write_table
 from marl_pipeline.evaluation.stretches import episode_metrics
-from marl_pipeline.report.formats import as_latex, as_markdown
+from marl_pipeline.report.formats import as_markdown, markdown_text
+from marl_pipeline.report.latex import as_latex, escaped
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.text_table import TextTable
 
 
 def write_tables(tables: Mapping[str, TextTable], folder: Path) -> None:
     for name, table in tables.items():
-        if table.rows:
+        if table.rows or name == "verdicts":  # scripts read that one
             write_table(folder / f"{name}.csv", table.data)
+        if table.rows:
             (folder / f"{name}.md").write_bytes(as_markdown(table).encode())
-            (folder / f"{name}.tex").write_bytes(as_latex(table).encode())
+            (folder / f"{name}.tex").write_bytes(as_latex(table, name).encode())
+
+
+def write_methods(paragraph: str, folder: Path) -> None:
+    (folder / "methods.md").write_bytes(f"{markdown_text(paragraph)}\n".encode())
+    (folder / "methods.tex").write_bytes(f"{escaped(paragraph)}\n".encode())
 
 
 def write_tensorboard(results: Results, folder: Path) -> None:

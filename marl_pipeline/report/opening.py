@@ -6,22 +6,24 @@ from typing import Any
 import pandas as pd
 
 from marl_pipeline.core.metrics import CUT_SHORT
-from marl_pipeline.core.wording import amount, plural
+from marl_pipeline.core.wording import amount, listed, plural
+from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.tables import CUT_NOTE
-from marl_pipeline.stats.comparison import FEWEST_SEEDS
+from marl_pipeline.stats.differences import FEWEST_SEEDS
 
 COMFORTABLE_SEEDS = 5
-MOST_NAMED = 4  # verdicts in one sentence
+MOST_NAMED = 4  # contrasts
 
 
-def sentences(results: Results, headline: pd.DataFrame, comparisons: pd.DataFrame) -> list[str]:
+def sentences(results: Results, headline: pd.DataFrame, verdicts: pd.DataFrame) -> list[str]:
     """The result on each scenario. Only a verdict names a winner: the highest of several test scores may be luck."""
     return [
-        _of_one(results, scenario, rows.iloc[0].to_dict())
-        if len(rows) == 1
-        else _of_several(scenario, rows, comparisons)
-        for scenario, rows in headline[~headline["scripted"]].groupby("scenario", sort=False)
+        *(
+            _of_one(results, scenario, rows.iloc[0].to_dict()) if len(rows) == 1 else _of_several(scenario, rows)
+            for scenario, rows in headline[~headline["scripted"]].groupby("scenario", sort=False)
+        ),
+        *_of_verdicts(results, verdicts),
     ]
 
 
@@ -29,7 +31,7 @@ def _of_one(results: Results, scenario: str, row: dict[str, Any]) -> str:
     task = results.headline_conditions[row["variant"]].task
     how = task.describe().removeprefix(task.scenario()).strip(", ")
     shown = partial(amount, like=row["return_mean"])
-    text = f"On {scenario}, “{row['variant']}”{f' ({how})' if how else ''}"
+    text = f"On {scenario}, “{results.label(row['variant'])}”{f' ({how})' if how else ''}"
     text += f" reached a test return of {shown(row['return_mean'])}"
     if pd.notna(row["return_mean_low"]):
         text += f" (95% interval {shown(row['return_mean_low'])} to {shown(row['return_mean_high'])})"
@@ -39,27 +41,33 @@ def _of_one(results: Results, scenario: str, row: dict[str, Any]) -> str:
     return f"{text}."
 
 
-def _of_several(scenario: str, rows: pd.DataFrame, comparisons: pd.DataFrame) -> str:
+def _of_several(scenario: str, rows: pd.DataFrame) -> str:
     low, high = (amount(end) for end in (rows["return_mean"].min(), rows["return_mean"].max()))
-    text = f"On {scenario}, {len(rows)} variants reached test returns from {low} to {high}."
-    here = [row for row in comparisons.to_dict("records") if row["variant"] in set(rows["variant"])]
-    decided = [
-        (row["variant"], row["other"]) if row["verdict"] == "better" else (row["other"], row["variant"])
-        for row in here
-        if row["verdict"] in ("better", "worse")
-    ]
-    if not here:
-        return f"{text} They share no test scene, so there is no verdict."
-    if not decided:
-        return f"{text} No difference between them earns a verdict: the comparison is inconclusive."
-    verdicts = "; ".join(f"“{better}” is better than “{worse}”" for better, worse in decided[:MOST_NAMED])
-    verdicts += "; and more" * (len(decided) > MOST_NAMED)
-    return f"{text} {len(decided)} of {plural(len(here), 'comparison')} earned a verdict on return: {verdicts}."
+    return f"On {scenario}, {len(rows)} variants reached test returns from {low} to {high}."
+
+
+def _of_verdicts(results: Results, verdicts: pd.DataFrame) -> list[str]:
+    """A contrast is told with all its metrics, so that a gain never stands without its cost."""
+    if not (decided := int((verdicts["verdict"] != "inconclusive").sum())):
+        return ["No comparison earns a verdict: they are inconclusive."] * bool(len(verdicts))
+    names = {metric.name: metric.label.lower() or metric.name for metric in results.compared_metrics}
+    found = []
+    for (variant, against, condition), rows in verdicts.groupby(["variant", "against", "condition"], sort=False):
+        if set(rows["verdict"]) != {"inconclusive"}:
+            words = rows["verdict"].mask((rows["verdict"] == "inconclusive") & rows["no_worse"], "no worse")
+            claims = listed([f"{word} in {names[name]}" for word, name in zip(words, rows["metric"], strict=True)])
+            under = f" under {results.label(condition)}" * (condition != MAIN)
+            found.append(f"Against “{results.label(against)}”{under}, “{results.label(variant)}” is {claims}.")
+    return (
+        found if len(found) <= MOST_NAMED else [f"{decided} of {plural(len(verdicts), 'comparison')} earned a verdict."]
+    )
 
 
 def warnings(results: Results, headline: pd.DataFrame) -> list[str]:
     """What must be read before the table."""
-    found = [f"Caution, “{name}”: {text}." for name in results.selection if (text := results.caution(name))]
+    found = [
+        f"Caution, “{results.label(name)}”: {text}." for name in results.selection if (text := results.caution(name))
+    ]
     return found + [CUT_NOTE] * (CUT_SHORT.key in headline)
 
 

@@ -3,16 +3,21 @@
 from itertools import chain
 from pathlib import Path
 
+import pandas as pd
+
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.report import (
+    condition_views,
     curve_figures,
     episode_tables,
     exports,
+    methods,
     opening,
     record_views,
     score_figures,
     score_tables,
     selection_tables,
+    verdict_views,
 )
 from marl_pipeline.report.charts import Figure
 from marl_pipeline.report.html import write_html
@@ -21,29 +26,31 @@ from marl_pipeline.report.merge import episodes
 from marl_pipeline.report.merge.published import published_table, write_arrays
 from marl_pipeline.report.q_figures import q_figures
 from marl_pipeline.report.results import Results
-from marl_pipeline.report.settings import PlotSettings
-from marl_pipeline.report.tables import conditions_table
 from marl_pipeline.report.text_table import TextTable
+from marl_pipeline.report.verdicts import Finding, findings
 
 
-def write_everything(
-    results: Results, settings: PlotSettings, versions: dict[str, str], folder: Path
-) -> tuple[list[str], list[str]]:
+def write_everything(results: Results, versions: dict[str, str], folder: Path) -> tuple[list[str], list[str]]:
     """The report and the exports. Returns notes, and what could not be made."""
-    failures = write_report(results, settings, versions, folder)
-    write_arrays(results, settings.scenes, folder / "arrays")
-    if settings.tensorboard:
+    failures = write_report(results, versions, folder)
+    write_arrays(results, results.plot.scenes, folder / "arrays")
+    if results.plot.tensorboard:
         exports.write_tensorboard(results, folder / "tensorboard")
     return write_marl_eval(results, folder / "marl_eval.json"), failures
 
 
-def write_report(results: Results, settings: PlotSettings, versions: dict[str, str], folder: Path) -> list[str]:
+def write_report(results: Results, versions: dict[str, str], folder: Path) -> list[str]:
     """Returns warnings."""
-    tables = _tables(results, settings)
+    settings, found, headline = results.plot, findings(results), score_tables.headline_table(results)
+    intervals = condition_views.interval_rows(results, headline.data)
+    tables = {"headline": headline} | _tables(results, found, intervals)
+    tables = {name: table.labelled(results.label) for name, table in tables.items()}
     figures: dict[str, list[Figure]] = {
+        "forest": verdict_views.forest_plot(results, found),
         "learning": curve_figures.learning_curves(results),
-        "spread": [curve_figures.episode_spread(results)],
+        "spread": curve_figures.episode_spread(results),
         "safety": list(filter(None, [score_figures.return_against_collisions(results)])),
+        "conditions": condition_views.condition_figures(results, intervals),
         "distributions": [score_figures.distributions(results)],
         "training": curve_figures.training_curves(results),
     }
@@ -53,8 +60,9 @@ def write_report(results: Results, settings: PlotSettings, versions: dict[str, s
     records = {name: record_views.record_curves(results, name) for name in results.selection}
     for groups in (figures, paths, diagnostics, values, records):
         for figure in chain(*groups.values()):
-            figure.save(folder / "figures", settings.formats, settings.dpi)
+            figure.save(folder / "figures", settings)
     exports.write_tables(tables, folder / "tables")
+    exports.write_methods(paragraph := methods.paragraph(results, found, versions), folder)
     videos = episodes.videos(results, settings, folder / "videos")
 
     write_html(
@@ -63,9 +71,10 @@ def write_report(results: Results, settings: PlotSettings, versions: dict[str, s
         title=f"{results.experiment}: results",
         table_formats=("csv", "md", "tex"),
         experiment=results.experiment,
-        sentences=opening.sentences(results, tables["headline"].data, tables["comparisons"].data),
+        sentences=opening.sentences(results, tables["headline"].data, tables["verdicts"].data),
         warnings=opening.warnings(results, tables["headline"].data),
         seeds_note=opening.seeds_note(results),
+        methods=paragraph,
         tables=tables,
         figures=figures,
         paths=paths,
@@ -80,19 +89,20 @@ def write_report(results: Results, settings: PlotSettings, versions: dict[str, s
     return [f"No video of {video.caption}: {video.failure}" for video in videos if video.failure]
 
 
-def _tables(results: Results, settings: PlotSettings) -> dict[str, TextTable]:
+def _tables(results: Results, found: list[Finding], intervals: pd.DataFrame) -> dict[str, TextTable]:
     return {
-        "headline": score_tables.headline_table(results),
-        "comparisons": score_tables.comparisons_table(results, settings.baseline),
+        "verdicts": verdict_views.verdicts_table(results, found),
+        "comparisons": verdict_views.comparisons_table(results, found),
         "policies": score_tables.policies_table(results),
-        "conditions": conditions_table(results.test("conditions"), results.metrics),
+        "conditions": condition_views.conditions_with_intervals(results, intervals),
+        "intervals": condition_views.intervals_table(results, intervals),
         "published": published_table(results),
         "failures": selection_tables.failures_table(results),
         "convergence": selection_tables.convergence_table(results),
         "selection": selection_tables.selection_table(results),
         "candidates": selection_tables.candidates_table(results),
         "selection_bias": selection_tables.bias_table(results),
-        "worst_episodes": episode_tables.worst_table(results, settings.worst_episodes),
+        "worst_episodes": episode_tables.worst_table(results, results.plot.worst_episodes),
         "crash_kinds": episodes.crash_kinds_table(results),
         "crashes": episode_tables.crashes_table(results),
         "records": record_views.records_table(results),

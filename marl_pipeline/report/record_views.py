@@ -5,7 +5,7 @@ import pandas as pd
 
 from marl_pipeline.core.files import slug
 from marl_pipeline.evaluation.stretches import INSTANCE_STRETCHES, instance_curves
-from marl_pipeline.report.charts import EPISODES, Figure, colour, panels
+from marl_pipeline.report.charts import Figure, colour, panels, training_axis
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.text_table import Column, TextTable, count, number, tabulate, text
 from marl_pipeline.training.record_book import read_records
@@ -61,7 +61,9 @@ def record_curves(results: Results, variant: str) -> list[Figure]:
         y = alt.Y(f"{name}:Q", title=None, scale=alt.Scale(zero=False))
         y = y.axis(format="%").scale(domain=[0, 1]) if name == "solved_share" else y
         chart = alt.Chart(curves[[name]].reset_index()).mark_line(strokeWidth=1.4, tooltip=True)
-        charts[titles[name]] = chart.encode(x=EPISODES, y=y, color=colour("instance", names, columns=7))
+        charts[titles[name]] = chart.encode(
+            x=training_axis("episodes"), y=y, color=colour("instance", names, columns=7)
+        )
     caption = (
         f"Training split, {variant}, seed {seed}, so no checkpoint; a line for each of n = {len(names)} of "
         f"{episodes['instance'].nunique():,} instances, over {INSTANCE_STRETCHES} stretches, with no band. {_WARNING}"

@@ -1,10 +1,11 @@
 """The result files, as the report reads them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from marl_pipeline.core import plugins
@@ -14,9 +15,13 @@ from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.study import Study
 from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation import cautions
+from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant
 from marl_pipeline.evaluation.settings import MAIN, Condition
+from marl_pipeline.evaluation.summary import metric_named
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.saved import load_policy
+from marl_pipeline.report.settings import PlotSettings
+from marl_pipeline.stats.looks import planned_looks
 from marl_pipeline.tasks.settings import metrics_of
 from marl_pipeline.training.settings import TrainSettings
 
@@ -27,11 +32,62 @@ class Results:
     experiment: str
     recipes: dict[str, dict[str, Any]]
     headline_conditions: dict[str, Condition]
+    plot: PlotSettings
+    compare: CompareSettings
+    entrants: dict[str, Entrant]
+    tuned: dict[str, dict[str, Any]]  # the search behind a variant's settings
 
     @cached_property
     def selection(self) -> dict[str, Any]:
-        """Has only the variants with a run that finished."""
-        return dict(read_json(self.study.selection))
+        """Has only the variants with a run that finished, in the order in which they are shown."""
+        found = read_json(self.study.selection)
+        return {name: found[name] for name in (*self.plot.order, *found) if name in found}
+
+    def label(self, name: str) -> str:
+        return self.plot.labels.get(name, name)
+
+    @cached_property
+    def compared_metrics(self) -> list[Metric]:
+        names = self.compare.metrics_for(next(iter(self.headline_conditions.values())).task)
+        metrics = (metric_named(name, self.metrics) for name in names)
+        return [replace(one, better="lowest") if one.name in self.compare.lower_is_better else one for one in metrics]
+
+    @cached_property
+    def looks(self) -> tuple[int, ...]:
+        """The counts of seeds at which verdicts are taken, if there may be several."""
+        if not (last := self.compare.max_seeds):
+            return ()
+        first = self.compare.first_look({name: len(self.training(name).seeds) for name in self.recipes})
+        return planned_looks(first, self.compare.seeds_per_round or first, last)
+
+    @cached_property
+    def episode_groups(self) -> dict[tuple[str, str, str], pd.DataFrame]:
+        """Test episodes by who drove, the variant in whose task, and the condition."""
+        groups = self._episodes.groupby(["variant", "condition"], sort=False)
+        found = {(name, name, condition): rows for (name, condition), rows in groups}
+        for file in ("baselines", "baseline_conditions"):
+            if (self.study.output("test") / f"{file}.csv").is_file():
+                drivers = self.test(file).assign(run_seed=0).groupby(["driver", "variant", "condition"], sort=False)
+                found = dict(list(drivers)) | found  # a variant may be named like a driver
+        order = {key[:2]: place for place, key in reversed(list(enumerate(found)))}
+        return dict(
+            sorted(found.items(), key=lambda item: (item[0][0] != item[0][1], order[item[0][:2]], item[0][2] != MAIN))
+        )
+
+    @cached_property
+    def unit(self) -> str:
+        """Of the curves' axis."""
+        return self.plot.x_axis or max(self.training(name).unit for name in self.selection)
+
+    def along(self, data: pd.DataFrame, unit: str) -> pd.DataFrame:
+        """With `checkpoint` in this unit. Where a budget is in the other, it is the mean of the seeds' counts."""
+        data = data.astype({"checkpoint": float})
+        for name in (name for name in self.selection if self.training(name).unit != unit):
+            logs = pd.concat(self.log(*run, "monitor") for run in self.runs if run[0] == name)
+            counts = logs.groupby("checkpoint")["steps" if unit == "steps" else "trained_episodes"].mean()
+            rows = data["variant"] == name
+            data.loc[rows, "checkpoint"] = np.interp(data.loc[rows, "checkpoint"], counts.index, counts).round()
+        return data
 
     @cached_property
     def runs(self) -> dict[tuple[str, int], dict[str, Any]]:
@@ -78,12 +134,15 @@ class Results:
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        return read_table(self.study.output("interval-eval") / "curves.csv")
+        return self._in_order(read_table(self.study.output("interval-eval") / "curves.csv"))
 
     @cached_property
     def headline_episodes(self) -> pd.DataFrame:
-        episodes = self.test("episodes")
-        return episodes[episodes["condition"] == MAIN]
+        return self._episodes[self._episodes["condition"] == MAIN]
+
+    @cached_property
+    def _episodes(self) -> pd.DataFrame:
+        return self.test("episodes")
 
     @cached_property
     def headline_policies(self) -> pd.DataFrame:
@@ -122,7 +181,11 @@ class Results:
         return list(dict.fromkeys(named[one] if isinstance(one, str) else one for one in wanted))
 
     def test(self, file: str) -> pd.DataFrame:
-        return read_table(self.study.output("test") / f"{file}.csv")
+        return self._in_order(read_table(self.study.output("test") / f"{file}.csv"))
+
+    def _in_order(self, table: pd.DataFrame) -> pd.DataFrame:
+        places = {name: place for place, name in enumerate(self.selection)}
+        return table.sort_values("variant", key=lambda names: names.map(places), kind="stable", ignore_index=True)
 
     def log(self, variant: str, seed: int, name: str) -> pd.DataFrame:
         return read_table(self.study.run(variant, seed).log(name))
@@ -140,7 +203,9 @@ class Results:
     @property
     def caution_text(self) -> str:
         """For the captions of what has no column for them."""
-        return "".join(f" Caution, {name}: {text}." for name in self.selection if (text := self.caution(name)))
+        return "".join(
+            f" Caution, {self.label(name)}: {text}." for name in self.selection if (text := self.caution(name))
+        )
 
     @property
     def curve_text(self) -> str:
@@ -156,7 +221,7 @@ class Results:
         groups: dict[str, list[str]] = {}
         for name in self.selection:
             if label := self.headline_conditions[name].task.labels().get("supervisor"):
-                groups.setdefault(label, []).append(name)
+                groups.setdefault(label, []).append(self.label(name))
         if len(groups) < 2:
             return "".join(f"Supervisor {label}." for label in groups)
         *fewer, (usual, _) = sorted(groups.items(), key=lambda group: len(group[1]))

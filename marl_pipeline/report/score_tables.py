@@ -1,11 +1,11 @@
-"""Tables of the test scores, with their intervals and comparisons."""
+"""Tables of the test scores, with their intervals."""
 
 from functools import partial
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
+from marl_pipeline.core.metrics import RETURN
 from marl_pipeline.core.wording import amount
 from marl_pipeline.evaluation.summary import over_seeds, summarize, summarize_by
 from marl_pipeline.report.results import Results
@@ -20,8 +20,8 @@ from marl_pipeline.report.text_table import (
     text,
     with_interval,
 )
+from marl_pipeline.report.verdicts import score_table
 from marl_pipeline.stats import intervals
-from marl_pipeline.stats.comparison import FEWEST_SEEDS, compare, score_table
 
 
 def _intervals(scores: np.ndarray) -> Row:
@@ -36,7 +36,7 @@ def headline_table(results: Results) -> TextTable:
         for name in names:
             episodes = results.headline_episodes[results.headline_episodes["variant"] == name]
             summary = over_seeds(summarize_by(episodes, ["run_seed"], results.metrics), results.metrics)
-            summary |= _intervals(score_table(episodes).to_numpy())
+            summary |= _intervals(score_table(episodes, RETURN).to_numpy())
             rows.append(
                 {"variant": name, "scripted": False, **labels[name], **summary, "caution": results.caution(name)}
             )
@@ -46,7 +46,7 @@ def headline_table(results: Results) -> TextTable:
             kind = "outside" if driver in results.recipes[name]["test"]["drivers"] else "scripted"
             if kind == "outside" and drivers.loc[drivers["driver"] == driver, "variant"].nunique() > 1:
                 kind += f", in the task of {name}"
-            rows.append({"variant": f"{driver} ({kind})", "scripted": True, **labels[name], **summary})
+            rows.append({"variant": f"{results.label(driver)} ({kind})", "scripted": True, **labels[name], **summary})
     data = pd.DataFrame(rows)
     columns = [
         text("Variant", "variant"),
@@ -63,33 +63,6 @@ def headline_table(results: Results) -> TextTable:
         f"the episodes, so it hides rare failures.{notes(data, worst_seed=True)}"
     )
     return tabulate(data, columns, caption)
-
-
-def comparisons_table(results: Results, baseline: str | None) -> TextTable:
-    scores = {name: score_table(rows) for name, rows in results.headline_episodes.groupby("variant")}
-    pairs: list[tuple[str, str]] = []
-    for names in results.scenarios.values():
-        if baseline in names:
-            pairs += [(name, baseline) for name in names if name != baseline]
-        else:
-            pairs += combinations(names, 2)
-    columns = [
-        text("Variant", "variant"),
-        text("Against", "other"),
-        count("Scenes", "scenes"),
-        with_interval("Difference in return", "difference", signed=True),
-        Column("P(improvement)", "probability_of_improvement", "{:.2f}"),
-        Column("Scenes won", "scenes_won", "{:.0%}"),
-        Column("p (Holm)", "p_holm", lambda row: "<0.001" if row["p_holm"] < 0.001 else f"{row['p_holm']:.3f}"),
-        text("Verdict", "verdict"),
-    ]
-    caption = (
-        f"{results.test_text} Differences are paired by scene; brackets are 95% intervals over seeds and scenes, for "
-        "each pair alone. P(improvement) is the share of pairs of runs in which the variant's run scores higher. "
-        f"A verdict needs {FEWEST_SEEDS} seeds a side, and p below 0.05 after Holm's correction over this table. "
-        f"Inconclusive does not mean equal.{results.caution_text}"
-    )
-    return tabulate(compare(scores, pairs), columns, caption)
 
 
 def policies_table(results: Results) -> TextTable:

@@ -1,10 +1,11 @@
 """Settings of the plot stage."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from marl_pipeline.core.settings import Int, Name, Seeds, Settings
 
@@ -12,13 +13,39 @@ TEMPLATES = Path(__file__).with_name("templates")
 Dimension = Annotated[Int, Field(ge=0)]
 
 
+def _printable(label: str) -> str:
+    if not label.strip() or not label.isprintable():
+        raise ValueError("should be one line of text")
+    return label
+
+
+def _hexadecimal(color: object) -> object:
+    if not re.fullmatch(r"#([0-9a-fA-F]{3}){1,2}", str(color)):
+        raise ValueError('should be a colour such as "#004488", in quotes, or YAML takes it for a comment')
+    return color
+
+
+Label = Annotated[str, Field(max_length=100, coerce_numbers_to_str=True), AfterValidator(_printable)]
+Color = Annotated[str, BeforeValidator(_hexadecimal)]
+
+
 class PlotSettings(Settings):
     dpi: Annotated[Int, Field(ge=36, le=1200)] = 200
     """Of the PNG figures."""
     formats: list[Literal["png", "pdf", "svg"]] = Field(default_factory=lambda: ["png", "pdf"])  # type: ignore[arg-type]
     """In which each figure is saved beside the report."""
+    style: Literal["screen", "column", "page"] = "screen"
+    """Of those files: as on the page, or for print at 3.5 or 7.16 inches wide, with 8-point type."""
+    labels: dict[Name, Label] = Field(default_factory=dict)
+    """A variant, driver or condition to what figures and tables call it. CSV files keep the names."""
+    order: Annotated[list[Name], Field(max_length=1000)] = Field(default_factory=list)
+    """Variants that come first, in this order."""
+    colors: dict[Name, Color] = Field(default_factory=dict)
+    """A variant to its colour, such as "#004488"."""
+    x_axis: Literal["episodes", "steps"] | None = None
+    """Of the curves. Empty means steps if any budget is in steps."""
     baseline: Name | None = None
-    """The variant that the others are compared with. Empty compares all pairs that were tested on the same task."""
+    """If `compare` names no pair: the variant that the others on its scenario are compared with."""
     scenes: Seeds = Field(default_factory=lambda: [0])
     """Test scenes whose paths are drawn."""
     checkpoints: list[Literal["first", "selected", "last"] | Int] = Field(default_factory=lambda: ["first", "selected"])  # type: ignore[arg-type]

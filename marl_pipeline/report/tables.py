@@ -8,7 +8,7 @@ from marl_pipeline.core.metrics import CUT_SHORT, Metric
 from marl_pipeline.core.wording import amount
 from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.summary import Metrics, metrics_in
-from marl_pipeline.report.text_table import Column, Row, TextTable, count, number, tabulate, text
+from marl_pipeline.report.text_table import Column, Row, TextTable, count, number, tabulate, text, with_interval
 
 RUN = [text("Variant", "variant"), Column("Seed", "run_seed")]
 CAUTION = text("Caution", "caution")
@@ -58,7 +58,7 @@ def conditions_table(conditions: pd.DataFrame, metrics: Metrics = ()) -> TextTab
         text("Variant", "variant"),
         text("Condition", "condition"),
         count("Scenes", "episodes"),
-        number("Return", "return_mean"),
+        (with_interval if "return_mean_low" in conditions else number)("Return", "return_mean"),
         number("Gap", "return_gap", 2, signed=True, like="return_mean"),
         *metric_columns(conditions, metrics),
         SUPERVISOR,
@@ -66,6 +66,7 @@ def conditions_table(conditions: pd.DataFrame, metrics: Metrics = ()) -> TextTab
     ]
     gap = " Gap: return minus that of main on the same scene numbers." if "return_gap" in conditions else ""
     caption = f"Test split, selected checkpoints, mean of the seeds.{gap}{notes(conditions, worst_seed=True)}"
+    caption += " Brackets are 95% intervals over seeds and scenes." * ("return_mean_low" in conditions)
     if "shared_scenes" in conditions:
         shared = conditions.dropna(subset="shared_scenes").drop_duplicates(["condition", "shared_scenes"])
         caption += "".join(

@@ -1,7 +1,7 @@
 """A table as numbers, for CSV, and as text, for the terminal, the page, Markdown and LaTeX."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -48,6 +48,12 @@ class TextTable:
     numeric: list[bool]
     rows: list[list[str]]
     caption: str
+
+    def labelled(self, label: Callable[[str], str]) -> "TextTable":
+        """With people's labels in place of names."""
+        named = [heading in ("Variant", "Against", "Driver", "Condition") for heading in self.headings]
+        rows = [[label(cell) if name else cell for cell, name in zip(row, named, strict=True)] for row in self.rows]
+        return replace(self, rows=rows)
 
 
 def tabulate(data: pd.DataFrame, columns: list[Column], caption: str) -> TextTable:

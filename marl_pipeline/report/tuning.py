@@ -126,13 +126,17 @@ def _figures(view: SearchView, number: int) -> list[Figure]:
         "best quarter of the trials differ from those in all; from a few dozen trials it is rough."
     )
     return [
-        Figure.of(f"search_{number}", panels(overview, inset=130).resolve_scale(shape="independent"), history),
-        Figure.of(f"keys_{number}", panels(slices, 180).resolve_scale(color="shared"), f"{sample} The same, by key."),
+        Figure.of(f"search_{number}", panels(overview, inset=130), history),
+        Figure.of(
+            f"keys_{number}",
+            panels(slices, 180).resolve_scale(color="shared", shape="shared"),
+            f"{sample} The same, by key.",
+        ),
     ]
 
 
 def write_page(path: Path, experiment: str, settings: dict[str, Any], views: list[SearchView]) -> None:
-    tables = {}
+    tables: dict[str, TextTable] = {}
     for place, view in enumerate(views, 1):
         caption = "Validation split. A pruned trial's scores are those of the checkpoint where it stopped."
         tables |= {f"recheck-{place}": best_table(view), f"trials-{place}": _table(view, view.trials, caption)}

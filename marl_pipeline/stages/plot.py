@@ -3,19 +3,24 @@
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import checksum, digest_of, read_json, replacing_folder
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.study import Study
+from marl_pipeline.evaluation.contrasts import Entrant
+from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.jobs.executors import Inline
 from marl_pipeline.jobs.ingredients import Reader, unchanged
 from marl_pipeline.jobs.job import OUTPUT, Job, delete
 from marl_pipeline.jobs.runner import Runner
 from marl_pipeline.pipeline.inputs import PlotInput
 from marl_pipeline.pipeline.outputs import CHAIN, content_of, publishing
+
+if TYPE_CHECKING:
+    from marl_pipeline.report.results import Results  # which loads torch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,16 +34,23 @@ class ReportJob(Job):
 
     def perform(self, folder: Path, source: Path | None) -> dict[str, Any]:
         from marl_pipeline.report.page import write_everything
-        from marl_pipeline.report.results import Results
 
-        given = PlotInput.read(self.study)
-        results = Results(self.study, given.experiment, given.recipes, given.headline_conditions)
+        results = results_of(self.study, given := PlotInput.read(self.study))
         with unchanged(self.ingredients.digests, given.ingredients), replacing_folder(folder / OUTPUT) as draft:
-            notes, failures = write_everything(results, given.plot, given.versions, draft)
+            notes, failures = write_everything(results, given.versions, draft)
         return {"results": self.results, "checksum": _checksum(folder / OUTPUT), "notes": notes, "failures": failures}
 
     def damage(self, folder: Path, manifest: dict[str, Any]) -> str | None:
         return None if _checksum(folder / OUTPUT) == manifest["checksum"] else "its files are missing or damaged"
+
+
+def results_of(study: Study, given: PlotInput) -> "Results":
+    from marl_pipeline.report.results import Results
+
+    # Release 0.1.0 wrote no entrants.
+    headlines = {name: Entrant(conditions={MAIN: one}, drivers=[]) for name, one in given.headline_conditions.items()}
+    described = given.experiment, given.recipes, given.headline_conditions, given.plot, given.compare
+    return Results(study, *described, given.entrants or headlines, given.tuned)
 
 
 def job_for(study: Study, given: PlotInput, earlier: list[dict[str, Any]]) -> ReportJob:
@@ -49,7 +61,12 @@ def job_for(study: Study, given: PlotInput, earlier: list[dict[str, Any]]) -> Re
         name="report",
         key=digest_of([given.plain(), earlier, ingredients.digest]),
         settings=flattened(
-            {"plot": given.plot.plain(), "experiment": given.experiment, "the results": digest_of(earlier)}
+            {
+                "plot": given.plot.plain(),
+                "compare": given.compare.plain(),
+                "experiment": given.experiment,
+                "the results": digest_of(earlier),
+            }
         ),
         ingredients=ingredients,
         pace="report",

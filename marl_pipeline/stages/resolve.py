@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from marl_pipeline.config.comparisons import entrants
 from marl_pipeline.config.experiment import Experiment, load_experiment
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
@@ -42,8 +43,12 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
         scored = partial(inputs.ScoredVariant, seeds=recipe.train.seeds, encoder=encoder.name, encoder_settings=encoder)
         interval[name] = scored(conditions=[variant.interval_condition])
         select[name] = scored(conditions=[variant.select_condition], select=recipe.select)
+        scripted = [one for one in variant.test_conditions[0].task.driver_names() if one not in variants]
         test[name] = scored(
-            conditions=variant.test_conditions, baselines=recipe.test.baselines, drivers=recipe.test.drivers
+            conditions=variant.test_conditions,
+            baselines=recipe.test.baselines,
+            drivers=recipe.test.drivers,
+            compared_drivers=[driver for driver in scripted if driver in params.compare.names],
         )
     stages = [
         inputs.TrainInput(runs=runs),
@@ -53,6 +58,9 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
         inputs.PlotInput(
             experiment=params.experiment,
             plot=params.plot,
+            compare=params.compare,
+            entrants=entrants(params.compare, variants),
+            tuned=params.tune.plain()["adopted"],
             recipes={name: variant.recipe.plain() for name, variant in variants.items()},
             headline_conditions={name: variant.test_conditions[0] for name, variant in variants.items()},
             encoders={name: variant.recipe.learner.encoder for name, variant in variants.items()},

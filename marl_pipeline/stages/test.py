@@ -1,5 +1,7 @@
 """Scores the selected policies once on test scenes: the headline results. Nothing is chosen by them."""
 
+from typing import Any
+
 import pandas as pd
 
 from marl_pipeline.core.files import read_json, write_json
@@ -7,6 +9,7 @@ from marl_pipeline.core.study import Study
 from marl_pipeline.core.tables import write_table
 from marl_pipeline.core.wording import plural
 from marl_pipeline.evaluation import headline
+from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.jobs.runner import Runner
 from marl_pipeline.jobs.scoring import Request, Scores
 from marl_pipeline.pipeline.inputs import TestInput
@@ -17,7 +20,12 @@ from marl_pipeline.report.tables import conditions_table
 
 
 def requests_by_file(given: TestInput, runs: list[Run]) -> dict[str, list[Request]]:
-    files: dict[str, list[Request]] = {"episodes": [], "last_checkpoints": [], "baselines": []}
+    files: dict[str, list[Request]] = {
+        "episodes": [],
+        "last_checkpoints": [],
+        "baselines": [],
+        "baseline_conditions": [],
+    }
     for run, variant in ((run, given.variants[run.variant]) for run in runs):
         chosen = run.chosen.get("checkpoint")
         shares = [condition.share_of(variant.seeds.index(run.seed)) for condition in variant.conditions]
@@ -26,13 +34,20 @@ def requests_by_file(given: TestInput, runs: list[Run]) -> dict[str, list[Reques
             run.request(variant, run.checkpoints[-1], variant.conditions[0], ", last checkpoint")
         )
     for name, variant in ((name, given.variants[name]) for name in dict.fromkeys(run.variant for run in runs)):
-        condition = variant.conditions[0]
-        drivers = {driver: driver for driver in condition.task.driver_names() if variant.baselines} | variant.drivers
-        files["baselines"] += [
-            Request(f"{name}, driver {driver}", {"variant": name, "driver": driver}, condition, actor)
-            for driver, actor in drivers.items()
-        ]
+        first, *further = variant.conditions
+        everywhere: dict[str, Any] = {driver: driver for driver in variant.compared_drivers} | variant.drivers
+        scripted = {driver: driver for driver in first.task.driver_names() if variant.baselines}
+        files["baselines"] += _of_drivers(name, scripted | everywhere, first, "")
+        for condition in further:
+            files["baseline_conditions"] += _of_drivers(name, everywhere, condition, f", {condition.name}")
     return files
+
+
+def _of_drivers(variant: str, drivers: dict[str, Any], condition: Condition, what: str) -> list[Request]:
+    return [
+        Request(f"{variant}, driver {driver}{what}", {"variant": variant, "driver": driver}, condition, actor)
+        for driver, actor in drivers.items()
+    ]
 
 
 def requests(given: TestInput, runs: list[Run]) -> list[Request]:

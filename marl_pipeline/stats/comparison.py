@@ -1,21 +1,74 @@
-"""Whether one variant is better than another, from their returns on the same test scenes."""
+"""Verdicts for a table of differences, with at most a 5% chance that any of them is false.
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+Each row gets a level from Holm's method, shared out over the looks. Its verdict is then read off its interval at that
+level, so the two cannot disagree.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import stats
 
-from marl_pipeline.stats.intervals import mean_difference
+from marl_pipeline.stats.differences import FEWEST_SEEDS, Difference
+from marl_pipeline.stats.looks import level_of_each
 
 ALPHA = 0.05
-FEWEST_SEEDS = 3  # for a verdict: the intervals' coverage was measured from here up
+MOST_SEEDS = 200  # that a row is said to need
+Word = Literal["better", "worse", "equivalent", "inconclusive"]
 
 
-def score_table(episodes: pd.DataFrame) -> pd.DataFrame:
-    """Returns, with a row for each seed and a column for each scene."""
-    return episodes.pivot(index="run_seed", columns="scene", values="return")
+class Question(NamedTuple):
+    by_look: Sequence[Difference]  # as far as its seeds reach
+    margin: float = 0.0
+    higher_is_better: bool = True
+
+
+@dataclass(frozen=True)
+class Verdict:
+    question: Question
+    look: int
+    level: float
+    p_value: float  # corrected; below ALPHA exactly if the interval leaves out zero
+
+    @property
+    def difference(self) -> Difference:
+        return self.question.by_look[self.look]
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.difference.interval(self.level)
+
+    @property
+    def word(self) -> Word:
+        return _word(self.question, self.difference, self.level)
+
+    @property
+    def no_worse(self) -> bool:
+        """Whether it is shown not to be worse by the margin or more: non-inferiority."""
+        low, high = self.interval
+        return bool((low if self.question.higher_is_better else -high) > -self.question.margin)
+
+    @property
+    def seeds_needed(self) -> int | None:
+        """A side, if the difference and the spread stayed as they are. None if seeds alone would not settle it."""
+        if self.word != "inconclusive" or self.difference.fewest_seeds in (None, 1):
+            return None
+        counts = range(max(FEWEST_SEEDS, (self.difference.fewest_seeds or 0) + 1), MOST_SEEDS + 1)
+        settling = (
+            n for n in counts if _word(self.question, self.difference.with_seeds(n), self.level) != "inconclusive"
+        )
+        return next(settling, None)
+
+
+def _word(question: Question, difference: Difference, level: float) -> Word:
+    """A difference inside the margin does not matter, however sure it is."""
+    low, high = difference.interval(level)
+    if -question.margin < low and high < question.margin:
+        return "equivalent"
+    if low <= 0 <= high:
+        return "inconclusive"
+    return "better" if (low > 0) == question.higher_is_better else "worse"
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -26,36 +79,22 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return adjusted.clip(max=1)
 
 
-def compare(scores: Mapping[str, pd.DataFrame], pairs: Iterable[tuple[str, str]]) -> pd.DataFrame:
-    """A row for each pair that has scenes in common. `scores` holds each variant's `score_table`."""
-    rows = []
-    for variant, other in pairs:
-        first, second = scores[variant].align(scores[other], join="inner", axis=1)
-        if first.shape[1]:
-            rows.append({"variant": variant, "other": other, **_compare_pair(first.to_numpy(), second.to_numpy())})
-    table = pd.DataFrame(rows)
-    if rows:
-        table["p_holm"] = holm(table["p"].to_numpy())
-        table["verdict"] = [_verdict(row) for row in table.to_dict("records")]
-    return table
-
-
-def _compare_pair(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
-    difference = mean_difference(first, second)
-    wins = stats.mannwhitneyu(first.mean(axis=1), second.mean(axis=1), method="asymptotic").statistic
-    return {
-        "seeds": min(len(first), len(second)),
-        "scenes": first.shape[1],
-        **difference.columns("difference"),
-        "probability_of_improvement": wins / (len(first) * len(second)),
-        "scenes_won": (np.sign(first.mean(axis=0) - second.mean(axis=0)).mean() + 1) / 2,
-        "p": difference.p_value,
-    }
-
-
-def _verdict(row: dict[str, Any]) -> str:
-    if row["seeds"] < FEWEST_SEEDS:
-        return "inconclusive: too few seeds"
-    if row["p_holm"] >= ALPHA:
-        return "inconclusive"
-    return "better" if row["difference"] > 0 else "worse"
+def verdicts(questions: Sequence[Question], looks: tuple[int, ...] = ()) -> list[Verdict]:
+    """A row keeps the first verdict that it gets, whatever seeds come later."""
+    found: dict[int, tuple[int, float]] = {}  # each row's look and level
+    undecided, sharing = list(range(len(questions))), len(questions)
+    for look in range(max((len(question.by_look) for question in questions), default=0)):
+        reached = {row: min(look, len(questions[row].by_look) - 1) for row in undecided}
+        latest = {row: questions[row].by_look[reached[row]] for row in undecided}
+        # A row hands its share of the risk on only if it lies beyond its margin. One inside was exposed to a false
+        # "better" or "worse" on its way to a true "equivalent", so it has used its share.
+        beyond = {row: latest[row].p_value(questions[row].margin) for row in undecided}
+        for row in sorted(undecided, key=beyond.__getitem__):
+            found[row] = reached[row], (level := level_of_each(ALPHA / sharing, looks))
+            sharing -= beyond[row] < level
+        undecided = [row for row in undecided if _word(questions[row], latest[row], found[row][1]) == "inconclusive"]
+    raw = np.array([questions[row].by_look[found[row][0]].p_value() for row in range(len(questions))])
+    return [
+        Verdict(question, *found[row], min(max(raw[row] * ALPHA / found[row][1], 0 if looks else least), 1))
+        for row, (question, least) in enumerate(zip(questions, holm(raw), strict=True))
+    ]

@@ -68,17 +68,6 @@ def estimate(scores: np.ndarray, statistic: Statistic = mean, resamples: int = R
     return Estimate(float(statistic(scores)), parts)
 
 
-def mean_difference(first: np.ndarray, second: np.ndarray, resamples: int = RESAMPLES) -> Estimate:
-    """Both are [seeds, scenes] on the same scenes. Scenes are resampled in pairs, and each side's seeds apart."""
-    by_scene = (first.mean(axis=0) - second.mean(axis=0))[None]
-    parts = [
-        _variance(first, mean, 0, resamples),
-        _variance(second, mean, 0, resamples),
-        _variance(by_scene, mean, 1, resamples),
-    ]
-    return Estimate(float(by_scene.mean()), sum(parts, ()))
-
-
 def _variance(scores: np.ndarray, statistic: Statistic, axis: int, resamples: int) -> tuple[Variance, ...]:
     count = scores.shape[axis]
     if count < 2:

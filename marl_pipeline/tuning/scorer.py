@@ -95,9 +95,9 @@ class Scorer:
             pass
         needed = iter(scores.needed)
         self._run({trial: [job for _ in group for job in next(needed)] for trial, group in wanted.items()}, "scoring")
-        summaries = scores.summaries()
+        summaries = (summary or {} for summary in scores.summaries())
         for trial, group in wanted.items():
-            scored = [(request, next(summaries) or {}) for request in group]
+            scored = [(request, next(summaries)) for request in group]
             if trial.state == "running":
                 yield trial, scored
 

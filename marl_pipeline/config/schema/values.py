@@ -54,7 +54,7 @@ BOOLEAN = either(
 
 
 def of_key(key: str, schema: Schema) -> Schema:
-    """Any key may be left empty. Two keys have a short form that only their validators know of."""
+    """Any key may be left empty. A few keys have a short form that only their validators know of."""
     notes = {note: schema[note] for note in _NOTES if note in schema and not isinstance(schema[note], dict)}
     options = [_widened(schema)]
     if key == "density" and "enum" in schema:
@@ -62,6 +62,9 @@ def of_key(key: str, schema: Schema) -> Schema:
         options.append({"enum": [*numbers, *map(str, numbers)]})
     if key == "conditions":
         options.append({"type": "array", "items": {"type": "string"}})
+    if key == "contrasts":
+        pair = {"type": "array", "items": NAME_SCHEMA, "minItems": 2, "maxItems": 2}
+        options[0] = options[0] | {"items": either(options[0]["items"], pair)}
     if key in NAMED_ENTRIES:
         notes["propertyNames"] = NAME_SCHEMA
     return notes | either(*options, NULL)

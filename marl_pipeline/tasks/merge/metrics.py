@@ -4,7 +4,7 @@ from marl_pipeline.core.metrics import CRASHED, Metric
 
 METRICS = (
     CRASHED,
-    Metric("mean_speed", "Speed", "m/s", "highest", over_steps="mean", summarised_as="mean_speed", decimals=1),
+    Metric("mean_speed", "Speed", "m/s", "highest", over_steps="mean", summarised_as="mean_speed", decimals=1, least=0),
     Metric("merged_cavs", "Merged", better="highest", is_rate=True, per=("ramp_cavs",), summarised_as="merged_share"),
     Metric(
         "overrides",

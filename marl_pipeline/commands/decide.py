@@ -1,0 +1,74 @@
+"""`decide`: adds seeds to the undecided comparisons, round by round, and writes them into params.yaml."""
+
+from collections.abc import Callable, Sequence
+from itertools import count, islice
+
+from marl_pipeline.commands.run import run_stages, sole_pipeline
+from marl_pipeline.config.comparisons import entrants
+from marl_pipeline.config.experiment import load_experiment, write_variant_overrides
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.overrides import Overrides
+from marl_pipeline.core.study import PARAMS_FILE, Study
+from marl_pipeline.core.wording import listed, plural
+from marl_pipeline.evaluation.contrasts import declared
+from marl_pipeline.pipeline.inputs import PlotInput
+from marl_pipeline.report.formats import show_table
+from marl_pipeline.report.results import Results
+from marl_pipeline.report.text_table import TextTable
+from marl_pipeline.report.verdict_views import verdicts_table
+from marl_pipeline.report.verdicts import Finding, findings
+from marl_pipeline.stages import STAGES
+from marl_pipeline.stages.plot import results_of
+
+_AFTER_THE_TEST = STAGES.index("test") + 1
+
+
+def decide(study: Study, run: Callable[[Sequence[str]], None] | None = None) -> TextTable:
+    """All that it knows is in params.yaml and the store, so a stopped one goes on where it was."""
+    run = run or (lambda stages: run_stages(study, stages, PARAMS_FILE, {}))
+    _check_declared()
+    while True:
+        run(STAGES[:_AFTER_THE_TEST])
+        found = findings(results := results_of(study, PlotInput.read(study)))
+        undecided = [one for one in found if one.verdict.word == "inconclusive"]
+        if not (more := _more_seeds(results, undecided)):
+            break
+        grown = listed([f"{name} to {len(keys['train.seeds'])} seeds" for name, keys in more.items()])
+        say(f"decide: {len(undecided)} of {plural(len(found), 'comparison')} undecided. Taking {grown}.", style="bold")
+        with sole_pipeline(study):
+            write_variant_overrides(PARAMS_FILE, more, {"compare.min_seeds": results.looks[0]})
+    run(STAGES[_AFTER_THE_TEST:])
+    show_table(table := verdicts_table(results, found))
+    left = f" {len(undecided)} stay inconclusive at compare.max_seeds." * bool(undecided)
+    say(f"decide: {len(found) - len(undecided)} of {plural(len(found), 'comparison')} decided.{left}", style="bold")
+    say(f"{PARAMS_FILE} lists every seed, so `dvc repro` gives these results.")
+    return table
+
+
+def _check_declared() -> None:
+    experiment = load_experiment(PARAMS_FILE)
+    params = experiment.params
+    if not params.compare.max_seeds:
+        raise PipelineError(
+            "Set compare.max_seeds in params.yaml: the verdicts must allow for every round that may come."
+        )
+    if not any(declared(params.compare, entrants(params.compare, experiment.variants), params.plot.baseline)):
+        raise PipelineError(
+            "There is nothing to decide. Test two variants on one scenario, or name a driver in `compare`."
+        )
+
+
+def _more_seeds(results: Results, undecided: list[Finding]) -> dict[str, Overrides]:
+    wanted: dict[str, int] = {}
+    for finding in undecided:
+        for look in results.looks[finding.verdict.look + 1 :][:1]:
+            wanted |= {
+                name: max(look, wanted.get(name, 0)) for name in finding.comparison[:2] if name in results.recipes
+            }
+    more: dict[str, Overrides] = {}
+    for name, total in wanted.items():
+        if total > len(seeds := results.training(name).seeds):
+            free = (seed for seed in count() if seed not in seeds)
+            more[name] = {"train.seeds": [*seeds, *islice(free, total - len(seeds))]}
+    return more

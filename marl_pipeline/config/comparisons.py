@@ -1,0 +1,129 @@
+"""Checks `compare`, and the names in `plot`, against the variants, so that no fault waits for the end of training."""
+
+from collections.abc import Iterator, Mapping
+
+from marl_pipeline.config.params import Params
+from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
+from marl_pipeline.config.variants import Variant
+from marl_pipeline.core.metrics import TOTALS, Metric
+from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant, declared
+from marl_pipeline.evaluation.settings import Condition
+from marl_pipeline.tasks.settings import metrics_of
+
+Variants = Mapping[str, Variant]
+
+
+def entrants(settings: CompareSettings, variants: Variants) -> dict[str, Entrant]:
+    found = {}
+    for name, variant in variants.items():
+        tested = _conditions(variant)
+        found[name] = Entrant(
+            conditions={key: tested[key] for key in settings.conditions if key in tested},
+            drivers=[*variant.test_conditions[0].task.driver_names(), *variant.recipe.test.drivers],
+        )
+    return found
+
+
+def _conditions(variant: Variant) -> dict[str, Condition]:
+    """One that was asked for, and left out since it equals the headline, is the headline."""
+    asked = dict.fromkeys(variant.recipe.test.conditions or (), variant.test_conditions[0])
+    return asked | {condition.name: condition for condition in variant.test_conditions}
+
+
+def check_comparisons(params: Params, variants: Variants) -> None:
+    with under("compare"):
+        _check_metrics(params.compare, variants)
+        _check_contrasts(params.compare, variants)
+        _check_rounds(params.compare, variants)
+    with under("plot"):
+        _check_names(params, variants)
+
+
+def _comparable(variants: Variants) -> dict[str, Metric]:
+    tasks = [variant.test_conditions[0].task for variant in variants.values()]
+    own = (one for task in tasks for one in task.declared_metrics() if one.over_episodes != "none")
+    names = [*(one.name for one in TOTALS), *(name for one in own for name in one.columns), *tasks[0].metric_names()]
+    known = {metric.name: metric for metric in (*TOTALS, *metrics_of(*tasks))}
+    return {name: known.get(name, Metric(name)) for name in names}
+
+
+def _compared(settings: CompareSettings, variants: Variants) -> list[str]:
+    return settings.metrics_for(next(iter(variants.values())).test_conditions[0].task)
+
+
+def _check_metrics(settings: CompareSettings, variants: Variants) -> None:
+    if not (settings.metrics or settings.margins or settings.lower_is_better):
+        return
+    known, compared = _comparable(variants), _compared(settings, variants)
+    for name in (name for name in compared if name not in known):
+        meant = next((metric.name for metric in known.values() if metric.key == name), None)
+        message = f"{name} is a summary's name. Its column is {meant}." if meant else one_of(name, known)
+        raise BadSettings(Problem(("metrics",), message))
+    for key, name in (
+        *((("margins", name), name) for name in settings.margins),
+        *((("lower_is_better",), name) for name in settings.lower_is_better),
+    ):
+        if name not in compared:
+            raise BadSettings(Problem(key, f"as a compared metric, {one_of(name, compared)}"))
+    for name, margin in settings.margins.items():
+        if known[name].is_rate and margin >= 1:
+            raise BadSettings(Problem(("margins", name), f"is a share, so {margin:g}% is {margin / 100:g}."))
+
+
+def _check_contrasts(settings: CompareSettings, variants: Variants) -> None:
+    tested = dict.fromkeys(name for variant in variants.values() for name in _conditions(variant))
+    for name in (name for name in settings.conditions if name not in tested):
+        raise BadSettings(Problem(("conditions",), f"{one_of(name, tested)} Conditions come from test.conditions."))
+    if not settings.names:
+        return
+    field = entrants(settings, variants)
+    known = dict.fromkeys([*field, *(driver for one in field.values() for driver in one.drivers)])
+    found = {frozenset(one[:2]) for one in declared(settings, field)}
+    apart = "tested on the same scenario under any of compare.conditions. Set evaluation.task, or share a condition."
+    if settings.baseline and settings.baseline not in known:
+        raise BadSettings(Problem(("baseline",), one_of(settings.baseline, known)))
+    if settings.baseline and len(field) > 1 and not any(settings.baseline in pair for pair in found):
+        raise BadSettings(Problem(("baseline",), f"no variant and {settings.baseline} are {apart}"))
+    for index, pair in enumerate(settings.contrasts):
+        for name in (name for name in (pair.variant, pair.against) if name not in known):
+            raise BadSettings(Problem(("contrasts", index), one_of(name, known)))
+        if frozenset((pair.variant, pair.against)) not in found:
+            raise BadSettings(Problem(("contrasts", index), f"{pair.variant} and {pair.against} are not {apart}"))
+
+
+def _check_rounds(settings: CompareSettings, variants: Variants) -> None:
+    if settings.max_seeds:
+        seeds = {name: len(variant.plans) for name, variant in variants.items()}
+        if (first := settings.first_look(seeds)) > (fewest := settings.fewest_seeds(seeds)):
+            raise BadSettings(Problem(("min_seeds",), f"is more than the {fewest} seeds that a variant has."))
+        if first > settings.max_seeds:
+            raise BadSettings(Problem(("max_seeds",), f"is below the {first} seeds of the first round."))
+
+
+def _check_names(params: Params, variants: Variants) -> None:
+    plot = params.plot
+    if not (plot.labels or plot.order or plot.colors):
+        return
+    others = [name for one in entrants(params.compare, variants).values() for name in one.drivers]
+    others += [name for variant in variants.values() for name in _conditions(variant)]
+    for key, valid in (("labels", dict.fromkeys([*variants, *others])), ("order", variants), ("colors", variants)):
+        for name in (name for name in getattr(plot, key) if name not in valid):
+            raise BadSettings(Problem((key,), one_of(name, valid)))
+    seen: dict[tuple[str, str], str] = {}
+    for name, variant in variants.items():
+        place = repr(variant.test_conditions[0].task.scenario_settings()), plot.labels.get(name, name)
+        if seen.setdefault(place, name) != name:
+            raise BadSettings(Problem(("labels",), f"{seen[place]} and {name} share a figure, and so need two labels."))
+
+
+def notes(params: Params, variants: Variants) -> Iterator[str]:
+    settings = params.compare
+    if settings.baseline:
+        compared = {name for one in declared(settings, entrants(settings, variants)) for name in one[:2]}
+        if left_out := ", ".join(name for name in variants if name not in (*compared, settings.baseline)):
+            yield f"these get no verdict, since compare.baseline has another scenario: {left_out}."
+    if settings.metrics:
+        known = _comparable(variants)
+        for name in (name for name in settings.metrics if name not in settings.lower_is_better):
+            if known[name].better is None:
+                yield f"more {name} counts as better. If less is, list it in compare.lower_is_better."

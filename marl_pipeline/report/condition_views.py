@@ -1,0 +1,99 @@
+"""Every metric under every condition, with its interval."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from marl_pipeline.core.files import slug
+from marl_pipeline.core.metrics import RETURN, Metric
+from marl_pipeline.evaluation.settings import MAIN
+from marl_pipeline.evaluation.summary import metrics_in
+from marl_pipeline.report.charts import Figure, Marks, by_scenario
+from marl_pipeline.report.results import Results
+from marl_pipeline.report.tables import conditions_table
+from marl_pipeline.report.text_table import Column, Row, TextTable, tabulate, text
+from marl_pipeline.report.verdicts import score_table
+from marl_pipeline.stats.differences import mean_interval
+
+_MEANING = "Intervals are 95%, over seeds and scenes, each for itself: compare variants by the verdicts instead."
+
+
+def _metrics(results: Results) -> dict[str, Metric]:
+    every = (RETURN, *metrics_in(results.headline_policies.columns, results.metrics), *results.compared_metrics)
+    return {metric.name: metric for metric in every}
+
+
+def interval_rows(results: Results, headline: pd.DataFrame) -> pd.DataFrame:
+    """A driver has rows if it was scored under the further conditions too."""
+    rows, quoted = [], headline[~headline["scripted"]].set_index("variant")
+    further = {key[:2] for key in results.episode_groups if key[0] == key[1] or key[2] != MAIN}
+    for (name, host, condition), episodes in results.episode_groups.items():
+        for metric in _metrics(results).values() if (name, host) in further else ():
+            if found := mean_interval(score_table(episodes, metric).to_numpy(), metric.is_rate):
+                if (name, condition, metric.name) == (host, MAIN, RETURN.name):  # one interval for one number
+                    found = tuple(quoted.loc[name, ["return_mean", "return_mean_low", "return_mean_high"]])
+                ends = pd.Series(found, ["mean", "low", "high"], dtype=float).clip(*metric.limits).to_dict()
+                labels = {"variant": host, "driver": None if name == host else name, "condition": condition}
+                rows.append(labels | {"metric": metric.name} | ends)
+    return pd.DataFrame(rows)
+
+
+def intervals_table(results: Results, intervals: pd.DataFrame) -> TextTable:
+    def column(metric: Metric) -> Column:
+        def form(row: Row) -> str:
+            mean, low, high = (row[f"{metric.name}{end}"] for end in ("", "_low", "_high"))
+            return metric.shown(mean) + ("" if pd.isna(low) else f" [{metric.shown(low)}, {metric.shown(high)}]")
+
+        return Column(metric.heading, metric.name, form)
+
+    wide: dict[tuple[Any, ...], Row] = {}
+    for row in intervals.to_dict("records"):
+        labels = {key: row[key] if pd.notna(row[key]) else None for key in ("variant", "driver", "condition")}
+        ends = {row["metric"] + suffix: row[key] for suffix, key in (("", "mean"), ("_low", "low"), ("_high", "high"))}
+        wide.setdefault(tuple(labels.values()), labels).update(ends)
+    columns = [text("Variant", "variant"), text("Driver", "driver"), text("Condition", "condition")]
+    caption = f"Test split, selected checkpoints; n = {results.seeds_text}. {_MEANING}"
+    caption += " A driver is scored in the task of the variant beside it." * bool(intervals["driver"].notna().any())
+    columns += map(column, _metrics(results).values())
+    return tabulate(pd.DataFrame(wide.values()), columns, caption + results.caution_text)
+
+
+def conditions_with_intervals(results: Results, intervals: pd.DataFrame) -> TextTable:
+    returns = intervals[(intervals["metric"] == RETURN.name) & intervals["driver"].isna()]
+    ends = returns[["variant", "condition"]].assign(return_mean_low=returns["low"], return_mean_high=returns["high"])
+    return conditions_table(results.test("conditions").merge(ends, how="left"), results.metrics)
+
+
+def condition_figures(results: Results, intervals: pd.DataFrame) -> list[Figure]:
+    intervals = intervals[intervals["driver"].isna()].drop(columns="driver")
+    if intervals["condition"].nunique() < 2:
+        return []
+    intervals = intervals.assign(condition=intervals["condition"].map(results.label))
+    caption = f"Test split, selected checkpoints; n = {results.seeds_text}. {_MEANING}{results.caution_text}"
+    step = alt.Step(max(9, 22 // max(map(len, results.scenarios.values()))))
+    return [
+        Figure.of(f"conditions_{slug(metric.name)}", by_scenario(results, rows, _drawer(metric), step, 170), caption)
+        for metric in results.compared_metrics
+        if len(rows := intervals[intervals["metric"] == metric.name])
+    ]
+
+
+def _drawer(metric: Metric) -> Any:
+    axis = alt.Axis(format="~%") if metric.is_rate else alt.Axis()
+    scale = alt.Scale(zero=metric.is_rate)
+
+    def draw(base: alt.Chart, marks: Marks) -> Any:
+        base = base.encode(
+            y=alt.Y("condition:N", title=None, sort=None, axis=alt.Axis(grid=True, tickBand="extent")),
+            yOffset=alt.YOffset("variant:N", sort=marks.names),
+            color=marks.color(symbols=True),
+        )
+        return alt.layer(
+            base.mark_rule(strokeWidth=2).encode(
+                x=alt.X("low:Q", title=f"{metric.heading}, 95% interval", scale=scale, axis=axis), x2="high:Q"
+            ),
+            base.mark_point(filled=True, size=60, opacity=1, tooltip=True).encode(x="mean:Q", shape=marks.shape()),
+        )
+
+    return draw

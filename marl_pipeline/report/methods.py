@@ -1,0 +1,111 @@
+"""A paragraph of methods that an author can paste. It says only what the settings and the result files say."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from marl_pipeline.core.metrics import CRASHED, Metric
+from marl_pipeline.core.wording import listed, plural
+from marl_pipeline.evaluation.settings import MAIN
+from marl_pipeline.report.results import Results, span
+from marl_pipeline.report.verdicts import Finding
+
+
+def paragraph(results: Results, found: list[Finding], versions: dict[str, str]) -> str:
+    software = listed([f"{name} {versions[name]}" for name in ("marl-pipeline", "torch") if name in versions])
+    parts = (*_training(results), *_tuning(results), *_testing(results), *_comparing(results, found))
+    return " ".join([*parts, f"We used {software}."])
+
+
+def _each(results: Results, words: Callable[[str], str]) -> str:
+    """One phrase if it holds for all variants, or else each with those that it holds for."""
+    groups: dict[str, list[str]] = {}
+    for name in results.selection:
+        groups.setdefault(words(name), []).append(results.label(name))
+    if len(groups) == 1:
+        return next(iter(groups))
+    return listed([f"{phrase} ({', '.join(dict.fromkeys(names))})" for phrase, names in groups.items()])
+
+
+def _training(results: Results) -> Iterator[str]:
+    def learner(name: str) -> str:
+        called = results.recipes[name]["learner"]["name"]
+        return str(called.rpartition(":")[2] if ":" in called else called.upper())
+
+    seeds = _each(results, lambda name: plural(len(results.selection[name]["runs"]), "seed"))
+    yield (
+        f"We trained {_each(results, learner)} for {_each(results, lambda name: results.training(name).budget_text)}, "
+        f"with {seeds}."
+    )
+    if len(results.failures):
+        yield f"We left out {plural(len(results.failures), 'further run')} that failed."
+    yield "Training, validation and test scenes are disjoint."
+
+
+def _tuning(results: Results) -> Iterator[str]:
+    def budget(name: str) -> str:
+        if not (search := results.tuned.get(name)):
+            return "no search"
+        return f"{plural(search['trials'], 'trial')} of {plural(search['seeds'], 'seed')} each"
+
+    if searched := [results.tuned[name] for name in results.selection if name in results.tuned]:
+        keys = listed(list(dict.fromkeys(key for search in searched for key in search["keys"])))
+        same = " for every variant" * (len(results.selection) > 1 == len(set(map(budget, results.selection))))
+        yield f"We tuned {keys} with Optuna, on separate scenes and seeds, in {_each(results, budget)}{same}."
+
+
+def _rule(select: dict[str, Any], has_crashes: bool) -> str:
+    if select["rule"] == "last":
+        return "the last checkpoint"
+    limit = select["rule"] == "safety_first" and has_crashes
+    return (
+        f"the checkpoint with the {select['goal']} {select['metric']} on {select['episodes']:,} validation scenes"
+        + f" among those with at most {100 * select['max_collision_rate']:g}% collisions (or else the safest)" * limit
+    )
+
+
+def _testing(results: Results) -> Iterator[str]:
+    has_crashes = CRASHED.key in results.headline_policies
+    rules = _each(results, lambda name: _rule(results.recipes[name]["select"], has_crashes))
+    yield f"From each run we selected {rules}."
+    if pinned := [results.label(name) for name, record in results.selection.items() if record["best"].get("pinned")]:
+        yield f"One checkpoint of {listed(pinned)} was chosen by us instead."
+    tasks = _each(results, lambda name: f"“{results.headline_conditions[name].task.describe()}”")
+    task = next(iter(results.headline_conditions.values())).task.name
+    yield (
+        f"Each selected policy then ran {span(results.headline_policies['episodes'])} test scenes of the task {task}, "
+        f"with {results.actions_text} actions, in the setting {tasks}."
+    )
+    yield "We report means over seeds, with 95% intervals that cover the variation between both seeds and scenes."
+
+
+def _margin(metric: Metric, margin: float) -> str:
+    size = f"{100 * margin:g} percentage points" if metric.is_rate else f"{margin:g} {metric.unit}".strip()
+    return f"±{size} for {_named(metric)}"
+
+
+def _named(metric: Metric) -> str:
+    return metric.label.lower() or metric.name
+
+
+def _comparing(results: Results, found: list[Finding]) -> Iterator[str]:
+    if not found:
+        return
+    metrics, margins = list(dict.fromkeys(finding.metric for finding in found)), results.compare.margins
+    pairs = {finding.comparison[:2] for finding in found}
+    conditions = list(dict.fromkeys(results.label(finding.comparison.condition) for finding in found))
+    under = f" under the conditions {listed(conditions)}" * (conditions != [results.label(MAIN)])
+    yield (
+        f"We compared {plural(len(pairs), 'pair')} on {listed(list(map(_named, metrics)))}{under}. Differences are "
+        "paired by scene, and tested with Student's t at Satterthwaite's degrees of freedom over seeds and scenes"
+        + "; intervals for rates are widened for unseen events, as in Wilson's method"
+        * any(one.is_rate for one in metrics)
+        + "."
+    )
+    if len(found) > 1:
+        yield f"Holm's method keeps the chance of any false verdict among these {len(found):,} comparisons to 5%."
+    if len(results.looks) > 1:
+        looks = listed(list(map(str, results.looks)))
+        yield f"Undecided comparisons could gain seeds, with looks planned at {looks} seeds and Pocock's boundary."
+    if margins:
+        sizes = listed([_margin(metric, margins[metric.name]) for metric in metrics if metric.name in margins])
+        yield f"We call two sides equivalent if the interval lies within {sizes}."

@@ -1,0 +1,72 @@
+"""A figure at the size at which it is printed, so that its type is 8 points on the page. One pixel is one point."""
+
+import copy
+import re
+import textwrap
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Spec = dict[str, Any]
+WIDTHS = {"column": 252, "page": 516}  # 3.5 and 7.16 inches, as in IEEE's two-column layout
+TYPE, LETTER = 8, 4.3  # its size, and about how wide a letter is
+NARROWEST = 70
+_GROUPS = "concat", "hconcat", "vconcat"
+_STYLE = {
+    "axis": {"labelFontSize": TYPE, "titleFontSize": TYPE, "tickCount": 4, "tickSize": 3, "labelLimit": 150},
+    "legend": {"labelFontSize": TYPE, "titleFontSize": TYPE, "offset": 5, "columnPadding": 6, "rowPadding": 1},
+    "title": {"fontSize": TYPE + 1, "subtitleFontSize": TYPE, "offset": 3, "subtitlePadding": 1},
+    "concat": {"spacing": 10},
+}
+
+
+def for_print(screen: Spec, style: str, render: Callable[[Spec], str]) -> str:
+    """The room that axes and legends take is known only once they are drawn, so it is drawn until it fits."""
+    width, columns = WIDTHS[style], min(screen.get("columns", 1), 3) if style == "page" else 1
+    panel = width // columns - 40
+    for _ in range(3):
+        svg = render(_resized(screen, columns, panel, width))
+        spare = width - float(re.findall(r'<svg [^>]*?width="([\d.]+)"', svg)[0])
+        if 0 <= spare < 3 or (spare < 0 and panel == NARROWEST):
+            break
+        panel = max(panel + int(spare // columns), NARROWEST)
+    return svg
+
+
+def _resized(screen: Spec, columns: int, panel: int, width: int) -> Spec:
+    spec = {key: value if key == "datasets" else copy.deepcopy(value) for key, value in screen.items()}
+    spec["config"] |= {key: spec["config"][key] | style for key, style in _STYLE.items()}
+    spec["config"]["legend"]["layout"] = {"bottom": {"direction": "vertical", "margin": 3}}
+    panels = list(_panels(spec))
+    for chart in panels:
+        height = chart.get("height", 260)
+        chart["width"] = panel
+        chart["height"] = (
+            {"step": max(height["step"] // 2, 6)} if isinstance(height, dict) else min(height // 2, round(panel * 0.75))
+        )
+        if title := chart.get("title"):
+            parts = {"text": title} if isinstance(title, str) else title
+            chart["title"] = {key: textwrap.wrap(text, int(panel / LETTER)) for key, text in parts.items()}
+        _shrink(chart, panel)
+    rest = {key: value for key, value in spec.items() if key not in _GROUPS}
+    return rest | {"concat": panels, "columns": columns, "padding": 1}
+
+
+def _panels(spec: Spec) -> Iterator[Spec]:
+    for child in next((spec[group] for group in _GROUPS if group in spec), ()):
+        yield from _panels(child) if any(group in child for group in _GROUPS) else [child]
+
+
+def _shrink(chart: Spec, panel: int) -> None:
+    """Lines, points, dashes and legends."""
+    for layer in chart.get("layer", ()):
+        _shrink(layer, panel)
+    if isinstance(mark := chart.get("mark"), dict):
+        mark |= {key: mark[key] * share for key, share in (("strokeWidth", 0.6), ("size", 0.4)) if key in mark}
+    for name, channel in chart.get("encoding", {}).items():
+        if name == "strokeDash":
+            channel["scale"]["range"] = [[length * 0.6 for length in dash] for dash in channel["scale"]["range"]]
+        if isinstance(channel, dict) and (legend := channel.get("legend")):
+            symbol = 18 if legend.get("symbolType") == "stroke" else 6
+            longest = max(map(len, map(str, channel.get("scale", {}).get("domain", [""]))))
+            legend |= {"symbolSize": symbol**2, "columns": max(int(panel // (longest * LETTER + symbol + 10)), 1)}
+            legend |= {"symbolStrokeWidth": 1.2, "labelLimit": panel}

@@ -1,0 +1,177 @@
+"""The verdicts as a table and as a forest plot."""
+
+import math
+from itertools import count as count_from
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from marl_pipeline.core.metrics import Metric
+from marl_pipeline.core.wording import MOST_DECIMALS, amount, plural
+from marl_pipeline.evaluation.settings import MAIN
+from marl_pipeline.report.charts import GREY, PALETTE, Figure, panels
+from marl_pipeline.report.results import Results
+from marl_pipeline.report.text_table import Column, Row, TextTable, count, tabulate, text
+from marl_pipeline.report.verdicts import Finding, comparison_rows, verdict_rows
+from marl_pipeline.stats.differences import FEWEST_SEEDS
+
+MOST_DRAWN = 80  # contrasts in the forest plot
+_MARKS = {
+    "better": (PALETTE[0], "triangle-up"),
+    "worse": (PALETTE[2], "triangle-down"),
+    "equivalent": (PALETTE[1], "square"),
+    "inconclusive": (GREY, "circle"),
+}
+
+
+def _scale(metric: Metric) -> int:
+    return 100 if metric.is_rate else 1
+
+
+def _heading(metric: Metric) -> str:
+    return metric.heading + ", points" * metric.is_rate
+
+
+def spelt_interval(row: Row, metric: Metric) -> str:
+    """With as many decimals as it takes for the rounded ends to lie on the same side of zero and the margin."""
+    value, low, high = (row[key] * _scale(metric) for key in ("difference", "low", "high"))
+    margin = 0 if pd.isna(row["margin"]) else row["margin"] * _scale(metric)
+    if math.isnan(value):
+        return ""
+    if row["p_value"] == 1 and (high - low) / _scale(metric) in (math.inf, 2):  # too few seeds to bound it
+        return amount(value, sign="+")
+
+    def sides(ends: tuple[float, ...]) -> list[tuple[bool, bool]]:
+        return [(end > mark, end < mark) for end in ends for mark in (-margin, 0, margin)]
+
+    least = (
+        len(amount(0, 1 + metric.is_rate, like=max(abs(low), abs(high))).partition(".")[2]) if not metric.is_rate else 2
+    )
+    decimals = next(
+        places
+        for places in count_from(least)
+        if places >= MOST_DECIMALS or sides((round(low, places), round(high, places))) == sides((low, high))
+    )
+    return "{1:+z.{0}f} [{2:+z.{0}f}, {3:+z.{0}f}]".format(decimals, value, low, high)
+
+
+def _outlook(row: Row) -> str:
+    if row["verdict"] != "inconclusive":
+        return ""
+    if pd.isna(row["difference"]):
+        return "no scene has it on both sides"
+    if pd.notna(row["seeds_needed"]):
+        return f"about {row['seeds_needed']} seeds"
+    if pd.notna(row["seeds"]) and row["seeds"] < FEWEST_SEEDS:
+        return f"at least {FEWEST_SEEDS} seeds"
+    return "more scenes" + " or a margin" * pd.isna(row["margin"])
+
+
+def _verdict(row: Row) -> str:
+    return row["verdict"] + (", but no worse" if row["verdict"] == "inconclusive" and row["no_worse"] else "")
+
+
+def _how(results: Results, found: list[Finding]) -> str:
+    rounds = f" and for looks at {', '.join(map(str, results.looks))} seeds" * (len(results.looks) > 1)
+    return (
+        f"Differences are paired by scene. Intervals cover seeds and scenes, and are widened for "
+        f"{'the one comparison' if len(found) == 1 else f'the {len(found):,} comparisons'}{rounds}, so that the chance "
+        "of any false verdict is at most 5%."
+    )
+
+
+def verdicts_table(results: Results, found: list[Finding]) -> TextTable:
+    data, metrics = verdict_rows(found), {metric.name: metric for metric in results.compared_metrics}
+    columns = [
+        text("Variant", "variant"),
+        text("Against", "against"),
+        *[text("Condition", "condition")] * (results.compare.conditions != [MAIN]),
+        Column("Metric", "metric", lambda row: _heading(metrics[row["metric"]]), numeric=False),
+        count("Seeds", "seeds"),
+        Column("Difference", "verdict", lambda row: spelt_interval(row, metrics[row["metric"]])),
+        Column("Margin", "margin", lambda row: f"±{row['margin'] * _scale(metrics[row['metric']]):g}"),
+        Column("p", "p_value", lambda row: "<0.001" if row["p_value"] < 0.001 else f"{row['p_value']:.3f}"),
+        Column("Verdict", "verdict", _verdict, numeric=False),
+        *[Column("To settle it", "verdict", _outlook, numeric=False)] * ("inconclusive" in set(data["verdict"])),
+    ]
+    caption = f"{results.test_text} {_how(results, found)}"
+    if results.compare.margins:
+        caption += " Equivalent: the interval lies inside the margin. No worse: it leaves out a loss of that size."
+    if "inconclusive" in set(data["verdict"]):
+        caption += " Inconclusive does not mean equal; a count of seeds supposes that the difference and spread stay."
+    return tabulate(data, columns, caption + results.caution_text)
+
+
+def comparisons_table(results: Results, found: list[Finding]) -> TextTable:
+    columns = [
+        text("Variant", "variant"),
+        text("Against", "other"),
+        count("Scenes", "scenes"),
+        Column("Difference in return", "difference", lambda row: amount(row["difference"], sign="+")),
+        Column("P(improvement)", "probability_of_improvement", "{:.2f}"),
+        Column("Scenes won", "scenes_won", "{:.0%}"),
+        text("Verdict", "verdict"),
+    ]
+    caption = (
+        f"{results.test_text} P(improvement) is the share of pairs of runs in which the variant's run scores higher. "
+        f"The table of verdicts has the intervals.{results.caution_text}"
+    )
+    return tabulate(comparison_rows(found), columns, caption)
+
+
+def _row_names(results: Results, found: list[Finding]) -> dict[Any, str]:
+    """Variants on different scenarios may share a label."""
+    names = {}
+    for one in dict.fromkeys(finding.comparison for finding in found):
+        names[one] = f"{results.label(one.variant)} − {results.label(one.against)}"
+        names[one] += f", {results.label(one.condition)}" * (results.compare.conditions != [MAIN])
+    scenario_of = {name: scenario for scenario, variants in results.scenarios.items() for name in variants}
+    if len(set(names.values())) < len(names):
+        names = {
+            one: f"{name}, {' / '.join(dict.fromkeys(map(scenario_of.__getitem__, one.hosts)))}"
+            for one, name in names.items()
+        }
+    return names
+
+
+def forest_plot(results: Results, found: list[Finding]) -> list[Figure]:
+    names = dict(list(_row_names(results, found).items())[:MOST_DRAWN])
+    if not (
+        found := [one for one in found if one.comparison in names and not math.isnan(one.verdict.difference.value)]
+    ):
+        return []
+    words = [word for word in _MARKS if any(one.verdict.word == word for one in found)]
+    colours, shapes = ([_MARKS[word][part] for word in words] for part in (0, 1))
+    legend = alt.Legend(columns=4)
+    colour = alt.Color("verdict:N", scale=alt.Scale(domain=words, range=colours), legend=legend)
+    shape = alt.Shape("verdict:N", scale=alt.Scale(domain=words, range=shapes), legend=legend)
+    rows = alt.Y("contrast:N", title=None, scale=alt.Scale(domain=list(names.values())))
+    charts = {}
+    for metric in dict.fromkeys(one.metric for one in found):
+        own = [one for one in found if one.metric == metric]
+        data = pd.DataFrame([one.row for one in own])[["difference", "low", "high", "verdict"]]
+        data[["difference", "low", "high"]] *= _scale(metric)
+        data.loc[[not one.verdict.difference.is_bounded for one in own], ["low", "high"]] = math.nan
+        base = alt.Chart(data.assign(contrast=[names[one.comparison] for one in own]).round(6)).encode(y=rows)
+        margin = own[0].verdict.question.margin * _scale(metric)
+        title = f"Difference ({'lower' if metric.better == 'lowest' else 'higher'} is better)"
+        frame, x = (
+            alt.Chart(pd.DataFrame({"low": [-margin], "high": [margin], "zero": [0]})),
+            alt.X("low:Q", title=title),
+        )
+        charts[_heading(metric) + f" (shaded: ±{margin:g})" * bool(margin)] = alt.layer(
+            frame.mark_rect(color="#e8e8e8").encode(x=x.scale(padding=8), x2="high:Q"),
+            frame.mark_rule(color="black", strokeWidth=1).encode(x="zero:Q"),
+            base.mark_rule(strokeWidth=2).encode(x=x, x2="high:Q", color=colour),
+            base.mark_point(filled=True, size=80, opacity=1, tooltip=True).encode(
+                x="difference:Q", color=colour, shape=shape
+            ),
+        )
+    longest = min(max(map(len, names.values())) * 6, 260)
+    chart = panels(charts, alt.Step(22), inset=longest + 40, most_columns=2).resolve_scale(
+        color="shared", shape="shared"
+    )
+    caption = f"{results.test_text} {_how(results, found)} A point without a line has too few seeds for an interval."
+    more = f" The first {plural(MOST_DRAWN, 'contrast')} are drawn." * (len(names) == MOST_DRAWN)
+    return [Figure.of("forest", chart, caption + more + results.caution_text)]

@@ -1,0 +1,125 @@
+"""The declared comparisons, worked out from the test's episodes."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from marl_pipeline.core.metrics import Metric
+from marl_pipeline.evaluation.contrasts import Comparison, declared
+from marl_pipeline.evaluation.settings import MAIN
+from marl_pipeline.report.results import Results
+from marl_pipeline.stats.comparison import Question, Verdict, verdicts
+from marl_pipeline.stats.differences import FEWEST_SEEDS, Difference, Side, difference
+from marl_pipeline.stats.intervals import Variance
+
+COLUMNS = ["variant", "against", "condition", "metric", "difference", "low", "high", "p_value", "verdict"]
+_UNKNOWN = Difference(math.nan, (), Variance(0, 0))
+
+
+@dataclass(frozen=True)
+class Finding:
+    comparison: Comparison
+    metric: Metric
+    verdict: Verdict
+    tables: tuple[pd.DataFrame, ...]  # each side's scores, as far as the verdict used them
+
+    @cached_property
+    def row(self) -> dict[str, Any]:
+        verdict, margin = self.verdict, self.verdict.question.margin
+        values = *self.comparison[:3], self.metric.name, verdict.difference.value, *verdict.interval, verdict.p_value
+        return dict(zip(COLUMNS, (*values, verdict.word), strict=True)) | {
+            "margin": margin or None,
+            "no_worse": verdict.no_worse,
+            "confidence": 1 - verdict.level,
+            "seeds": verdict.difference.fewest_seeds,
+            "scenes": verdict.difference.scenes.freedom + 1,
+            "seeds_needed": verdict.seeds_needed,
+        }
+
+
+def score_table(episodes: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """A row for each seed and a column for each scene, whose mean is the metric."""
+    if not set(metric.columns) <= set(episodes):
+        return pd.DataFrame()
+    values = episodes[metric.name].astype(float)
+    if metric.over_episodes == "bounded":
+        values = values.clip(upper=1)
+    elif metric.per:  # a ratio of sums, made linear by the delta method
+        whole = episodes[list(metric.per)].prod(axis=1)
+        ratio = values.sum() / whole.sum() if whole.sum() else math.nan
+        values = ratio + (values - ratio * whole) / (whole.mean() or 1)
+    return episodes.assign(value=values).pivot(index="run_seed", columns="scene", values="value")
+
+
+def findings(results: Results) -> list[Finding]:
+    entrants = {name: results.entrants[name] for name in results.selection}
+    lost = results.entrants.keys() - entrants.keys()  # all their runs failed
+    comparisons = declared(results.compare, entrants, results.plot.baseline)
+    asked, questions = [], []
+    for comparison in (one for one in comparisons if lost.isdisjoint(one[:2])):
+        for metric in results.compared_metrics:
+            by_look = _tables_by_look(results, comparison, metric)
+            trained = [name in entrants for name in comparison[:2]]
+            differences = [
+                difference(Side(first.to_numpy(), trained[0]), Side(second.to_numpy(), trained[1]), metric.is_rate)
+                or _UNKNOWN
+                for first, second in by_look
+            ]
+            questions.append(
+                Question(differences, results.compare.margins.get(metric.name, 0), metric.better != "lowest")
+            )
+            asked.append((comparison, metric, by_look))
+    return [
+        Finding(comparison, metric, verdict, by_look[verdict.look])
+        for (comparison, metric, by_look), verdict in zip(asked, verdicts(questions, results.looks), strict=True)
+    ]
+
+
+def _tables_by_look(results: Results, comparison: Comparison, metric: Metric) -> list[tuple[pd.DataFrame, ...]]:
+    """At each look, a variant has the first so many of its seeds."""
+    sides = list(zip(comparison[:2], comparison.hosts, strict=True))
+    tables = [
+        score_table(
+            results.episode_groups[name, host, results.entrants[host].conditions[comparison.condition].name], metric
+        )
+        for name, host in sides
+    ]
+    tables = list(tables[0].align(tables[1], join="inner", axis=1))
+    seeds = [results.training(name).seeds if name == host else None for name, host in sides]
+    reach = min((len(own) for own in seeds if own), default=0)
+    counts: list[int | None] = [look for look in results.looks if look <= reach]
+    return [
+        tuple(table[table.index.isin(own[:count])] if own else table for table, own in zip(tables, seeds, strict=True))
+        for count in counts or [None]
+    ]
+
+
+def verdict_rows(found: list[Finding]) -> pd.DataFrame:
+    rows = pd.DataFrame([finding.row for finding in found]) if found else pd.DataFrame(columns=COLUMNS)
+    return rows.astype(dict.fromkeys(rows.columns.intersection(["seeds", "seeds_needed"]), "Int64"))
+
+
+def comparison_rows(found: list[Finding]) -> pd.DataFrame:
+    """The headline's verdicts on return, with how often the variant wins."""
+    rows = []
+    for finding in found:
+        if (finding.comparison.condition, finding.metric.name) == (MAIN, "return") and finding.tables[0].size:
+            row, (first, second) = finding.row, (table.to_numpy() for table in finding.tables)
+            wins = stats.mannwhitneyu(first.mean(axis=1), second.mean(axis=1), method="asymptotic").statistic
+            rows.append(
+                {"variant": row["variant"], "other": row["against"], "seeds": row["seeds"], "scenes": row["scenes"]}
+                | {"difference": row["difference"], "difference_low": row["low"], "difference_high": row["high"]}
+                | {
+                    "probability_of_improvement": wins / (len(first) * len(second)),
+                    "scenes_won": (np.sign(first.mean(axis=0) - second.mean(axis=0)).mean() + 1) / 2,
+                    "p": finding.verdict.difference.p_value(),
+                    "p_holm": row["p_value"],
+                    "verdict": row["verdict"] + ": too few seeds" * ((row["seeds"] or FEWEST_SEEDS) < FEWEST_SEEDS),
+                }
+            )
+    return pd.DataFrame(rows)
