@@ -16,9 +16,9 @@ from scipy import stats
 
 from marl_pipeline.stats.comparison import ALPHA, Question, holm, verdicts
 from marl_pipeline.stats.differences import Difference, Side, difference
-from marl_pipeline.stats.intervals import Estimate
 
 SCENARIOS, RIVALS, RESAMPLES = 3, 3, 2000
+_LEVELS = np.geomspace(1e-4, 0.06, 1000)  # on which a p-value is read off an interval
 Pairs = list[tuple[np.ndarray, np.ndarray]]
 Signs = np.ndarray  # of each row's verdict: 1, -1, or 0 for none
 
@@ -85,7 +85,14 @@ def _after_holm(p_value: Callable[..., float]) -> Callable[[Pairs, bool, np.rand
 def _summed_bounds(first: np.ndarray, second: np.ndarray, random: np.random.Generator) -> float:
     """Banerjee's: each part of the variance with a t of its own."""
     found = _difference(first, second, False)
-    return Estimate(found.value, (*found.seeds, found.scenes)).p_value
+    variances, freedoms = np.array([*found.seeds, found.scenes]).T
+    half_widths = np.sqrt(_squared_quantiles(tuple(freedoms)) @ variances)
+    return float(_LEVELS[half_widths < abs(found.value)].min(initial=1))
+
+
+@cache
+def _squared_quantiles(freedoms: tuple[float, ...]) -> np.ndarray:
+    return stats.t.isf(_LEVELS[:, None] / 2, freedoms) ** 2
 
 
 def _welch(first: np.ndarray, second: np.ndarray, random: np.random.Generator) -> float:

@@ -11,7 +11,7 @@ import altair as alt
 import pandas as pd
 import vl_convert
 
-from marl_pipeline.report.print_style import for_print
+from marl_pipeline.report.print_style import for_print, legend_columns
 from marl_pipeline.report.settings import PlotSettings
 
 PAGE_WIDTH = 1050  # px for a row of panels
@@ -43,7 +43,8 @@ _STYLE = {
 
 def training_axis(unit: str) -> alt.X:
     title = {"episodes": "Training episodes", "steps": "Environment steps"}[unit]
-    return alt.X("checkpoint:Q", title=title, axis=alt.Axis(format=",d" if unit == "episodes" else "~s", tickCount=5))
+    label = f"format(datum.value, '{',d' if unit == 'episodes' else '~s'}')"
+    return alt.X("checkpoint:Q", title=title, axis=alt.Axis(labelExpr=label, tickCount=5))
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,9 @@ class Marks:
 
     def color(self, symbols: bool = False) -> alt.Color:
         colors = [self.colors.get(name, PALETTE[place % len(PALETTE)]) for place, name in enumerate(self.names)]
-        lines: Any = {} if symbols else {"symbolType": "stroke", "symbolStrokeWidth": 2, "symbolSize": 700}
+        lines: Any = (
+            {} if symbols else {"symbolType": "stroke", "symbolStrokeWidth": 2, "symbolSize": 700, "clipHeight": 14}
+        )
         return alt.Color(f"{self.key}:N", scale=self._scale(colors), legend=alt.Legend(columns=self.columns, **lines))
 
     def dash(self) -> alt.StrokeDash:
@@ -155,7 +158,7 @@ def by_scenario(
     for index, (scenario, names) in enumerate(study.scenarios.items()):
         rows, labels = data[data["variant"].isin(names)].round(6), list(map(study.label, names))
         colors = {study.label(name): color for name, color in study.plot.colors.items() if name in names}
-        columns = min(max(min(widest, 640) // (max(map(len, labels)) * 7 + 50), 1), 6)
+        columns = legend_columns(labels, min(widest, 640), 6.5, 45)
         chart = draw(
             alt.Chart(rows.assign(variant=rows["variant"].map(study.label))), Marks("variant", labels, columns, colors)
         )

@@ -71,7 +71,7 @@ def condition_figures(results: Results, intervals: pd.DataFrame) -> list[Figure]
         return []
     intervals = intervals.assign(condition=intervals["condition"].map(results.label))
     caption = f"Test split, selected checkpoints; n = {results.seeds_text}. {_MEANING}{results.caution_text}"
-    step = alt.Step(max(9, 22 // max(map(len, results.scenarios.values()))))
+    step = alt.Step(max(12, 24 // max(map(len, results.scenarios.values()))))
     return [
         Figure.of(f"conditions_{slug(metric.name)}", by_scenario(results, rows, _drawer(metric), step, 170), caption)
         for metric in results.compared_metrics
@@ -85,7 +85,7 @@ def _drawer(metric: Metric) -> Any:
 
     def draw(base: alt.Chart, marks: Marks) -> Any:
         base = base.encode(
-            y=alt.Y("condition:N", title=None, sort=None, axis=alt.Axis(grid=True, tickBand="extent")),
+            y=alt.Y("condition:N", title=None, sort=None, scale=alt.Scale(paddingInner=0.3, paddingOuter=0.15)),
             yOffset=alt.YOffset("variant:N", sort=marks.names),
             color=marks.color(symbols=True),
         )

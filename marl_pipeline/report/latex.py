@@ -4,6 +4,7 @@ from marl_pipeline.report.text_table import TextTable
 
 MOST_FLOATING_ROWS = 30  # a longer table breaks across pages
 LONGEST_LINE = 45  # letters in a cell before it wraps
+PAGE_LETTERS = 125  # across a page, in small type
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*-"}  # these would be read as options or ligatures
@@ -33,7 +34,7 @@ def _floating(table: TextTable, title: str) -> list[str]:
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table*}",
         r"\centering\small\setlength{\tabcolsep}{4pt}",
-        title,
+        title + r"\smallskip",
         r"\resizebox{\ifdim\width>\textwidth\textwidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join(kinds)}}}",
         r"\toprule",
@@ -46,17 +47,20 @@ def _floating(table: TextTable, title: str) -> list[str]:
     ]
 
 
-def _letters(heading: str, cells: list[str]) -> int:
-    """The room that a column needs: for its longest word, and for short cells whole."""
-    longest_word = max(len(word) for cell in (heading, *cells) for word in cell.split())
-    return min(max(min(max(map(len, cells)), LONGEST_LINE // 2), longest_word), LONGEST_LINE) + 2
+def _letters(table: TextTable) -> list[int]:
+    """The room for each column: enough for its short cells whole or, if the page is too narrow, for its words."""
+    columns = list(zip(table.headings, *table.rows, strict=True))
+    words = [min(max(len(word) for cell in column for word in cell.split()), LONGEST_LINE) + 3 for column in columns]
+    cells = [min(max(map(len, column[1:])), LONGEST_LINE // 2) + 3 for column in columns]
+    whole = list(map(max, words, cells))
+    return whole if sum(whole) <= PAGE_LETTERS else words
 
 
 def _long(table: TextTable, title: str) -> list[str]:
     """It cannot be scaled to fit, so its columns share the width, and their cells wrap."""
-    letters = [_letters(heading, cells) for heading, *cells in zip(table.headings, *table.rows, strict=True)]
+    letters = _letters(table)
     widths = (rf"p{{\dimexpr {count / sum(letters):.3f}\textwidth-2\tabcolsep-0.3pt}}" for count in letters)
-    size = "footnotesize" if sum(letters) < 100 else "scriptsize" if sum(letters) < 130 else "tiny"
+    size = "footnotesize" if sum(letters) < 0.85 * PAGE_LETTERS else "scriptsize"
 
     def line(cells: list[str]) -> str:
         aligned = zip(cells, table.numeric, strict=True)

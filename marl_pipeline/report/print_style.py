@@ -67,6 +67,15 @@ def _shrink(chart: Spec, panel: int) -> None:
             channel["scale"]["range"] = [[length * 0.6 for length in dash] for dash in channel["scale"]["range"]]
         if isinstance(channel, dict) and (legend := channel.get("legend")):
             symbol = 18 if legend.get("symbolType") == "stroke" else 6
-            longest = max(map(len, map(str, channel.get("scale", {}).get("domain", [""]))))
-            legend |= {"symbolSize": symbol**2, "columns": max(int(panel // (longest * LETTER + symbol + 10)), 1)}
-            legend |= {"symbolStrokeWidth": 1.2, "labelLimit": panel}
+            names = list(map(str, channel.get("scale", {}).get("domain", [""])))
+            legend |= {"symbolSize": symbol**2, "columns": legend_columns(names, panel, LETTER, symbol + 12)}
+            legend |= {"symbolStrokeWidth": 1.2, "labelLimit": max(panel, 100), "clipHeight": TYPE + 1}
+
+
+def legend_columns(names: list[str], width: float, letter: float, symbol: float) -> int:
+    """As many as fit. Entries fill the rows in turn, and a column is as wide as its longest."""
+
+    def fits(count: int) -> bool:
+        return sum(max(map(len, names[place::count])) * letter + symbol for place in range(count)) <= width
+
+    return max(filter(fits, range(1, min(len(names), 8) + 1)), default=1)

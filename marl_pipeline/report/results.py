@@ -14,6 +14,7 @@ from marl_pipeline.core.metrics import CRASHED, Metric
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.study import Study
 from marl_pipeline.core.tables import read_table
+from marl_pipeline.core.wording import listed
 from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant
 from marl_pipeline.evaluation.settings import MAIN, Condition
@@ -203,9 +204,10 @@ class Results:
     @property
     def caution_text(self) -> str:
         """For the captions of what has no column for them."""
-        return "".join(
-            f" Caution, {self.label(name)}: {text}." for name in self.selection if (text := self.caution(name))
-        )
+        groups: dict[str, list[str]] = {}
+        for name in filter(self.caution, self.selection):
+            groups.setdefault(str(self.caution(name)), []).append(self.label(name))
+        return "".join(f" Caution, {listed(names)}: {text}." for text, names in groups.items())
 
     @property
     def curve_text(self) -> str:

@@ -14,6 +14,7 @@ from marl_pipeline.report.charts import GREY, PALETTE, Figure, panels
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.text_table import Column, Row, TextTable, count, tabulate, text
 from marl_pipeline.report.verdicts import Finding, comparison_rows, verdict_rows
+from marl_pipeline.stats.comparison import MOST_SEEDS
 from marl_pipeline.stats.differences import FEWEST_SEEDS
 
 MOST_DRAWN = 80  # contrasts in the forest plot
@@ -39,15 +40,13 @@ def spelt_interval(row: Row, metric: Metric) -> str:
     margin = 0 if pd.isna(row["margin"]) else row["margin"] * _scale(metric)
     if math.isnan(value):
         return ""
-    if row["p_value"] == 1 and (high - low) / _scale(metric) in (math.inf, 2):  # too few seeds to bound it
+    if math.isinf(high) or (pd.notna(row["seeds"]) and row["seeds"] < FEWEST_SEEDS):
         return amount(value, sign="+")
 
     def sides(ends: tuple[float, ...]) -> list[tuple[bool, bool]]:
         return [(end > mark, end < mark) for end in ends for mark in (-margin, 0, margin)]
 
-    least = (
-        len(amount(0, 1 + metric.is_rate, like=max(abs(low), abs(high))).partition(".")[2]) if not metric.is_rate else 2
-    )
+    least = 2 if metric.is_rate else len(amount(max(abs(low), abs(high))).partition(".")[2])
     decimals = next(
         places
         for places in count_from(least)
@@ -65,7 +64,7 @@ def _outlook(row: Row) -> str:
         return f"about {row['seeds_needed']} seeds"
     if pd.notna(row["seeds"]) and row["seeds"] < FEWEST_SEEDS:
         return f"at least {FEWEST_SEEDS} seeds"
-    return "more scenes" + " or a margin" * pd.isna(row["margin"])
+    return f"more scenes, a {'wider ' * pd.notna(row['margin'])}margin or over {MOST_SEEDS} seeds"
 
 
 def _verdict(row: Row) -> str:

@@ -99,7 +99,7 @@ def difference(first: Side, second: Side, is_rate: bool = False) -> Difference |
         tuple(_of_mean(np.nanmean(table, axis=1)) for table in trained),
         _of_mean(by_scene),
         _unseen(by_scene) if is_rate else 0.0,
-        max(min(mean, 1 - mean) for mean in map(np.nanmean, tables)) if is_rate else 0.0,
+        float(max(min(mean, 1 - mean) for mean in map(np.nanmean, tables))) if is_rate else 0.0,
     )
 
 

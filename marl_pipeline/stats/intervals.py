@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import stats
 
 RESAMPLES = 1000
 _VALUES_AT_ONCE = 2_000_000  # bounds the memory of resampling
@@ -37,9 +37,9 @@ class Estimate:
     value: float
     variances: tuple[Variance, ...]
 
-    def half_width(self, alpha: float = 0.05) -> float:
+    def half_width(self) -> float:
         """Banerjee's bound, which keeps its level however the variance is split between the parts."""
-        return math.sqrt(sum(stats.t.isf(alpha / 2, part.freedom) ** 2 * part.value for part in self.variances))
+        return math.sqrt(sum(stats.t.isf(0.025, part.freedom) ** 2 * part.value for part in self.variances))
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -50,16 +50,6 @@ class Estimate:
     def columns(self, name: str) -> dict[str, float]:
         low, high = self.interval
         return {name: self.value, f"{name}_low": low, f"{name}_high": high}
-
-    @property
-    def p_value(self) -> float:
-        """The level at which the interval just reaches zero. It is never given as less than 1e-12."""
-        if not self.variances or abs(self.value) <= self.half_width(1.0) + 1e-12:
-            return 1.0
-        if abs(self.value) >= self.half_width(1e-12):
-            return 1e-12
-        log_alpha = optimize.brentq(lambda log: self.half_width(math.exp(log)) - abs(self.value), math.log(1e-12), 0)
-        return math.exp(log_alpha)
 
 
 def estimate(scores: np.ndarray, statistic: Statistic = mean, resamples: int = RESAMPLES) -> Estimate:
