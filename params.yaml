@@ -35,6 +35,7 @@ train:
   seeds: [0, 1, 2, 3, 4]     # one run for each
   episodes: 20000
   checkpoint_every: 1000
+  steps: null                # a budget in environment steps, in place of the two above
   monitor_episodes: 32       # validation scenes scored at each checkpoint, for watching
   curriculum: []             # earlier phases, such as [{episodes: 4000, task: {density: easy}}]
   start_from: null           # the folder of a saved policy
@@ -63,7 +64,21 @@ test:                        # the headline figures
       episodes_per_seed: 6   # the seeds share them out; null has each seed play them all
     supervisor_switched: {}
 
+compare:                     # declare these before the test: only they get verdicts
+  baseline: null             # a variant or a driver; with no contrasts either, all pairs
+  contrasts: []              # such as [[ours, theirs]]
+  metrics: null              # null is [return, crashed]
+  conditions: [main]
+  margins: {}                # too small to matter, such as {return: 1, crashed: 0.005}
+  max_seeds: null            # how far `marl-pipeline decide` may go
+
+tune:                        # for `marl-pipeline tune`
+  trials: 30                 # for each variant
+  seeds: 1                   # of each trial
+  space: {}                  # such as {learner.learning_rate: {low: 1e-4, high: 3e-2, log: true}}
+
 plot:
+  style: screen              # or column, or page: the figure files at their printed size
   dpi: 200
   scenes: [0]                # test scenes whose paths are drawn
   videos: 1

@@ -27,11 +27,15 @@ def test_a_study_under_dvc(tmp_path):
     metrics = json.loads((study / "results/metrics.json").read_text())
     shown = json.loads(run(study, "dvc", "metrics", "show", "--json"))
     assert shown[""]["data"]["results/metrics.json"]["data"] == metrics
+    assert list(shown[""]["data"]["results/validation.json"]["data"]["default"]) == ["val_return", "val_collision_rate"]
     run(study, "dvc", "plots", "show")
     assert '"field": "variant"' in (study / "dvc_plots/index.html").read_text()
 
     first_commit, first_results = commit(study), contents(study / "results")
-    assert [name for name in run(study, "git", "ls-files").split() if "results" in name] == ["results/metrics.json"]
+    assert [name for name in run(study, "git", "ls-files").split() if "results" in name] == [
+        "results/metrics.json",
+        "results/validation.json",
+    ]
     run(study, "dvc", "push")
 
     write_overrides(study / "params.yaml", {"plot.dpi": 70})

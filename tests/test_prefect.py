@@ -35,8 +35,8 @@ class Deployment:
     def prefect(self, *arguments, **options):
         return run(self.study, "prefect", *arguments, PREFECT_API_URL=self.api, COLUMNS="200", **options)
 
-    def start(self, overrides, *arguments, **options):
-        command = "deployment", "run", "train-eval/default", "-p", f"overrides={json.dumps(overrides)}"
+    def start(self, overrides, *arguments, flow="train-eval", **options):
+        command = "deployment", "run", f"{flow}/default", "-p", f"overrides={json.dumps(overrides)}"
         return re.search(r"UUID: (\S+)", self.prefect(*command, *arguments, **options))[1]
 
     def ask(self, path, body=None):
@@ -79,6 +79,23 @@ def test_a_run_gives_what_dvc_repro_would_and_shows_the_test_table(deployment):
     lock = (study / "dvc.lock").read_bytes()
     assert re.findall(r"Running stage '(.*)'", run(study, "dvc", "repro")) == ["resolve", "track"]
     assert (study / "dvc.lock").read_bytes() == lock
+
+
+def test_tune_and_decide_are_flows_and_dvc_has_nothing_left_to_do(deployment):
+    study, before = deployment.study, (deployment.study / "params.yaml").read_bytes()
+    search = {"trials": 2, "prune": False, "recheck": 0, "space": {"learner.clip": [0.1, 0.3]}}
+    rounds = {"baseline": "random", "metrics": ["return"], "max_seeds": 3}
+    try:
+        tasks = deployment.tasks(deployment.start({"tune": search}, "--watch", flow="tune"))
+        assert tasks["train: default trial 1 seed 1000000"]["state_name"] == "Completed"
+        assert (study / "results/tune/trials.csv").is_file()
+        flow_run = deployment.start({"compare": rounds}, "--watch", flow="decide")
+        assert json.loads((study / "results/metrics.json").read_text())["default"]["seeds"] == 3
+        artifacts = deployment.ask("artifacts/filter", {"flow_runs": {"id": {"any_": [flow_run]}}})
+        assert "| default | random | Return | 3 |" in next(one["data"] for one in artifacts if one["key"] == "verdicts")
+        assert re.findall(r"Running stage '(.*)'", run(study, "dvc", "repro")) == ["resolve", "track"]
+    finally:
+        (study / "params.yaml").write_bytes(before)
 
 
 def test_stored_jobs_show_as_cached_and_one_whose_worker_dies_is_retried(deployment):

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,11 @@ from PIL import Image
 from support import AWKWARD_NAME, cli, open_store, tiny_study
 from tensorboardX.proto.event_pb2 import Event
 
+from marl_pipeline.core.metrics import CRASHED, RETURN
 from marl_pipeline.core.tables import read_table, write_table
 from marl_pipeline.core.wording import amount
-from marl_pipeline.report.formats import as_latex, as_markdown
+from marl_pipeline.report.formats import as_markdown
+from marl_pipeline.report.latex import as_latex
 from marl_pipeline.report.opening import sentences
 from marl_pipeline.report.text_table import tabulate, text
 
@@ -33,7 +36,8 @@ def test_the_page_works_offline(study, browser):
     metrics = json.loads((study / "results/metrics.json").read_text())
     assert f"{max(figures['return_mean'] for figures in metrics.values()):.1f}" in page.inner_text(".result")
     (verdict,) = read_table(study / "results/plot/tables/comparisons.csv")["verdict"]
-    assert ("is better than" in page.inner_text(".result")) == (verdict in ("better", "worse"))
+    assert (f"is {verdict} in return" in page.inner_text("main")) == (verdict in ("better", "worse"))
+    assert page.locator("#table-verdicts tbody tr").count() == 2
     assert page.eval_on_selector("#table-headline .scroll", "box => box.scrollWidth <= box.clientWidth")
     legend = page.locator("#figure-return_against_collisions .role-legend-label").all_text_contents()
     assert {"idle", "merge_now", "brake", "random"} <= set(legend)
@@ -139,7 +143,7 @@ def test_names_stay_text_in_latex_and_markdown():
     expected = (
         r"{[}a{]} \textbackslash{}input\{x\} 5\% \& \$\_\textasciicircum{} \textless{}b\textgreater{}\textbar{} \\"
     )
-    assert expected in as_latex(table).splitlines()
+    assert expected in as_latex(table, "names").splitlines()
     assert r"| \[a\] \\input{x} 5% \& \$\_^ \<b\>\| |" in as_markdown(table).splitlines()
 
 
@@ -166,11 +170,13 @@ def test_a_policy_over_the_collision_limit_is_flagged_wherever_its_score_is(stud
     assert words in parent.data.tags["caution"]
 
 
-def test_only_a_verdict_names_a_winner():
+def test_only_a_verdict_names_a_winner_and_never_without_its_cost():
     headline = pd.DataFrame({"variant": ["a", "b"], "scenario": "hard", "scripted": False, "return_mean": [60, 70]})
-    for verdict, named in (("inconclusive", False), ("worse", True)):
-        (sentence,) = sentences(None, headline, pd.DataFrame([{"variant": "a", "other": "b", "verdict": verdict}]))
-        assert ("“b” is better than “a”" in sentence, "“" in sentence) == (named, named)
+    results = SimpleNamespace(label=str, compared_metrics=[RETURN, CRASHED])
+    rows = {"variant": "b", "against": "a", "condition": "main", "metric": ["return", "crashed"], "no_worse": False}
+    assert "“" not in "".join(sentences(results, headline, pd.DataFrame(rows | {"verdict": "inconclusive"})))
+    _, claim = sentences(results, headline, pd.DataFrame(rows | {"verdict": ["better", "worse"]}))
+    assert claim == "Against “a”, “b” is better in return and worse in collisions."
 
 
 @pytest.mark.parametrize(

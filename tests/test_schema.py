@@ -34,7 +34,9 @@ def test_the_shipped_files_pass(path):
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_every_key_passes_with_its_default_or_empty_and_dotted_in_a_variant(learner):
     keys = flattened(Params(learner={"name": learner}).plain())
-    overridable = {key: value for key, value in keys.items() if not key.startswith(("exp", "var", "plot", "compute"))}
+    overridable = {
+        key: value for key, value in keys.items() if not key.startswith(("exp", "var", "plot", "comp", "tune"))
+    }
     assert errors(merged({}, keys)) == errors(merged({}, dict.fromkeys(keys))) == []
     assert errors({"variants": {"dotted": overridable, "nested": merged({}, overridable)}}) == []
 
@@ -52,6 +54,8 @@ def test_every_key_passes_with_its_default_or_empty_and_dotted_in_a_variant(lear
         "learner: {name: 'mine.py:Learner', anything: 1}",
         "task: {name: intersection-v1, anything: 1}",
         "test: {conditions: [easy, hard]}",
+        "compare: {contrasts: [[a, b], {variant: a, against: idle}], margins: {crashed: 5e-3}}",
+        "tune: {space: {learner.clip: {low: 0.1, high: 1, log: true}, task.cavs: [[1, 2], 3]}}",
         "test: {conditions: {highway_env: , a: {task: {reward.kind: local}}}}",
         "variants: {a: {learner: {name: madqn, clip: null}, task: {reward.kind: local}}}",
         "variants: {a: {test.conditions.easy.episodes: 5, evaluation.task.density: 1}}",
@@ -68,6 +72,8 @@ def test_valid_spellings_pass(text):
     "text",
     [
         "trian: {episodes: 5}",
+        "compare: {contrasts: [a, b]}",
+        "tune: {space: {learner.clip: {low: 0.1}}}",
         "task: {densty: hard}",
         "task: {density: 4}",
         "task: {reward: {colision: 1}}",

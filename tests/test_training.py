@@ -36,6 +36,35 @@ def test_it_saves_at_zero_each_interval_and_the_end_and_logs_every_episode(tmp_p
     assert list(monitor["episodes"]) == [32] * 4
 
 
+def test_a_budget_in_steps_ends_within_one_decision_of_each_scene_and_pauses_without_a_trace(tmp_path):
+    phases = [{"steps": 600, "task": {"density": "medium"}}]
+    settings = {"train__steps": 2000, "train__checkpoint_every_steps": 500, "train__curriculum": phases}
+    the_plan = plan(**QUICK | settings | {"train__monitor_episodes": 0})
+    paused, snapshots = RunFolder(tmp_path / "paused"), Snapshots(tmp_path / "snapshots")
+    train(the_plan, paused, snapshots, None, Listener(), until=1000)
+    assert (paused.policy(1000).is_dir(), paused.policy(1500).is_dir(), paused.summary.exists()) == (True, False, False)
+    train(the_plan, paused, snapshots, None, Listener())
+    assert contents(paused.path) == contents(train_job(the_plan, tmp_path / "unbroken")[0].path)
+    assert 2000 <= read_table(paused.log("monitor"))["steps"].iloc[-1] < 2008
+    episodes = read_table(paused.log("episodes"))
+    assert list(episodes["phase"]) == list((episodes["trained_steps"] > 607).astype(int))
+    assert (episodes["length"].cumsum() <= episodes["trained_steps"]).all()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"train__curriculum": [{"episodes": 5}]}, "each phase of the curriculum needs `steps`"),
+        ({"train__pool": {"instances": 2}}, "cannot have `steps`"),
+        ({"train__steps": None, "train__checkpoint_every_steps": 5}, "needs `steps`"),
+        ({"train__steps": 8}, "Nothing was learnt"),
+    ],
+)
+def test_a_budget_in_steps_that_cannot_work_says_why(tmp_path, overrides, message):
+    with pytest.raises(PipelineError, match=message):
+        trained(tmp_path, **{"train__steps": 100, "train__monitor_episodes": 0} | overrides)
+
+
 def test_neither_the_monitor_nor_checkpoints_nor_global_generators_touch_the_weights(tmp_path):
     def global_states():
         return torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()  # noqa: NPY002

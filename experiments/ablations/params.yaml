@@ -21,8 +21,9 @@ select:
 test:
   conditions: [supervisor_switched]
 
-plot:
+compare:
   baseline: method
+  metrics: [return]
 
 variants:
   method: {}

@@ -16,6 +16,19 @@ select:
 test:
   conditions: [supervisor_switched, published_curve]
 
+compare:
+  metrics: [return]
+  contrasts:
+    - [mappo-easy, method-easy]
+    - [maa2c-easy, method-easy]
+    - [maacktr-easy, method-easy]
+    - [mappo-medium, method-medium]
+    - [maa2c-medium, method-medium]
+    - [maacktr-medium, method-medium]
+    - [mappo-hard, method-hard]
+    - [maa2c-hard, method-hard]
+    - [maacktr-hard, method-hard]
+
 variants:
   # MAA2C with the paper's additions: state split, masking, the regional reward and the supervisor.
   method-easy: &method
