@@ -1,5 +1,5 @@
 # A search from poor settings: marl-pipeline tune --params examples/tune.yaml
-experiment: poor-start
+experiment: tune
 task: {density: medium}
 learner:
   preset: fast

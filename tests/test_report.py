@@ -36,7 +36,8 @@ def test_the_page_works_offline(study, browser):
     metrics = json.loads((study / "results/metrics.json").read_text())
     assert f"{max(figures['return_mean'] for figures in metrics.values()):.1f}" in page.inner_text(".result")
     (verdict,) = read_table(study / "results/plot/tables/comparisons.csv")["verdict"]
-    assert (f"is {verdict} in return" in page.inner_text("main")) == (verdict in ("better", "worse"))
+    claims = re.findall(r"is (better|worse) in return", page.inner_text("main"))
+    assert claims == [verdict] * (verdict in ("better", "worse"))
     assert page.locator("#table-verdicts tbody tr").count() == 2
     assert page.eval_on_selector("#table-headline .scroll", "box => box.scrollWidth <= box.clientWidth")
     legend = page.locator("#figure-return_against_collisions .role-legend-label").all_text_contents()

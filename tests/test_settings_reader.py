@@ -65,7 +65,7 @@ def test_a_spelling_gives_the_clean_result(typed, clean):
         ("train:\n  seeds: 4, 5, 4", 2, "lists 4 more than once"),
         ("train:\n  seeds:\n  - 1\n  - two", 4, "train.seeds.1: should be a valid integer"),
         ("train:\n  curriculum:\n  - episodes: 5\n  - episodes: 5\n    task:\n      densty: 1", 6, "unknown key"),
-        ("train:\n  curriculum:\n  - task: {}", 3, "episodes: is missing"),
+        ("train:\n  curriculum:\n  - task: {}", 3, "0: needs its length"),
         ("variants:\n  a:\n    task.density: 1\n    task.reward:\n      kind: own", 5, "'own' is not one of"),
         ("variants:\n  a: &a\n    learner.clip: 1\n  b: {<<: *a, learner.name: madqn}", 3, "variants.b.learner.clip"),
         ("train:\n  episodes: 20,000", 2, "should be a valid integer, not '20,000'"),

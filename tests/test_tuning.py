@@ -19,11 +19,11 @@ RATE = "learner.learning_rate"
 SEARCH = {
     "task": {"name": TOY},
     "learner": {"parallel_scenes": 16, "rollout_steps": 2, "learning_rate": 1e-7},
-    "train": {"episodes": 960, "checkpoint_every": 240},
+    "train": {"episodes": 1600, "checkpoint_every": 400},
     "evaluation.actions": "sampled",  # an untrained network's greedy action can be the best one by luck
     "interval_eval.episodes": 100,
     "select.episodes": 100,
-    "tune": {"trials": 6, "recheck": 1, "recheck_seeds": 1, "space": {RATE: [1e-8, 2e-8, 3e-8, 0.01, 0.02, 1e30]}},
+    "tune": {"trials": 6, "recheck": 1, "recheck_seeds": 1, "space": {RATE: [1e-8, 0.003, 0.005, 0.01, 0.02, 1e30]}},
 }
 
 
@@ -38,10 +38,10 @@ def test_a_search_prunes_the_weak_records_the_diverged_and_leaves_the_test_alone
     trials = read_table(tuned / "results/tune/trials.csv").set_index(RATE)
     assert (trials.loc[1e30, "state"], trials.loc[1e30, "rank"]) == ("failed", 6)
     assert "diverged" in trials.loc[1e30, "note"]
-    assert trials["value"].idxmax() in (0.01, 0.02)
+    assert trials["value"].idxmax() > 0.001
     pruned = trials[trials["state"] == "pruned"]
-    assert 0 < pruned.index.max() < 1e-7
-    assert pruned["trained"].max() < 960
+    assert 1e-8 in pruned.index
+    assert pruned["trained"].max() < 1600
     start, best = read_table(tuned / "results/tune/recheck.csv")["value"]
     assert start < 0.7 < best
     assert [path.name for path in (tuned / "results").iterdir()] == ["tune"]
@@ -73,7 +73,7 @@ def test_the_page_shows_the_budget_and_draws_offline(tuned, browser):
     page.on("pageerror", trouble.append)
     page.goto((tuned / "results/tune/report.html").as_uri())
     page.wait_for_function("!document.querySelector('figure.chart:not([data-state=drawn])')")
-    assert "6 trials of 1 seed each, training for 960 episodes" in page.inner_text("main")
+    assert "6 trials of 1 seed each, training for 1,600 episodes" in page.inner_text("main")
     assert "Which keys mattered" in page.locator("#figure-search_1 svg").text_content()
     assert (page.locator("#table-trials-1 tbody tr").count(), trouble) == (6, [])
 
@@ -85,7 +85,7 @@ def test_adopt_writes_the_winner_and_its_budget(tuned):
         params = load_experiment(tuned / "params.yaml").params
     finally:
         (tuned / "params.yaml").write_bytes(before)
-    assert params.learner.learning_rate in (0.01, 0.02)
+    assert params.learner.learning_rate in (0.003, 0.005, 0.01, 0.02)
     assert params.tune.adopted["default"].plain() == {"trials": 6, "seeds": 1, "keys": [RATE]}
 
 

@@ -25,6 +25,12 @@ class PhaseSettings(Settings):
     task: Overrides = Field(default_factory=dict)
     """How its task differs from `task`."""
 
+    @model_validator(mode="after")
+    def _check_length(self) -> Self:
+        if not (self.episodes or self.steps):
+            raise ValueError("needs its length, in `episodes` or `steps`")
+        return self
+
 
 class PoolSettings(Settings):
     instances: Annotated[Int, Field(ge=1, le=MAX_INSTANCES)] | None = None
