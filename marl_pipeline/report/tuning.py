@@ -97,7 +97,9 @@ def _figures(view: SearchView, number: int) -> list[Figure]:
         )
 
     leaders = trials[(trials["rank"] == trials["rank"].cummin()) & (trials["state"] == "complete")]
-    line = alt.Chart(points.loc[leaders.index]).mark_line(interpolate="step-after", color="black", strokeWidth=1)
+    steps = points.loc[leaders.index]
+    steps = pd.concat([steps, steps.tail(1).assign(trial=points["trial"].max())])
+    line = alt.Chart(steps).mark_line(interpolate="step-after", color="black", strokeWidth=1)
     order = alt.X("trial:Q", title="Trial", axis=alt.Axis(tickMinStep=1))
     overview = {"The search": alt.layer(line.encode(x=order, y="value:Q"), dots(points, order))}
     if view.importances:
