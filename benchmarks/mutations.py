@@ -53,9 +53,19 @@ MUTATIONS = {
     "ACKTR ignores its trust region": Mutation("learners/maacktr.py", "grad *= shrink", "grad *= 1", "learners"),
     "ACKTR's step is not in proportion": Mutation("learners/maacktr.py", "math.sqrt(", "abs(", "learners"),
     "baseline pairs the wrong way round": Mutation(
-        "report/score_tables.py", "(name, baseline)", "(baseline, name)", "jobs"
+        "evaluation/contrasts.py", "(name, str(baseline))", "(str(baseline), name)", "verdicts"
     ),
-    "the baseline is ignored": Mutation("report/score_tables.py", "if baseline in names:", "if False:", "jobs"),
+    "the baseline is ignored": Mutation(
+        "evaluation/contrasts.py", "if baseline in (names", "if None in (names", "verdicts"
+    ),
+    "no correction over the table": Mutation("stats/comparison.py", "ALPHA / sharing", "ALPHA", "statistics"),
+    "no allowance for looks": Mutation("stats/comparison.py", "sharing, able)", "sharing, ())", "statistics"),
+    "no allowance for unseen crashes": Mutation(
+        "stats/differences.py", "level / 2) ** 2 * self.unseen", "level / 2) * 0", "statistics"
+    ),
+    "more crashes count as better": Mutation("report/verdicts.py", 'metric.better != "lowest"', "True", "verdicts"),
+    "tuning on the pipeline's scenes": Mutation("tuning/scorer.py", " + self.phase * SCENES_OF_A_PHASE", "", "tuning"),
+    "the strong trials are pruned": Mutation("tuning/trial.py", "(summary) < median", "(summary) > median", "tuning"),
     "no code in a run's key": Mutation("jobs/training.py", "0}, code])", "0}])", "jobs"),
     "the monitor in a run's key": Mutation("jobs/training.py", ' | {"monitor_episodes": 0}, code', ", code", "jobs"),
     "no policy in a score's key": Mutation(
@@ -103,14 +113,16 @@ def first_failure(copy: Path, mutation: Mutation) -> str | None:
 
 
 def main() -> None:
+    """Arguments name the test files, such as `verdicts`, whose mutations are to run. None means all."""
+    chosen = {name: one for name, one in MUTATIONS.items() if one.tests in sys.argv[1:] or not sys.argv[1:]}
     with TemporaryDirectory() as scratch:
         for folder in ("marl_pipeline", "tests", "examples", "benchmarks"):
             shutil.copytree(REPOSITORY / folder, Path(scratch, folder), ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy(REPOSITORY / "pyproject.toml", scratch)
-        if (unbroken := run_tests(Path(scratch), *{mutation.tests for mutation in MUTATIONS.values()})).returncode:
+        if (unbroken := run_tests(Path(scratch), *{mutation.tests for mutation in chosen.values()})).returncode:
             sys.exit(f"The tests fail before anything is broken:\n{unbroken.stdout}")
         missed = 0
-        for name, mutation in MUTATIONS.items():
+        for name, mutation in chosen.items():
             failure = first_failure(Path(scratch), mutation)
             missed += failure is None
             print(f"{name}: {failure or 'NOT NOTICED'}", flush=True)

@@ -10,7 +10,7 @@ from marl_pipeline.stats import intervals
 from marl_pipeline.stats.comparison import Question, holm, verdicts
 from marl_pipeline.stats.convergence import trend
 from marl_pipeline.stats.differences import Side, difference, mean_interval
-from marl_pipeline.stats.looks import level_of_each, planned_looks
+from marl_pipeline.stats.looks import level_of_each
 
 
 @pytest.mark.parametrize("seeds", [3, 5, 10])
@@ -123,7 +123,7 @@ def test_the_seeds_said_to_be_needed_settle_it_and_one_fewer_does_not():
 
 @pytest.mark.parametrize(("level", "looks", "published"), [(0.05, 2, 0.0294), (0.05, 5, 0.0158), (0.01, 5, 0.0028)])
 def test_the_level_of_a_look_is_pococks(level, looks, published):
-    assert level_of_each(level, planned_looks(5, 5, 5 * looks)) == pytest.approx(published, abs=6e-5)
+    assert level_of_each(level, tuple(range(1, looks + 1))) == pytest.approx(published, abs=6e-5)
 
 
 def test_a_verdict_stands_whatever_later_seeds_show():

@@ -140,6 +140,13 @@ def test_the_verdicts_follow_from_the_episodes(compared):
     assert set(read_table(compared / "results/test/baselines.csv")["condition"]) == {"main"}
 
 
+def test_fewer_crashes_are_better_and_a_declared_direction_counts(compared):
+    results = results_of(study := Study(compared, compared), PlotInput.read(study))
+    results.compare = results.compare.model_copy(update={"lower_is_better": ["mean_speed"]})
+    higher = {one.metric.name: one.verdict.question.higher_is_better for one in findings(results)}
+    assert higher == {"return": True, "crashed": False, "mean_speed": False, "merged_cavs": True}
+
+
 def test_labels_and_order_reach_what_is_read_and_names_stay_in_the_data(compared):
     plot = compared / "results/plot"
     assert list(read_table(plot / "tables/policies.csv")["variant"].unique()) == [AWKWARD_NAME, "near"]

@@ -1,5 +1,6 @@
 """`adopt`: writes the winners of the last search into params.yaml."""
 
+from marl_pipeline.commands.run import sole_pipeline
 from marl_pipeline.config.experiment import load_experiment, write_variant_overrides
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
@@ -18,7 +19,8 @@ def adopt(study: Study) -> None:
         raise PipelineError(f"The search had the variant {gone[0]}, and {PARAMS_FILE} has not. Run `tune` again.")
     adopted = before.params.tune.plain()["adopted"] | {name: winner["search"] for name, winner in winners.items()}
     values = {name: winner["values"] for name, winner in winners.items()}
-    write_variant_overrides(PARAMS_FILE, values, {"tune": {"adopted": adopted}}, shared_if_alone=True)
+    with sole_pipeline(study):
+        write_variant_overrides(PARAMS_FILE, values, {"tune": {"adopted": adopted}}, shared_if_alone=True)
     for name, winner in winners.items():
         changes = ", ".join(f"{key} = {value}" for key, value in winner["values"].items())
         say(f"{name}: {changes or 'no trial beat its settings, so they stay'}")

@@ -68,7 +68,7 @@ def _more_seeds(results: Results, undecided: list[Finding]) -> dict[str, Overrid
             }
     more: dict[str, Overrides] = {}
     for name, total in wanted.items():
-        if total > len(seeds := results.training(name).seeds):
+        if total > len(seeds := results.seeds[name]):
             free = (seed for seed in count() if seed not in seeds)
             more[name] = {"train.seeds": [*seeds, *islice(free, total - len(seeds))]}
     return more

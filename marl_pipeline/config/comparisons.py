@@ -1,6 +1,7 @@
 """Checks `compare`, and the names in `plot`, against the variants, so that no fault waits for the end of training."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 
 from marl_pipeline.config.params import Params
 from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
@@ -10,6 +11,7 @@ from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant, declare
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.tasks.settings import metrics_of
 
+MOST_ROUNDS = 50
 Variants = Mapping[str, Variant]
 
 
@@ -94,10 +96,12 @@ def _check_contrasts(settings: CompareSettings, variants: Variants) -> None:
 def _check_rounds(settings: CompareSettings, variants: Variants) -> None:
     if settings.max_seeds:
         seeds = {name: len(variant.plans) for name, variant in variants.items()}
-        if (first := settings.first_look(seeds)) > (fewest := settings.fewest_seeds(seeds)):
+        if (settings.min_seeds or 0) > (fewest := settings.fewest_seeds(seeds)):
             raise BadSettings(Problem(("min_seeds",), f"is more than the {fewest} seeds that a variant has."))
-        if first > settings.max_seeds:
+        if (first := settings.min_seeds or fewest) > settings.max_seeds:
             raise BadSettings(Problem(("max_seeds",), f"is below the {first} seeds of the first round."))
+        if len(settings.looks(seeds)) > MOST_ROUNDS:
+            raise BadSettings(Problem(("seeds_per_round",), f"gives more than {MOST_ROUNDS} rounds."))
 
 
 def _check_names(params: Params, variants: Variants) -> None:
@@ -118,8 +122,13 @@ def _check_names(params: Params, variants: Variants) -> None:
 
 def notes(params: Params, variants: Variants) -> Iterator[str]:
     settings = params.compare
+    found = list(declared(settings, entrants(settings, variants))) if settings.names else []
+    made = {(frozenset(one[:2]), one.condition) for one in found}
+    for pair, condition in product(settings.contrasts, settings.conditions):
+        if (frozenset((pair.variant, pair.against)), condition) not in made:
+            yield f"{pair.variant} and {pair.against} share no scenario under {condition}, and get no verdict there."
     if settings.baseline:
-        compared = {name for one in declared(settings, entrants(settings, variants)) for name in one[:2]}
+        compared = {name for one in found for name in one[:2]}
         if left_out := ", ".join(name for name in variants if name not in (*compared, settings.baseline)):
             yield f"these get no verdict, since compare.baseline has another scenario: {left_out}."
     if settings.metrics:

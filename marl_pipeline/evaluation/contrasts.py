@@ -54,14 +54,17 @@ class CompareSettings(Settings):
     min_seeds: SeedCount | None = None
     """Of the first round. Empty means the fewest that a variant has; `decide` writes it down."""
     seeds_per_round: SeedCount | None = None
-    """Added in each further round. Empty means `min_seeds`."""
+    """Added in each further round. Empty means as many as the first has, and at least 3."""
 
     def metrics_for(self, task: TaskSettings) -> list[str]:
         return list(dict.fromkeys(self.metrics or ["return", *[CRASHED.name] * (CRASHED.name in task.metric_names())]))
 
-    def first_look(self, seeds: Mapping[str, int]) -> int:
-        """`seeds` has each variant's count."""
-        return self.min_seeds or self.fewest_seeds(seeds)
+    def looks(self, seeds: Mapping[str, int]) -> tuple[int, ...]:
+        """The counts of seeds at which verdicts are taken, if there may be several. `seeds` has each variant's."""
+        if not self.max_seeds:
+            return ()
+        first = self.min_seeds or self.fewest_seeds(seeds)
+        return *range(first, self.max_seeds, self.seeds_per_round or max(first, 3)), self.max_seeds
 
     def fewest_seeds(self, seeds: Mapping[str, int]) -> int:
         """Among the variants that may be compared."""
@@ -117,7 +120,9 @@ def _pairs(settings: CompareSettings, scenarios: dict[str, str], baseline: str |
                 yield from combinations(names, 2)
 
 
-def _hosts(pair: tuple[str, str], entrants: Mapping[str, Entrant], present: Mapping[str, Entrant]) -> Any:
+def _hosts(
+    pair: tuple[str, str], entrants: Mapping[str, Entrant], present: Mapping[str, Entrant]
+) -> tuple[str, str] | None:
     variants, drivers = [name for name in pair if name in entrants], {name for name in pair if name not in entrants}
     if not drivers:
         return pair if present.keys() >= set(pair) else None

@@ -8,6 +8,7 @@ from marl_pipeline.core.wording import listed, plural
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.report.results import Results, span
 from marl_pipeline.report.verdicts import Finding
+from marl_pipeline.tasks.settings import task_from
 
 
 def paragraph(results: Results, found: list[Finding], versions: dict[str, str]) -> str:
@@ -26,16 +27,28 @@ def _each(results: Results, words: Callable[[str], str]) -> str:
     return listed([f"{phrase} ({', '.join(dict.fromkeys(names))})" for phrase, names in groups.items()])
 
 
+def _trained_on(results: Results, variant: str) -> str:
+    return task_from(results.recipes[variant]["task"]).describe()
+
+
 def _training(results: Results) -> Iterator[str]:
     def learner(name: str) -> str:
         called = results.recipes[name]["learner"]["name"]
         return str(called.rpartition(":")[2] if ":" in called else called.upper())
 
+    def hyperparameters(name: str) -> str:
+        words = "{width} hidden units, a learning rate of {learning_rate:g} and a discount of {discount:g}"
+        return words.format_map(results.recipes[name]["learner"])
+
+    def setting(name: str) -> str:
+        phases = len(results.training(name).curriculum)
+        return f"“{_trained_on(results, name)}”" + f" after {plural(phases, 'earlier phase')}" * bool(phases)
+
+    task = next(iter(results.headline_conditions.values())).task.name
+    budgets = _each(results, lambda name: results.training(name).budget_text)
     seeds = _each(results, lambda name: plural(len(results.selection[name]["runs"]), "seed"))
-    yield (
-        f"We trained {_each(results, learner)} for {_each(results, lambda name: results.training(name).budget_text)}, "
-        f"with {seeds}."
-    )
+    yield f"We trained {_each(results, learner)} on the task {task}, in the setting {_each(results, setting)}."
+    yield f"Training took {budgets}, with {seeds}. It used {_each(results, hyperparameters)}."
     if len(results.failures):
         yield f"We left out {plural(len(results.failures), 'further run')} that failed."
     yield "Training, validation and test scenes are disjoint."
@@ -69,12 +82,19 @@ def _testing(results: Results) -> Iterator[str]:
     yield f"From each run we selected {rules}."
     if pinned := [results.label(name) for name, record in results.selection.items() if record["best"].get("pinned")]:
         yield f"One checkpoint of {listed(pinned)} was chosen by us instead."
-    tasks = _each(results, lambda name: f"“{results.headline_conditions[name].task.describe()}”")
-    task = next(iter(results.headline_conditions.values())).task.name
+
+    def setting(name: str) -> str:
+        tested = results.headline_conditions[name].task.describe()
+        return "its training setting" if tested == _trained_on(results, name) else f"“{tested}”"
+
     yield (
-        f"Each selected policy then ran {span(results.headline_policies['episodes'])} test scenes of the task {task}, "
-        f"with {results.actions_text} actions, in the setting {tasks}."
+        f"Each selected policy then ran {span(results.headline_policies['episodes'])} test scenes, with "
+        f"{results.actions_text} actions, in {_each(results, setting)}."
     )
+    if further := [
+        f"“{results.label(name)}”" for name in results.test("conditions")["condition"].unique() if name != MAIN
+    ]:
+        yield f"It was also tested under {listed(further)}."
     yield "We report means over seeds, with 95% intervals that cover the variation between both seeds and scenes."
 
 

@@ -22,7 +22,6 @@ from marl_pipeline.evaluation.summary import metric_named
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.saved import load_policy
 from marl_pipeline.report.settings import PlotSettings
-from marl_pipeline.stats.looks import planned_looks
 from marl_pipeline.tasks.settings import metrics_of
 from marl_pipeline.training.settings import TrainSettings
 
@@ -56,10 +55,12 @@ class Results:
     @cached_property
     def looks(self) -> tuple[int, ...]:
         """The counts of seeds at which verdicts are taken, if there may be several."""
-        if not (last := self.compare.max_seeds):
-            return ()
-        first = self.compare.first_look({name: len(self.training(name).seeds) for name in self.recipes})
-        return planned_looks(first, self.compare.seeds_per_round or first, last)
+        return self.compare.looks({name: len(seeds) for name, seeds in self.seeds.items()})
+
+    @cached_property
+    def seeds(self) -> dict[str, list[int]]:
+        """As planned, with any that failed."""
+        return {name: recipe["train"]["seeds"] for name, recipe in self.recipes.items()}
 
     @cached_property
     def episode_groups(self) -> dict[tuple[str, str, str], pd.DataFrame]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from marl_pipeline.core.metrics import Metric
+from marl_pipeline.core.settings import MAX_LISTED_SEEDS
 from marl_pipeline.evaluation.contrasts import Comparison, declared
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.report.results import Results
@@ -60,19 +61,23 @@ def findings(results: Results) -> list[Finding]:
     entrants = {name: results.entrants[name] for name in results.selection}
     lost = results.entrants.keys() - entrants.keys()  # all their runs failed
     comparisons = declared(results.compare, entrants, results.plot.baseline)
-    asked, questions = [], []
+    asked, questions, table_of = [], [], cache(partial(_table, results))
     for comparison in (one for one in comparisons if lost.isdisjoint(one[:2])):
+        sides = list(zip(comparison[:2], comparison.hosts, strict=True))
+        reach = min((len(results.seeds[name]) for name, host in sides if name == host), default=0)
         for metric in results.compared_metrics:
-            by_look = _tables_by_look(results, comparison, metric)
-            trained = [name in entrants for name in comparison[:2]]
+            by_look = [
+                _on_shared_scenes(*(table_of(*side, comparison.condition, metric, seeds) for side in sides))
+                for seeds in [look for look in results.looks if look <= reach] or [MAX_LISTED_SEEDS]
+            ]
+            trained = [name == host for name, host in sides]
             differences = [
                 difference(Side(first.to_numpy(), trained[0]), Side(second.to_numpy(), trained[1]), metric.is_rate)
                 or _UNKNOWN
                 for first, second in by_look
             ]
-            questions.append(
-                Question(differences, results.compare.margins.get(metric.name, 0), metric.better != "lowest")
-            )
+            margin = results.compare.margins.get(metric.name, 0)
+            questions.append(Question(differences, margin, metric.better != "lowest"))
             asked.append((comparison, metric, by_look))
     return [
         Finding(comparison, metric, verdict, by_look[verdict.look])
@@ -80,23 +85,17 @@ def findings(results: Results) -> list[Finding]:
     ]
 
 
-def _tables_by_look(results: Results, comparison: Comparison, metric: Metric) -> list[tuple[pd.DataFrame, ...]]:
-    """At each look, a variant has the first so many of its seeds."""
-    sides = list(zip(comparison[:2], comparison.hosts, strict=True))
-    tables = [
-        score_table(
-            results.episode_groups[name, host, results.entrants[host].conditions[comparison.condition].name], metric
-        )
-        for name, host in sides
-    ]
-    tables = list(tables[0].align(tables[1], join="inner", axis=1))
-    seeds = [results.training(name).seeds if name == host else None for name, host in sides]
-    reach = min((len(own) for own in seeds if own), default=0)
-    counts: list[int | None] = [look for look in results.looks if look <= reach]
-    return [
-        tuple(table[table.index.isin(own[:count])] if own else table for table, own in zip(tables, seeds, strict=True))
-        for count in counts or [None]
-    ]
+def _table(results: Results, name: str, host: str, condition: str, metric: Metric, seeds: int) -> pd.DataFrame:
+    """Of a driver, or of a variant's first so many seeds."""
+    episodes = results.episode_groups[name, host, results.entrants[host].conditions[condition].name]
+    return score_table(
+        episodes[episodes["run_seed"].isin(results.seeds[name][:seeds])] if name == host else episodes, metric
+    )
+
+
+def _on_shared_scenes(first: pd.DataFrame, second: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Without a copy where none is needed, since a large study has thousands of pairs."""
+    return (first, second) if first.columns.equals(second.columns) else first.align(second, join="inner", axis=1)
 
 
 def verdict_rows(found: list[Finding]) -> pd.DataFrame:

@@ -82,6 +82,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 def verdicts(questions: Sequence[Question], looks: tuple[int, ...] = ()) -> list[Verdict]:
     """A row keeps the first verdict that it gets, whatever seeds come later."""
     found: dict[int, tuple[int, float]] = {}  # each row's look and level
+    able = tuple(seeds for seeds in looks if seeds >= FEWEST_SEEDS)  # the others can give no verdict
     undecided, sharing = list(range(len(questions))), len(questions)
     for look in range(max((len(question.by_look) for question in questions), default=0)):
         reached = {row: min(look, len(questions[row].by_look) - 1) for row in undecided}
@@ -90,7 +91,7 @@ def verdicts(questions: Sequence[Question], looks: tuple[int, ...] = ()) -> list
         # "better" or "worse" on its way to a true "equivalent", so it has used its share.
         beyond = {row: latest[row].p_value(questions[row].margin) for row in undecided}
         for row in sorted(undecided, key=beyond.__getitem__):
-            found[row] = reached[row], (level := level_of_each(ALPHA / sharing, looks))
+            found[row] = reached[row], (level := level_of_each(ALPHA / sharing, able))
             sharing -= beyond[row] < level
         undecided = [row for row in undecided if _word(questions[row], latest[row], found[row][1]) == "inconclusive"]
     raw = np.array([questions[row].by_look[found[row][0]].p_value() for row in range(len(questions))])

@@ -9,11 +9,6 @@ from scipy import optimize, stats
 _GRID = 201
 
 
-def planned_looks(first: int, step: int, last: int) -> tuple[int, ...]:
-    """The counts of seeds at which verdicts are taken."""
-    return *range(first, last, step), last
-
-
 @cache
 def level_of_each(level: float, looks: tuple[int, ...]) -> float:
     """Pocock's boundary: the one level for every look, at which the chance of an error at any of them is `level`."""
