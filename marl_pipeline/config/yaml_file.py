@@ -104,11 +104,13 @@ def _entries(node: Node | None) -> list[tuple[str, Node, Node]]:
     return entries
 
 
-class _SpellsOutNull(RoundTripRepresenter):
+class _AsPeopleWrite(RoundTripRepresenter):
     """ruamel would otherwise rewrite each `null` in the file as a blank."""
 
 
-_SpellsOutNull.add_representer(type(None), lambda self, _: self.represent_scalar("tag:yaml.org,2002:null", "null"))
+_AsPeopleWrite.add_representer(type(None), lambda self, _: self.represent_scalar("tag:yaml.org,2002:null", "null"))
+# A new list, such as of seeds, goes on one line.
+_AsPeopleWrite.add_representer(list, lambda self, items: self.represent_sequence("tag:yaml.org,2002:seq", items, True))
 
 
 def write_values(path: Path, values: dict[str, Any], detach_variants: bool = False) -> None:
@@ -117,7 +119,7 @@ def write_values(path: Path, values: dict[str, Any], detach_variants: bool = Fal
     With `detach_variants`, a variant that changes and that others copy through an anchor is written out on its own.
     """
     editor = YAML()
-    editor.Representer = _SpellsOutNull
+    editor.Representer = _AsPeopleWrite
     editor.preserve_quotes, editor.width = True, 4096
     original, text, buffer = read_verbatim(path), read_text(path), io.StringIO()
     document = editor.load(text)

@@ -8,7 +8,7 @@ import altair as alt
 import pandas as pd
 
 from marl_pipeline.core.metrics import Metric
-from marl_pipeline.core.wording import MOST_DECIMALS, amount, plural
+from marl_pipeline.core.wording import MOST_DECIMALS, amount, listed, plural
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.report.charts import GREY, PALETTE, Figure, panels
 from marl_pipeline.report.results import Results
@@ -72,11 +72,11 @@ def _verdict(row: Row) -> str:
 
 
 def _how(results: Results, found: list[Finding]) -> str:
-    rounds = f" and for looks at {', '.join(map(str, results.looks))} seeds" * (len(results.looks) > 1)
+    rounds = f" and for looks at {listed(list(map(str, results.looks)))} seeds" * (len(results.looks) > 1)
     return (
         f"Differences are paired by scene. Intervals cover seeds and scenes, and are widened for "
         f"{'the one comparison' if len(found) == 1 else f'the {len(found):,} comparisons'}{rounds}, so that the chance "
-        "of any false verdict is at most 5%."
+        "of any false verdict is at most 5%." + " Each keeps the first verdict that it got." * bool(rounds)
     )
 
 
@@ -171,6 +171,8 @@ def forest_plot(results: Results, found: list[Finding]) -> list[Figure]:
     chart = panels(charts, alt.Step(22), inset=longest + 40, most_columns=2).resolve_scale(
         color="shared", shape="shared"
     )
-    caption = f"{results.test_text} {_how(results, found)} A point without a line has too few seeds for an interval."
+    caption = f"{results.test_text} {_how(results, found)}"
+    if not all(one.verdict.difference.is_bounded for one in found):
+        caption += " A point without a line has too few seeds for an interval."
     more = f" The first {plural(MOST_DRAWN, 'contrast')} are drawn." * (len(names) == MOST_DRAWN)
     return [Figure.of("forest", chart, caption + more + results.caution_text)]
