@@ -46,7 +46,7 @@ def _across_seeds(
     results: Results, curves: pd.DataFrame, column: str, title: str, metric: Metric, unit: str = ""
 ) -> Any:
     data = curves.groupby(["variant", "checkpoint"])[column].agg(["mean", "std", "min", "max"]).fillna({"std": 0})
-    key = f"Mean of {results.seeds_text}; band: ±1 standard deviation"
+    key = f"Mean of {results.seeds_text}; band: ±1 SD"
     return _banded(results, _with_band(data.reset_index()), title, metric, key, unit)
 
 
@@ -77,7 +77,7 @@ def episode_spread(results: Results) -> list[Figure]:
     data = curves.groupby(["variant", "checkpoint"]).agg(**figures).reset_index()
     data["std"] = np.sqrt((data.pop("square") - data["mean"] ** 2).clip(lower=0))
     bands = {
-        "episode_spread": (_with_band(data), "±1 standard deviation of single episodes"),
+        "episode_spread": (_with_band(data), "±1 SD of single episodes"),
         "episode_range": (data.assign(low=data["min"], high=data["max"]), "the worst to the best episode"),
     }
     return [
