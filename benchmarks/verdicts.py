@@ -5,6 +5,7 @@ with any false verdict when nothing differs. `power` is the share of real differ
 """
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -29,6 +30,7 @@ class World:
     spread: tuple[float, float] = (0.5, 0.5)  # between the seeds of a variant, and of the baseline
     failures: tuple[float, float] = (0, 0)  # the chance that a seed fails, and loses 30
     crash_rate: float = 0  # the baseline's. With one, the metric is `crashed`.
+    costly_share: float = 0  # of the scenes, in which every seed of a variant crashes and loses 200
     scenes: int = 1000
 
     def table(self, random: np.random.Generator, seeds: int, differs: bool) -> Pairs:
@@ -48,6 +50,8 @@ class World:
             return (random.random(shape) < chance * random.gamma(6, 1 / 6, (seeds, 1))).astype(float)
         failed = random.random((seeds, 1)) < self.failures[side]
         skill = gain + random.normal(0, self.spread[side], (seeds, 1)) - 30 * (failed - self.failures[side])
+        if self.costly_share and not side:
+            hardness = hardness + 200 * ((random.random(self.scenes) < self.costly_share) - self.costly_share)
         return 90 + skill - hardness + random.normal(0, 6, self.scenes) + random.normal(0, 6, shape)
 
 
@@ -58,6 +62,8 @@ WORLDS = {
     "MAPPO's lead": World(10.1, spread=(0.64, 2.92)),
     "one seed in ten fails": World(10, spread=(1, 1), failures=(0.1, 0.1)),
     "only the baseline's fail": World(10, spread=(1, 1), failures=(0, 0.1)),
+    "costly crashes": World(2.5, costly_share=0.005, scenes=3000),
+    "the same, 100 scenes": World(2.5, costly_share=0.005, scenes=100),
     "crashes, 0.5% to 2%": World(0.015, crash_rate=0.005, scenes=3000),
     "crashes, 0.05% to 0.5%": World(0.0045, crash_rate=0.0005, scenes=3000),
 }
@@ -168,17 +174,24 @@ def in_rounds(world: World, looks: tuple[int, ...], tables: int, differs: bool) 
     return tuple(np.array(found, float).mean(axis=0))
 
 
-def main(tables: int = 2000, seeds: str = "3,5,10", looks: str = "5,10,15", methods: str = ",".join(METHODS)) -> None:
-    names = methods.split(",")
+def main(
+    tables: int = 2000,
+    seeds: str = "3,5,10",
+    looks: str = "5,10,15",
+    methods: str = ",".join(METHODS),
+    worlds: str = "",
+) -> None:
+    """`worlds` is a regular expression for their names."""
+    names, chosen = methods.split(","), {name: one for name, one in WORLDS.items() if re.search(worlds, name)}
     for count in map(int, filter(None, seeds.split(","))):
         print(f"{f'{count} seeds: false / power':26}", *(f"{name:>14}" for name in names), " false equivalence")
-        for name, world in WORLDS.items():
+        for name, world in chosen.items():
             false, power = rates(world, count, tables, False, names), rates(world, count, tables // 4, True, names)
             cells = (f"{f'{false[method]:.1%} / {power[method]:.0%}':>14}" for method in names)
             print(f"{name:26}", *cells, f"{false_equivalence(world, count, tables // 2):8.1%}", flush=True)
     if counts := tuple(map(int, filter(None, looks.split(",")))):
         print(f"{f'looks at {looks}':26} false  (no allowance)   at half the gain: power, mean seeds")
-        for name, world in WORLDS.items():
+        for name, world in chosen.items():
             allowing, naive, _ = in_rounds(world, counts, tables, False)
             found, _, used = in_rounds(replace(world, gain=world.gain / 2), counts, tables // 4, True)
             print(f"{name:26} {allowing:5.1%}  ({naive:5.1%}) {found:30.0%}, {used:.1f}", flush=True)

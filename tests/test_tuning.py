@@ -11,6 +11,7 @@ from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation.selection import Selector
 from marl_pipeline.evaluation.settings import SelectSettings
 from marl_pipeline.jobs import job
+from marl_pipeline.stages.resolve import stage_inputs
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tuning import sampler
 from marl_pipeline.tuning.trial import Trial, is_weak, ranked
@@ -83,10 +84,13 @@ def test_adopt_writes_the_winner_and_its_budget(tuned):
     try:
         assert "Warning" not in cli(tuned, "adopt")
         params = load_experiment(tuned / "params.yaml").params
+        experiments = (load_experiment(tuned / "params.yaml", later) for later in ({"learner.clip": 1}, {RATE: 1}))
+        changed = [stage_inputs(one)[-1].tuned["default"]["changed"] for one in experiments]
     finally:
         (tuned / "params.yaml").write_bytes(before)
     assert params.learner.learning_rate in (0.003, 0.005, 0.01, 0.02)
-    assert params.tune.adopted["default"].plain() == {"trials": 6, "seeds": 1, "keys": [RATE]}
+    assert params.tune.adopted["default"].plain().items() >= {"trials": 6, "seeds": 1, "keys": [RATE]}.items()
+    assert changed == [False, True]
 
 
 @pytest.mark.drill
@@ -103,7 +107,8 @@ def test_a_search_is_the_same_at_any_worker_count_and_after_growing(tmp_path):
     assert trials.groupby("variant")["learner.epochs"].count().to_dict() == {"a2c": 0, "ppo": 9}
     cli(inline, "adopt")
     cli(inline, "run")
-    assert "in 9 trials of 1 seed each for every variant" in (inline / "results/plot/methods.md").read_text()
+    methods = (inline / "results/plot/methods.md").read_text()
+    assert "learner.epochs in 9 trials of 1 seed each (ppo) and learner.learning\\_rate in 9 trials" in methods
 
 
 @pytest.mark.parametrize(
@@ -122,6 +127,7 @@ def test_a_search_is_the_same_at_any_worker_count_and_after_growing(tmp_path):
         ({"learner.critic": ["local", "centrall"]}, "Did you mean central?"),
         ({"test.episodes": [1, 2]}, "never touches the test"),
         ({"train.seeds": [1, 2]}, "seeds of their own"),
+        ({"train": [{"seeds": [1]}]}, "seeds of their own"),
         ({"select.max_collision_rate": [0.1, 1]}, "what a good trial is"),
         ({"task.density": ["hard", "easy"]}, "the easiest would win"),
         ({"variants.other.learner.clip": [1]}, "'other' is not one of default"),
@@ -181,7 +187,13 @@ def test_one_variants_key_reaches_no_other_however_the_file_is_written(tmp_path)
     write_variant_overrides(file, {"b": {"learner.epochs": 4}}, {})
     learners = [variant.recipe.learner for variant in load_experiment(file).variants.values()]
     assert [(one.clip, one.epochs) for one in learners] == [(0.5, 2), (0.3, 4), (0.3, 2), (0.2, 3)]
-    assert "# kept" in file.read_text()
+    assert ("# mine" in file.read_text(), "# kept" in file.read_text()) == (True, True)
+
+
+def test_adopting_a_section_keeps_the_variants_other_keys(tmp_path):
+    (file := tmp_path / "params.yaml").write_text("variants: {a: {task.reward: {collision: 50}}}")
+    write_variant_overrides(file, {"a": {"task.reward": {"kind": "local"}}}, {})
+    assert yaml_values(file) == {"variants": {"a": {"task.reward": {"collision": 50, "kind": "local"}}}}
 
 
 def test_a_new_key_is_written_inside_its_section(tmp_path):

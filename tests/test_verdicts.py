@@ -68,7 +68,8 @@ def test_only_what_is_declared_is_compared(overrides, expected):
         ({"compare.margins": {"return": 0}}, "greater than 0"),
         ({"compare.conditions": ["two_lanes"]}, "Conditions come from test.conditions"),
         ({"compare.max_seeds": 4, "train.seeds": "0-4"}, "is below the 5 seeds"),
-        ({"compare.max_seeds": 9, "compare.min_seeds": 4}, "more than the 3 seeds"),
+        ({"compare.max_seeds": 99, "compare.seeds_per_round": 1}, "more than 50 rounds"),
+        ({"compare.metrics": ["discounted_return"], "variants.a.evaluation.discount": 1}, "one evaluation.discount"),
         ({"plot.labels": {"a": "b"}}, "need two labels"),
         ({"plot.order": ["z"]}, "is not one of a, b"),
         ({"plot.colors": {"a": None}}, "in quotes"),
@@ -222,7 +223,7 @@ def test_rounding_never_moves_an_interval_across_zero_or_the_margin(ends, margin
 def test_every_table_compiles_and_a_long_one_breaks_across_pages(compared, tmp_path, layout):
     if not shutil.which("pdflatex"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("pdflatex is not installed")
-    long = tabulate(pd.DataFrame({"variant": [AWKWARD_NAME] * 200}), [text("Variant", "variant")], "Long.")
+    long = tabulate(pd.DataFrame({"variant": [f"{AWKWARD_NAME} λεΩ≥"] * 200}), [text("Variant", "variant")], "Long.")
     (tmp_path / "long.tex").write_text(as_latex(long, "long"))
     for file in (compared / "results/plot").rglob("*.tex"):
         shutil.copy(file, tmp_path)
@@ -234,6 +235,17 @@ def test_every_table_compiles_and_a_long_one_breaks_across_pages(compared, tmp_p
     assert {"verdicts", "headline", "long"} <= set(
         re.findall(r"newlabel\{tab:(\w+)", (tmp_path / "paper.aux").read_text())
     )
+
+
+def test_a_variant_that_wholly_failed_keeps_its_rows_and_gets_no_more_seeds(tmp_path):
+    variants = {"sound": {}, "dead": {"learner.learning_rate": 1e30}}
+    settings = {"task": {"name": TOY}, "train": {"allow_failed": True, "episodes": 80, "checkpoint_every": 80}}
+    tiny_study(tmp_path, settings | {"variants": variants, "compare": {"baseline": "dead", "max_seeds": 4}})
+    output = cli(tmp_path, "decide")
+    assert ("0 of 1 comparison decided" in output, "Taking" in output) == (True, False)
+    (row,) = read_table(tmp_path / "results/plot/tables/verdicts.csv").itertuples()
+    assert (row.against, row.verdict, row.scenes) == ("dead", "inconclusive", 0)
+    assert "that failed, of dead" in (tmp_path / "results/plot/methods.md").read_text()
 
 
 def test_decide_needs_a_limit_and_a_comparison(tmp_path):

@@ -40,7 +40,7 @@ def decide(study: Study, run: Callable[[Sequence[str]], None] | None = None) -> 
             write_variant_overrides(PARAMS_FILE, more, {"compare.min_seeds": results.looks[0]})
     run(STAGES[_AFTER_THE_TEST:])
     show_table(table := verdicts_table(results, found))
-    left = f" {len(undecided)} stay inconclusive at compare.max_seeds." * bool(undecided)
+    left = " The rest have reached compare.max_seeds, or need something else than seeds." * bool(undecided)
     say(f"decide: {len(found) - len(undecided)} of {plural(len(found), 'comparison')} decided.{left}", style="bold")
     say(f"{PARAMS_FILE} lists every seed, so `dvc repro` gives these results.")
     return table
@@ -61,11 +61,10 @@ def _check_declared() -> None:
 
 def _more_seeds(results: Results, undecided: list[Finding]) -> dict[str, Overrides]:
     wanted: dict[str, int] = {}
-    for finding in undecided:
-        for look in results.looks[finding.verdict.look + 1 :][:1]:
-            wanted |= {
-                name: max(look, wanted.get(name, 0)) for name in finding.comparison[:2] if name in results.recipes
-            }
+    for finding in (one for one in undecided if one.verdict.difference.scenes.freedom):  # or else seeds cannot help
+        counts = {name: len(results.seeds[name]) for name in finding.comparison[:2] if name in results.seeds}
+        for look in [look for look in results.looks if counts and look > min(counts.values())][:1]:
+            wanted |= {name: max(look, wanted.get(name, 0)) for name in counts}
     more: dict[str, Overrides] = {}
     for name, total in wanted.items():
         if total > len(seeds := results.seeds[name]):

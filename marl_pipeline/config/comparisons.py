@@ -7,11 +7,12 @@ from marl_pipeline.config.params import Params
 from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
 from marl_pipeline.config.variants import Variant
 from marl_pipeline.core.metrics import TOTALS, Metric
+from marl_pipeline.core.wording import listed
 from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant, declared
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.tasks.settings import metrics_of
 
-MOST_ROUNDS = 50
+MOST_ROUNDS, FEW_SCENES = 50, 1000
 Variants = Mapping[str, Variant]
 
 
@@ -67,6 +68,8 @@ def _check_metrics(settings: CompareSettings, variants: Variants) -> None:
     ):
         if name not in compared:
             raise BadSettings(Problem(key, f"as a compared metric, {one_of(name, compared)}"))
+    if "discounted_return" in compared and len({one.recipe.evaluation.discount for one in variants.values()}) > 1:
+        raise BadSettings(Problem(("metrics",), "discounted_return needs one evaluation.discount for all variants."))
     for name, margin in settings.margins.items():
         if known[name].is_rate and margin >= 1:
             raise BadSettings(Problem(("margins", name), f"is a share, so {margin:g}% is {margin / 100:g}."))
@@ -96,9 +99,7 @@ def _check_contrasts(settings: CompareSettings, variants: Variants) -> None:
 def _check_rounds(settings: CompareSettings, variants: Variants) -> None:
     if settings.max_seeds:
         seeds = {name: len(variant.plans) for name, variant in variants.items()}
-        if (settings.min_seeds or 0) > (fewest := settings.fewest_seeds(seeds)):
-            raise BadSettings(Problem(("min_seeds",), f"is more than the {fewest} seeds that a variant has."))
-        if (first := settings.min_seeds or fewest) > settings.max_seeds:
+        if (first := settings.min_seeds or settings.fewest_seeds(seeds)) > settings.max_seeds:
             raise BadSettings(Problem(("max_seeds",), f"is below the {first} seeds of the first round."))
         if len(settings.looks(seeds)) > MOST_ROUNDS:
             raise BadSettings(Problem(("seeds_per_round",), f"gives more than {MOST_ROUNDS} rounds."))
@@ -131,6 +132,11 @@ def notes(params: Params, variants: Variants) -> Iterator[str]:
         compared = {name for one in found for name in one[:2]}
         if left_out := ", ".join(name for name in variants if name not in (*compared, settings.baseline)):
             yield f"these get no verdict, since compare.baseline has another scenario: {left_out}."
+    seeds = {name: len(variant.plans) for name, variant in variants.items()}
+    if (looks := settings.looks(seeds)) and (between := [name for name in seeds if seeds[name] not in looks]):
+        yield f"verdicts come at {listed(list(map(str, looks)))} seeds, and {between[0]} has {seeds[between[0]]}."
+    if "return" in settings.margins and any(one.test_conditions[0].episodes < FEW_SCENES for one in variants.values()):
+        yield f"with under {FEW_SCENES:,} test scenes a rare, costly episode may go unseen, and `equivalent` mislead."
     if settings.metrics:
         known = _comparable(variants)
         for name in (name for name in settings.metrics if name not in settings.lower_is_better):

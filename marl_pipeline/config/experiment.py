@@ -64,18 +64,22 @@ def write_variant_overrides(
     path: Path, by_variant: dict[str, Overrides], others: Overrides, shared_if_alone: bool = False
 ) -> None:
     """Set keys for single variants. With `shared_if_alone`, a file that has no variants gets them in its sections."""
-    values = merged(yaml_file.read_values(path), others)
+    before, values = load_experiment(path), merged(yaml_file.read_values(path), others)
     if shared_if_alone and not values.get("variants"):
         values = merged(values, by_variant["default"], clear=True)
     else:
         variants = dict(values.get("variants") or {})
         for name, overrides in ((name, overrides) for name, overrides in by_variant.items() if overrides):
             variants[name] = dict(variants.get(name) or {})
-            for key, value in overrides.items():
+            for key, value in flattened(overrides).items():
                 variants[name] = with_key(variants[name], key, value)
         values["variants"] = variants
     with explained(path, {}):
-        plan_experiment(values)
+        after = plan_experiment(values)
+        for name, overrides in by_variant.items():
+            meant = Recipe.model_validate(merged(before.written[name], overrides, clear=True))
+            if Recipe.model_validate(after.written[name]).plain() != meant.plain():
+                raise PipelineError(f"{path} cannot give {name} these values as it is written. Edit it: {overrides}")
     yaml_file.write_values(path, values, detach_variants=True)
 
 

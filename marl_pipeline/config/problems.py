@@ -112,6 +112,7 @@ def _suggest_key(section: Key, word: str, valid: list[str]) -> str:
     word = next((ours for ours, theirs in OTHER_NAMES.items() if word.lower() in theirs.split()), word)
     if word in valid:
         return f"Did you mean {dotted((*section, word))}?"
+    section = section[2:] if section[:1] == ("variants",) else section
     elsewhere = [key for key in flattened(Params().plain()) if key == word or key.endswith(f".{word}")]
     if dotted((*section, word)) in elsewhere:
         return f"It does not go with this {dotted((*section, 'name'))}, whose keys are {', '.join(valid)}."

@@ -49,7 +49,9 @@ def search_spaces(experiment: Experiment) -> dict[str, SearchSpace]:
                 if not names:
                     raise BadSettings(Problem((), f"the variant {one_of(key.split('.')[1], own)}"))
                 key = key.removeprefix(f"variants.{names[0]}.")
-            _check_searchable(key)
+            for choice in dimension if isinstance(dimension, list) else [0]:
+                for leaf in flattened(merged({}, {key: choice})):
+                    _check_searchable(leaf)
         for name in names:
             if len(names) == 1 or key not in own[name]:  # a variant's own range comes first
                 own[name][key] = dimension

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from marl_pipeline.core.overrides import merged
+from marl_pipeline.core.files import digest_of
+from marl_pipeline.core.overrides import flattened, merged
 from marl_pipeline.core.settings import Float, Int, Name, Seed, Settings
 
 
@@ -32,7 +33,7 @@ Dimension = Annotated[
             "[range]" if isinstance(value, dict | Range) else "[choices]" if isinstance(value, list) else None
         ),
         custom_error_type="dimension",
-        custom_error_message="should be a range such as {low: 0.1, high: 1} or a list of choices",
+        custom_error_message="should be a range with `low` and `high` or a list of choices",
     ),
 ]
 
@@ -44,6 +45,13 @@ class Adopted(Settings):
     """Of each trial."""
     keys: list[str]
     """Those that were searched."""
+    digest: str
+    """Of their values as adopted, so that the report can tell of a later change."""
+
+
+def digest_of_keys(recipe: dict[str, Any], keys: list[str]) -> str:
+    starts = tuple(f"{key}." for key in keys)
+    return digest_of({key: value for key, value in flattened(recipe).items() if f"{key}.".startswith(starts)})
 
 
 class TuneSettings(Settings):

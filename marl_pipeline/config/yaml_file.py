@@ -116,7 +116,7 @@ _AsPeopleWrite.add_representer(list, lambda self, items: self.represent_sequence
 def write_values(path: Path, values: dict[str, Any], detach_variants: bool = False) -> None:
     """Make the file hold these values, keeping its comments, its line endings and whatever has not changed.
 
-    With `detach_variants`, a variant that changes and that others copy through an anchor is written out on its own.
+    With `detach_variants`, a variant's change does not reach those that copy it through an anchor.
     """
     editor = YAML()
     editor.Representer = _AsPeopleWrite
@@ -126,11 +126,11 @@ def write_values(path: Path, values: dict[str, Any], detach_variants: bool = Fal
     if document is None:  # ruamel keeps no comment of a file without keys
         document = CommentedMap()
         buffer.writelines(f"{line}\n" for line in text.split("\n") if line.lstrip().startswith("#"))
-    if detach_variants and isinstance(variants := document.get("variants"), CommentedMap):
-        for name, variant in variants.items():
-            if variant != values["variants"][name] and _has_anchor(variant):
-                variants[name] = deepcopy(values["variants"][name])
-    _update(document, values)
+    variants: Any = (detach_variants and document.get("variants")) or {}
+    alone = {name: _edited_alone(one, values["variants"][name]) for name, one in variants.items() if _is_shared(one)}
+    for name, variant in alone.items():
+        variants[name] = variant
+    _update(document, values | {"variants": values["variants"] | alone} if alone else values)
     editor.dump(document, buffer)
     if _parse(buffer.getvalue(), path) != values:
         raise PipelineError(f"{path} shares that section through a YAML anchor, so others would change too. Edit it.")
@@ -139,29 +139,47 @@ def write_values(path: Path, values: dict[str, Any], detach_variants: bool = Fal
         draft.write_text(edited, encoding="utf-8", newline="\r\n" if "\r\n" in original else "\n")
 
 
-def _precedes_a_gap(section: CommentedMap, new_key: str) -> bool:
-    """ruamel ties what follows a section to its last key, so a key after that would seem to open the next section."""
-    last = next(reversed(section), None)
-    if last is None or section.merge or str(new_key).partition(".")[0] == str(last).partition(".")[0]:  # order counts
-        return False
-    comment = section.ca.items.get(last, [None] * 3)[2]
-    return bool(comment and comment.value.count("\n") > 1)
+class _MergeKey:
+    """YAML's `<<`."""
 
 
-def _has_anchor(value: Any) -> bool:
-    """A section that merges another counts too: an edit of it may reach what it took from there."""
+_AsPeopleWrite.add_representer(_MergeKey, lambda self, _: self.represent_scalar("tag:yaml.org,2002:merge", "<<"))
+
+
+def _is_shared(value: Any) -> bool:
     return isinstance(value, CommentedMap) and bool(
-        value.anchor.value or value.merge or any(map(_has_anchor, value.values()))
+        value.anchor.value or value.merge or any(map(_is_shared, value.values()))
     )
 
 
-def _update(section: CommentedMap, values: dict[str, Any], nested: bool = False) -> None:
+def _edited_alone(section: CommentedMap, values: dict[str, Any]) -> CommentedMap:
+    """What others copy through its anchor stays as it is, under a `<<` beside the changes."""
+    changes = {key: deepcopy(value) for key, value in values.items() if key not in section or section[key] != value}
+    if changes and section.anchor.value:
+        return CommentedMap({_MergeKey(): section, **changes})
+    for key, value in changes.items():
+        section[key] = value
+    return section
+
+
+def _ends_in_a_gap(section: CommentedMap) -> bool:
+    """ruamel ties what follows a section to its last key, so a key after that would seem to open the next section."""
+    if not section or section.merge or section.fa.flow_style():
+        return False
+    comment = section.ca.items.get(last := next(reversed(section)), [None] * 3)[2]
+    return isinstance(section[last], dict | list) or bool(comment and comment.value.count("\n") > 1)
+
+
+def _update(section: CommentedMap, values: dict[str, Any], path: tuple[str, ...] = ()) -> None:
     for key in set(section) - set(values):
         del section[key]
+    any_order = len(path) == 1 and path != ("variants",)
     for key, value in values.items():
+        if key in section and section[key] is value:
+            continue
         if isinstance(value, dict) and isinstance(section.get(key), CommentedMap):
-            _update(section[key], value, nested=True)
-        elif nested and key not in section and _precedes_a_gap(section, key):
+            _update(section[key], value, (*path, key))
+        elif any_order and key not in section and _ends_in_a_gap(section):
             section.insert(len(section) - 1, key, value)
         elif key not in section or section[key] != value:
             section[key] = value

@@ -46,7 +46,7 @@ def _across_seeds(
     results: Results, curves: pd.DataFrame, column: str, title: str, metric: Metric, unit: str = ""
 ) -> Any:
     data = curves.groupby(["variant", "checkpoint"])[column].agg(["mean", "std", "min", "max"]).fillna({"std": 0})
-    key = f"Mean of {results.seeds_text}; band: ±1 SD"
+    key = f"Mean of {results.seeds_text}; band: ±1 SD" if data["std"].any() else results.seeds_text
     return _banded(results, _with_band(data.reset_index()), title, metric, key, unit)
 
 

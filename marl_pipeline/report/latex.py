@@ -1,15 +1,27 @@
 """Tables as LaTeX, with every cell kept as plain text."""
 
+import unicodedata
+
 from marl_pipeline.report.text_table import TextTable
 
-MOST_FLOATING_ROWS = 30  # a longer table breaks across pages
-LONGEST_LINE = 45  # letters in a cell before it wraps
-PAGE_LETTERS = 125  # across a page, in small type
+MOST_FLOATING_LINES = 34  # a longer table breaks across pages
+PLAIN_LETTERS, PAGE_LETTERS = 100, 125  # across a page: in small type, and in the next smaller
+LONGEST_LINE = 45  # letters that a column of text wants at most
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+
+
+def _greek(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return f"$\\{name.lower() if letter.islower() else name.capitalize()}$"
+
+
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*-"}  # these would be read as options or ligatures
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "≤": r"$\leq$", "±": r"$\pm$", "×": r"$\times$", "−": "$-$"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "≤": r"$\leq$", "≥": r"$\geq$", "≈": r"$\approx$"}
+    | {"±": r"$\pm$", "×": r"$\times$", "−": "$-$"}
+    | {letter: _greek(letter) for letter in _GREEK}
 )
 
 
@@ -17,70 +29,71 @@ def escaped(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
-def _cell(text: str, numeric: bool) -> str:
-    return escaped(text).replace("{-}", "$-$") if numeric else escaped(text)
-
-
 def as_latex(table: TextTable, name: str) -> str:
+    """A wide table's cells wrap, so that its type stays readable."""
+    columns = list(zip(table.headings, *table.rows, strict=True))
+    whole = [min(max(map(len, column)), LONGEST_LINE) + 3 for column in columns]
+    letters = _shared_out(columns, whole)
+    lines = sum(max(len(cell) // (room - 2) + 1 for cell, room in zip(row, letters, strict=True)) for row in table.rows)
+    is_long = lines > MOST_FLOATING_LINES
+    wraps = is_long or sum(whole) > PLAIN_LETTERS or LONGEST_LINE + 3 in whole
+    size = "scriptsize" if sum(letters) > PLAIN_LETTERS + 10 else "footnotesize" if wraps else "small"
+    kinds = "".join(
+        rf"p{{\dimexpr {count / sum(letters):.3f}\textwidth-2\tabcolsep-0.3pt}}" if wraps else "r" if numeric else "l"
+        for count, numeric in zip(letters, table.numeric, strict=True)
+    )
+
+    def line(cells: list[str], is_heading: bool = False) -> str:
+        texts = (
+            rf"\ragged{'left' if numeric else 'right'} " * wraps
+            + (escaped(cell).replace("{-}", "$-$") if numeric and not is_heading else escaped(cell))
+            for cell, numeric in zip(cells, table.numeric, strict=True)
+        )
+        return " & ".join(texts) + (r"\tabularnewline" if wraps else r" \\")
+
+    style, body = rf"\{size}\setlength{{\tabcolsep}}{{3pt}}", list(map(line, table.rows))
     title = rf"\caption{{{escaped(table.caption)}}}\label{{tab:{name}}}"
-    lines = _floating(table, title) if len(table.rows) <= MOST_FLOATING_ROWS else _long(table, title)
-    return "\n".join(lines) + "\n"
+    heading = rf"\toprule {line(table.headings, is_heading=True)} \midrule"
+    return "\n".join((_long if is_long else _floating)(style, kinds, title, heading, body)) + "\n"
 
 
-def _floating(table: TextTable, title: str) -> list[str]:
-    wraps = [max(map(len, column)) > LONGEST_LINE for column in zip(*table.rows, strict=True)]
-    kinds = ("p{20em}" if wrap else "r" if numeric else "l" for wrap, numeric in zip(wraps, table.numeric, strict=True))
+def _shared_out(columns: list[tuple[str, ...]], whole: list[int]) -> list[int]:
+    """Each column gets room for its longest word, and what is left of the page by how much more it wants."""
+    words = [min(max(len(word) for cell in column for word in cell.split()), LONGEST_LINE) + 3 for column in columns]
+    wants = [most - least for most, least in zip(whole, words, strict=True)]
+    page = PLAIN_LETTERS + 10 if sum(words) < PLAIN_LETTERS - 15 else PAGE_LETTERS
+    share = min(max(page - sum(words), 0) / max(sum(wants), 1), 1)
+    return [least + int(more * share) for least, more in zip(words, wants, strict=True)]
+
+
+def _floating(style: str, kinds: str, title: str, heading: str, body: list[str]) -> list[str]:
     return [
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table*}",
-        r"\centering\small\setlength{\tabcolsep}{4pt}",
+        rf"\centering{style}",
         title + r"\smallskip",
         r"\resizebox{\ifdim\width>\textwidth\textwidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{''.join(kinds)}}}",
-        r"\toprule",
-        " & ".join(map(escaped, table.headings)) + r" \\",
-        r"\midrule",
-        *(" & ".join(map(_cell, row, table.numeric)) + r" \\" for row in table.rows),
+        rf"\begin{{tabular}}{{{kinds}}}",
+        heading,
+        *body,
         r"\bottomrule",
         r"\end{tabular}}",
         r"\end{table*}",
     ]
 
 
-def _letters(table: TextTable) -> list[int]:
-    """The room for each column: enough for its short cells whole or, if the page is too narrow, for its words."""
-    columns = list(zip(table.headings, *table.rows, strict=True))
-    words = [min(max(len(word) for cell in column for word in cell.split()), LONGEST_LINE) + 3 for column in columns]
-    cells = [min(max(map(len, column[1:])), LONGEST_LINE // 2) + 3 for column in columns]
-    whole = list(map(max, words, cells))
-    return whole if sum(whole) <= PAGE_LETTERS else words
-
-
-def _long(table: TextTable, title: str) -> list[str]:
-    """It cannot be scaled to fit, so its columns share the width, and their cells wrap."""
-    letters = _letters(table)
-    widths = (rf"p{{\dimexpr {count / sum(letters):.3f}\textwidth-2\tabcolsep-0.3pt}}" for count in letters)
-    size = "footnotesize" if sum(letters) < 0.85 * PAGE_LETTERS else "scriptsize"
-
-    def line(cells: list[str]) -> str:
-        aligned = zip(cells, table.numeric, strict=True)
-        return (
-            " & ".join(rf"\ragged{'left' if numeric else 'right'} {cell}" for cell, numeric in aligned)
-            + r"\tabularnewline"
-        )
-
-    heading = rf"\toprule {line(list(map(escaped, table.headings)))} \midrule"
+def _long(style: str, kinds: str, title: str, heading: str, body: list[str]) -> list[str]:
     return [
         r"% Needs \usepackage{booktabs,longtable}. In a two-column paper, it takes pages of its own.",
         r"\csname if@twocolumn\endcsname\onecolumn\let\afterlongtable\twocolumn\else\let\afterlongtable\relax\fi",
-        rf"{{\{size}\setlength{{\tabcolsep}}{{2pt}}\setlength{{\LTcapwidth}}{{\textwidth}}",
-        rf"\begin{{longtable}}{{{''.join(widths)}}}",
+        rf"{{{style}\setlength{{\LTcapwidth}}{{\textwidth}}",
+        rf"\begin{{longtable}}{{{kinds}}}",
         title + r"\\",
         heading + r"\endfirsthead",
         r"\caption[]{Continued.}\\",
         heading + r"\endhead",
         r"\bottomrule\endfoot",
-        *(line(list(map(_cell, row, table.numeric))) for row in table.rows),
+        *body,
         r"\end{longtable}}",
         r"\afterlongtable",
     ]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from marl_pipeline.core.metrics import CRASHED, Metric
+from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.wording import listed, plural
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.report.results import Results, span
@@ -14,7 +15,12 @@ from marl_pipeline.tasks.settings import task_from
 def paragraph(results: Results, found: list[Finding], versions: dict[str, str]) -> str:
     software = listed([f"{name} {versions[name]}" for name in ("marl-pipeline", "torch") if name in versions])
     parts = (*_training(results), *_tuning(results), *_testing(results), *_comparing(results, found))
-    return " ".join([*parts, f"We used {software}."])
+    text = " ".join([*parts, f"We used {software}."])
+    for name in {
+        value for recipe in results.recipes.values() for value in flattened(recipe).values() if isinstance(value, str)
+    }:
+        text = text.replace(name, name.rpartition(":")[2]) if ".py:" in name else text  # a plug-in, without its path
+    return text
 
 
 def _each(results: Results, words: Callable[[str], str]) -> str:
@@ -41,29 +47,36 @@ def _training(results: Results) -> Iterator[str]:
         return words.format_map(results.recipes[name]["learner"])
 
     def setting(name: str) -> str:
-        phases = len(results.training(name).curriculum)
-        return f"“{_trained_on(results, name)}”" + f" after {plural(phases, 'earlier phase')}" * bool(phases)
+        train = results.training(name)
+        extras = (
+            f" after {plural(len(train.curriculum), 'earlier phase')}" * bool(train.curriculum),
+            " on a fixed pool of instances" * bool(train.pool),
+            " from a saved policy" * bool(train.start_from),
+        )
+        return f"“{_trained_on(results, name)}”{''.join(extras)}"
 
     task = next(iter(results.headline_conditions.values())).task.name
     budgets = _each(results, lambda name: results.training(name).budget_text)
     seeds = _each(results, lambda name: plural(len(results.selection[name]["runs"]), "seed"))
-    yield f"We trained {_each(results, learner)} on the task {task}, in the setting {_each(results, setting)}."
+    where = "" if task in _each(results, setting) else f"the task {task}, in the setting "
+    yield f"We trained {_each(results, learner)} on {where}{_each(results, setting)}."
     yield f"Training took {budgets}, with {seeds}. It used {_each(results, hyperparameters)}."
     if len(results.failures):
-        yield f"We left out {plural(len(results.failures), 'further run')} that failed."
+        whose = listed(list(map(results.label, results.failures["variant"].unique())))
+        yield f"We left out {plural(len(results.failures), 'further run')} that failed, of {whose}."
     yield "Training, validation and test scenes are disjoint."
 
 
 def _tuning(results: Results) -> Iterator[str]:
-    def budget(name: str) -> str:
-        if not (search := results.tuned.get(name)):
-            return "no search"
-        return f"{plural(search['trials'], 'trial')} of {plural(search['seeds'], 'seed')} each"
+    def search(name: str) -> str:
+        if not (done := results.tuned.get(name)):
+            return "nothing"
+        budget = f"{plural(done['trials'], 'trial')} of {plural(done['seeds'], 'seed')} each"
+        return f"{listed(done['keys'])} in {budget}" + ", but later changed the values" * done["changed"]
 
-    if searched := [results.tuned[name] for name in results.selection if name in results.tuned]:
-        keys = listed(list(dict.fromkeys(key for search in searched for key in search["keys"])))
-        same = " for every variant" * (len(results.selection) > 1 == len(set(map(budget, results.selection))))
-        yield f"We tuned {keys} with Optuna, on separate scenes and seeds, in {_each(results, budget)}{same}."
+    if any(name in results.tuned for name in results.selection):
+        same = " for every variant" * (len(results.selection) > 1 == len(set(map(search, results.selection))))
+        yield f"With Optuna, on separate scenes and seeds, we tuned {_each(results, search)}{same}."
 
 
 def _rule(select: dict[str, Any], has_crashes: bool) -> str:
@@ -95,7 +108,10 @@ def _testing(results: Results) -> Iterator[str]:
         f"“{results.label(name)}”" for name in results.test("conditions")["condition"].unique() if name != MAIN
     ]:
         yield f"It was also tested under {listed(further)}."
-    yield "We report means over seeds, with 95% intervals that cover the variation between both seeds and scenes."
+    if min(len(record["runs"]) for record in results.selection.values()) > 1:
+        yield "We report means over seeds, with 95% intervals that cover the variation between both seeds and scenes."
+    else:
+        yield "We report means with 95% intervals. Where there is one seed, these cover only the scenes."
 
 
 def _margin(metric: Metric, margin: float) -> str:
@@ -108,7 +124,7 @@ def _named(metric: Metric) -> str:
 
 
 def _comparing(results: Results, found: list[Finding]) -> Iterator[str]:
-    if not found:
+    if not any(finding.verdict.difference.is_bounded for finding in found):
         return
     metrics, margins = list(dict.fromkeys(finding.metric for finding in found)), results.compare.margins
     pairs = {finding.comparison[:2] for finding in found}
@@ -123,8 +139,8 @@ def _comparing(results: Results, found: list[Finding]) -> Iterator[str]:
     )
     if len(found) > 1:
         yield f"Holm's method keeps the chance of any false verdict among these {len(found):,} comparisons to 5%."
-    if len(results.looks) > 1:
-        looks = listed(list(map(str, results.looks)))
+    if len(results.deciding_looks) > 1:
+        looks = listed(list(map(str, results.deciding_looks)))
         yield f"Undecided comparisons could gain seeds, with looks planned at {looks} seeds and Pocock's boundary."
     if margins:
         sizes = listed([_margin(metric, margins[metric.name]) for metric in metrics if metric.name in margins])

@@ -12,7 +12,14 @@ TYPE, LETTER = 8, 4.3  # its size, and about how wide a letter is
 NARROWEST = 70
 _GROUPS = "concat", "hconcat", "vconcat"
 _STYLE = {
-    "axis": {"labelFontSize": TYPE, "titleFontSize": TYPE, "tickCount": 4, "tickSize": 3, "labelLimit": 150},
+    "axis": {
+        "labelFontSize": TYPE,
+        "titleFontSize": TYPE,
+        "tickCount": 4,
+        "tickSize": 3,
+        "labelLimit": 170,
+        "labelLineHeight": TYPE + 1,
+    },
     "legend": {"labelFontSize": TYPE, "titleFontSize": TYPE, "offset": 5, "columnPadding": 6, "rowPadding": 1},
     "title": {"fontSize": TYPE + 1, "subtitleFontSize": TYPE, "offset": 3, "subtitlePadding": 1},
     "concat": {"spacing": 10},
@@ -46,7 +53,7 @@ def _resized(screen: Spec, columns: int, panel: int, width: int) -> Spec:
         if title := chart.get("title"):
             parts = {"text": title} if isinstance(title, str) else title
             chart["title"] = {key: textwrap.wrap(text, int(panel / LETTER)) for key, text in parts.items()}
-        _shrink(chart, panel)
+        _shrink(chart, panel, columns)
     rest = {key: value for key, value in spec.items() if key not in _GROUPS}
     return rest | {"concat": panels, "columns": columns, "padding": 1}
 
@@ -56,13 +63,15 @@ def _panels(spec: Spec) -> Iterator[Spec]:
         yield from _panels(child) if any(group in child for group in _GROUPS) else [child]
 
 
-def _shrink(chart: Spec, panel: int) -> None:
+def _shrink(chart: Spec, panel: int, columns: int) -> None:
     """Lines, points, dashes and legends."""
     for layer in chart.get("layer", ()):
-        _shrink(layer, panel)
+        _shrink(layer, panel, columns)
     if isinstance(mark := chart.get("mark"), dict):
         mark |= {key: mark[key] * share for key, share in (("strokeWidth", 0.6), ("size", 0.4)) if key in mark}
     for name, channel in chart.get("encoding", {}).items():
+        if name == "y" and columns == 1:
+            (channel.get("axis") or {}).pop("labels", None)  # it has no neighbour to borrow them from
         if name == "strokeDash":
             channel["scale"]["range"] = [[length * 0.6 for length in dash] for dash in channel["scale"]["range"]]
         if isinstance(channel, dict) and (legend := channel.get("legend")):

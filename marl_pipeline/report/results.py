@@ -22,6 +22,7 @@ from marl_pipeline.evaluation.summary import metric_named
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.saved import load_policy
 from marl_pipeline.report.settings import PlotSettings
+from marl_pipeline.stats.differences import FEWEST_SEEDS
 from marl_pipeline.tasks.settings import metrics_of
 from marl_pipeline.training.settings import TrainSettings
 
@@ -56,6 +57,10 @@ class Results:
     def looks(self) -> tuple[int, ...]:
         """The counts of seeds at which verdicts are taken, if there may be several."""
         return self.compare.looks({name: len(seeds) for name, seeds in self.seeds.items()})
+
+    @property
+    def deciding_looks(self) -> list[int]:
+        return [seeds for seeds in self.looks if seeds >= FEWEST_SEEDS]
 
     @cached_property
     def seeds(self) -> dict[str, list[int]]:

@@ -1,6 +1,7 @@
 """The verdicts as a table and as a forest plot."""
 
 import math
+import textwrap
 from itertools import count as count_from
 from typing import Any
 
@@ -17,6 +18,7 @@ from marl_pipeline.report.verdicts import Finding, comparison_rows, verdict_rows
 from marl_pipeline.stats.comparison import MOST_SEEDS
 from marl_pipeline.stats.differences import FEWEST_SEEDS
 
+LABEL_LETTERS = 32  # on a line
 MOST_DRAWN = 80  # contrasts in the forest plot
 _MARKS = {
     "better": (PALETTE[0], "triangle-up"),
@@ -59,12 +61,13 @@ def _outlook(row: Row) -> str:
     if row["verdict"] != "inconclusive":
         return ""
     if pd.isna(row["difference"]):
-        return "no scene has it on both sides"
+        return "scores on both sides"
     if pd.notna(row["seeds_needed"]):
         return f"about {row['seeds_needed']} seeds"
     if pd.notna(row["seeds"]) and row["seeds"] < FEWEST_SEEDS:
         return f"at least {FEWEST_SEEDS} seeds"
-    return f"more scenes, a {'wider ' * pd.notna(row['margin'])}margin or over {MOST_SEEDS} seeds"
+    margin = "a wider margin" if pd.notna(row["margin"]) else "a margin"
+    return f"more scenes, {margin} or over {MOST_SEEDS} seeds" if pd.notna(row["seeds"]) else f"more scenes or {margin}"
 
 
 def _verdict(row: Row) -> str:
@@ -72,11 +75,15 @@ def _verdict(row: Row) -> str:
 
 
 def _how(results: Results, found: list[Finding]) -> str:
-    rounds = f" and for looks at {listed(list(map(str, results.looks)))} seeds" * (len(results.looks) > 1)
+    rounds = f" and for looks at {listed(list(map(str, results.deciding_looks)))} seeds" * (
+        len(results.deciding_looks) > 1
+    )
     return (
         f"Differences are paired by scene. Intervals cover seeds and scenes, and are widened for "
         f"{'the one comparison' if len(found) == 1 else f'the {len(found):,} comparisons'}{rounds}, so that the chance "
-        "of any false verdict is at most 5%." + " Each keeps the first verdict that it got." * bool(rounds)
+        "of any false verdict is at most 5%, unless a kind of failure is too rare to show in these runs."
+        + " Each keeps the first verdict that it got."
+        * bool(rounds)
     )
 
 
@@ -95,6 +102,10 @@ def verdicts_table(results: Results, found: list[Finding]) -> TextTable:
         *[Column("To settle it", "verdict", _outlook, numeric=False)] * ("inconclusive" in set(data["verdict"])),
     ]
     caption = f"{results.test_text} {_how(results, found)}"
+    for one in dict.fromkeys(finding.comparison for finding in found):
+        if one.hosts[0] not in one[:2]:
+            first, second, host = map(results.label, (*one[:2], one.hosts[0]))
+            caption += "" if (where := f" {first} and {second} drive in the task of {host}.") in caption else where
     if results.compare.margins:
         caption += " Equivalent: the interval lies inside the margin. No worse: it leaves out a loss of that size."
     if "inconclusive" in set(data["verdict"]):
@@ -128,7 +139,7 @@ def _row_names(results: Results, found: list[Finding]) -> dict[Any, str]:
     scenario_of = {name: scenario for scenario, variants in results.scenarios.items() for name in variants}
     if len(set(names.values())) < len(names):
         names = {
-            one: f"{name}, {' / '.join(dict.fromkeys(map(scenario_of.__getitem__, one.hosts)))}"
+            one: f"{name}, {' / '.join(dict.fromkeys(scenario_of.get(host, host) for host in one.hosts))}"
             for one, name in names.items()
         }
     return names
@@ -145,14 +156,22 @@ def forest_plot(results: Results, found: list[Finding]) -> list[Figure]:
     legend = alt.Legend(columns=4)
     colour = alt.Color("verdict:N", scale=alt.Scale(domain=words, range=colours), legend=legend)
     shape = alt.Shape("verdict:N", scale=alt.Scale(domain=words, range=shapes), legend=legend)
+    names = {one: "\n".join(textwrap.wrap(name, LABEL_LETTERS)) for one, name in names.items()}
     rows = alt.Y("contrast:N", title=None, scale=alt.Scale(domain=list(names.values())))
-    charts = {}
+    charts: dict[str, Any] = {}
+    lines = max(name.count("\n") for name in names.values()) + 1
     for metric in dict.fromkeys(one.metric for one in found):
         own = [one for one in found if one.metric == metric]
         data = pd.DataFrame([one.row for one in own])[["difference", "low", "high", "verdict"]]
         data[["difference", "low", "high"]] *= _scale(metric)
         data.loc[[not one.verdict.difference.is_bounded for one in own], ["low", "high"]] = math.nan
-        base = alt.Chart(data.assign(contrast=[names[one.comparison] for one in own]).round(6)).encode(y=rows)
+        axis: Any = {
+            "labelExpr": "split(datum.label, '\\n')",
+            "labels": len(charts) % 2 == 0,
+        }  # once for each row of panels
+        base = alt.Chart(data.assign(contrast=[names[one.comparison] for one in own]).round(6)).encode(
+            y=rows.axis(**axis)
+        )
         margin = own[0].verdict.question.margin * _scale(metric)
         title = f"Difference ({'lower' if metric.better == 'lowest' else 'higher'} is better)"
         frame, x = (
@@ -167,8 +186,8 @@ def forest_plot(results: Results, found: list[Finding]) -> list[Figure]:
                 x="difference:Q", color=colour, shape=shape
             ),
         )
-    longest = min(max(map(len, names.values())) * 6, 260)
-    chart = panels(charts, alt.Step(22), inset=longest + 40, most_columns=2).resolve_scale(
+    longest = min(max(map(len, names.values())), LABEL_LETTERS) * 6
+    chart = panels(charts, alt.Step(4 + 19 * lines), inset=longest // 2 + 60, most_columns=2).resolve_scale(
         color="shared", shape="shared"
     )
     caption = f"{results.test_text} {_how(results, found)}"

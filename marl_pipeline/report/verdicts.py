@@ -19,6 +19,7 @@ from marl_pipeline.stats.differences import FEWEST_SEEDS, Difference, Side, diff
 from marl_pipeline.stats.intervals import Variance
 
 COLUMNS = ["variant", "against", "condition", "metric", "difference", "low", "high", "p_value", "verdict"]
+COLUMNS += ["margin", "no_worse", "confidence", "seeds", "scenes", "seeds_needed"]
 _UNKNOWN = Difference(math.nan, (), Variance(0, 0))
 
 
@@ -31,16 +32,11 @@ class Finding:
 
     @cached_property
     def row(self) -> dict[str, Any]:
-        verdict, margin = self.verdict, self.verdict.question.margin
-        values = *self.comparison[:3], self.metric.name, verdict.difference.value, *verdict.interval, verdict.p_value
-        return dict(zip(COLUMNS, (*values, verdict.word), strict=True)) | {
-            "margin": margin or None,
-            "no_worse": verdict.no_worse,
-            "confidence": 1 - verdict.level,
-            "seeds": verdict.difference.fewest_seeds,
-            "scenes": verdict.difference.scenes.freedom + 1,
-            "seeds_needed": verdict.seeds_needed,
-        }
+        verdict, found = self.verdict, self.verdict.difference
+        what = *self.comparison[:3], self.metric.name
+        outcome = found.value, *verdict.interval, verdict.p_value, verdict.word, verdict.question.margin or None
+        basis = 1 - verdict.level, found.fewest_seeds, found.scenes.freedom + 1 - math.isnan(found.value)
+        return dict(zip(COLUMNS, (*what, *outcome, verdict.no_worse, *basis, verdict.seeds_needed), strict=True))
 
 
 def score_table(episodes: pd.DataFrame, metric: Metric) -> pd.DataFrame:
@@ -58,11 +54,10 @@ def score_table(episodes: pd.DataFrame, metric: Metric) -> pd.DataFrame:
 
 
 def findings(results: Results) -> list[Finding]:
-    entrants = {name: results.entrants[name] for name in results.selection}
-    lost = results.entrants.keys() - entrants.keys()  # all their runs failed
-    comparisons = declared(results.compare, entrants, results.plot.baseline)
+    """A variant whose runs all failed keeps its rows, with nothing known."""
+    entrants = {name: results.entrants[name] for name in (*results.selection, *results.entrants)}
     asked, questions, table_of = [], [], cache(partial(_table, results))
-    for comparison in (one for one in comparisons if lost.isdisjoint(one[:2])):
+    for comparison in declared(results.compare, entrants, results.plot.baseline):
         sides = list(zip(comparison[:2], comparison.hosts, strict=True))
         reach = min((len(results.seeds[name]) for name, host in sides if name == host), default=0)
         for metric in results.compared_metrics:
@@ -87,6 +82,8 @@ def findings(results: Results) -> list[Finding]:
 
 def _table(results: Results, name: str, host: str, condition: str, metric: Metric, seeds: int) -> pd.DataFrame:
     """Of a driver, or of a variant's first so many seeds."""
+    if host not in results.selection:
+        return pd.DataFrame()
     episodes = results.episode_groups[name, host, results.entrants[host].conditions[condition].name]
     return score_table(
         episodes[episodes["run_seed"].isin(results.seeds[name][:seeds])] if name == host else episodes, metric
@@ -99,8 +96,7 @@ def _on_shared_scenes(first: pd.DataFrame, second: pd.DataFrame) -> tuple[pd.Dat
 
 
 def verdict_rows(found: list[Finding]) -> pd.DataFrame:
-    rows = pd.DataFrame([finding.row for finding in found]) if found else pd.DataFrame(columns=COLUMNS)
-    return rows.astype(dict.fromkeys(rows.columns.intersection(["seeds", "seeds_needed"]), "Int64"))
+    return pd.DataFrame([one.row for one in found], columns=COLUMNS).astype({"seeds": "Int64", "seeds_needed": "Int64"})
 
 
 def comparison_rows(found: list[Finding]) -> pd.DataFrame:

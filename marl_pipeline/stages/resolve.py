@@ -6,6 +6,7 @@ from pathlib import Path
 
 from marl_pipeline.config.comparisons import entrants
 from marl_pipeline.config.experiment import Experiment, load_experiment
+from marl_pipeline.config.tune import digest_of_keys
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import digest_of, read_json, write_json
@@ -50,6 +51,7 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
             drivers=recipe.test.drivers,
             compared_drivers=[driver for driver in scripted if driver in params.compare.names],
         )
+    recipes = {name: variant.recipe.plain() for name, variant in variants.items()}
     stages = [
         inputs.TrainInput(runs=runs),
         inputs.IntervalEvalInput(variants=interval),
@@ -60,8 +62,12 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
             plot=params.plot,
             compare=params.compare,
             entrants=entrants(params.compare, variants),
-            tuned=params.tune.plain()["adopted"],
-            recipes={name: variant.recipe.plain() for name, variant in variants.items()},
+            tuned={
+                name: search.plain() | {"changed": search.digest != digest_of_keys(recipes[name], search.keys)}
+                for name, search in params.tune.adopted.items()
+                if name in variants
+            },
+            recipes=recipes,
             headline_conditions={name: variant.test_conditions[0] for name, variant in variants.items()},
             encoders={name: variant.recipe.learner.encoder for name, variant in variants.items()},
             versions={name.replace("_", "-"): library_version(name) for name in SHOWN_VERSIONS},

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from marl_pipeline.config.tune import Range, TuneSettings
+from marl_pipeline.config.tune import Adopted, Range, TuneSettings, digest_of_keys
 from marl_pipeline.core.files import write_json
 from marl_pipeline.core.metrics import CRASHED
 from marl_pipeline.core.overrides import flattened
@@ -70,6 +70,14 @@ def view_of(search: Search) -> SearchView:
     )
 
 
+def _record(search: Search, view: SearchView, settings: TuneSettings) -> dict[str, Any]:
+    """What `adopt` reads."""
+    winner, keys = view.winner or {}, list(view.scales)
+    digest = digest_of_keys(search.space.variant_with(winner["values"]).recipe.plain(), keys)
+    note = Adopted(trials=settings.trials, seeds=settings.seeds, keys=keys, digest=digest)
+    return winner | {"search": note.plain(), "start": search.space.start.recipe.plain()}
+
+
 def write_results(
     folder: Path, experiment: str, settings: TuneSettings, searches: list[Search], views: list[SearchView]
 ) -> None:
@@ -80,11 +88,7 @@ def write_results(
     shares = [(view.name, key, share) for view in views for key, share in view.importances.items()]
     write_table(folder / "importances.csv", pd.DataFrame(shares, columns=["variant", "key", "importance"]))
     winners = {
-        view.name: view.winner
-        | {"search": {"trials": settings.trials, "seeds": settings.seeds, "keys": list(view.scales)}}
-        | {"start": search.space.start.recipe.plain()}
-        for search, view in zip(searches, views, strict=True)
-        if view.winner
+        view.name: _record(search, view, settings) for search, view in zip(searches, views, strict=True) if view.winner
     }
     write_json(folder / WINNERS, winners)
     write_page(folder / "report.html", experiment, settings.plain(), views)
