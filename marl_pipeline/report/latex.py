@@ -1,5 +1,6 @@
 """Tables as LaTeX, with every cell kept as plain text."""
 
+import re
 import unicodedata
 
 from marl_pipeline.report.text_table import TextTable
@@ -7,6 +8,7 @@ from marl_pipeline.report.text_table import TextTable
 MOST_FLOATING_LINES = 34  # a longer table breaks across pages
 PLAIN_LETTERS, PAGE_LETTERS = 100, 125  # across a page: in small type, and in the next smaller
 LONGEST_LINE = 45  # letters that a column of text wants at most
+GAP = 2  # between columns
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 
 
@@ -32,11 +34,13 @@ def escaped(text: str) -> str:
 def as_latex(table: TextTable, name: str) -> str:
     """A wide table's cells wrap, so that its type stays readable."""
     columns = list(zip(table.headings, *table.rows, strict=True))
-    whole = [min(max(map(len, column)), LONGEST_LINE) + 3 for column in columns]
+    whole = [min(max(map(len, column)), LONGEST_LINE) + GAP for column in columns]
     letters = _shared_out(columns, whole)
-    lines = sum(max(len(cell) // (room - 2) + 1 for cell, room in zip(row, letters, strict=True)) for row in table.rows)
+    lines = sum(
+        max(len(cell) // (room - GAP + 1) + 1 for cell, room in zip(row, letters, strict=True)) for row in table.rows
+    )
     is_long = lines > MOST_FLOATING_LINES
-    wraps = is_long or sum(whole) > PLAIN_LETTERS or LONGEST_LINE + 3 in whole
+    wraps = is_long or sum(whole) > PLAIN_LETTERS or LONGEST_LINE + GAP in whole
     size = "scriptsize" if sum(letters) > PLAIN_LETTERS + 10 else "footnotesize" if wraps else "small"
     kinds = "".join(
         rf"p{{\dimexpr {count / sum(letters):.3f}\textwidth-2\tabcolsep-0.3pt}}" if wraps else "r" if numeric else "l"
@@ -46,7 +50,7 @@ def as_latex(table: TextTable, name: str) -> str:
     def line(cells: list[str], is_heading: bool = False) -> str:
         texts = (
             rf"\ragged{'left' if numeric else 'right'} " * wraps
-            + (escaped(cell).replace("{-}", "$-$") if numeric and not is_heading else escaped(cell))
+            + (escaped(cell).replace("{-}", "$-$").replace(", ", ",~") if numeric and not is_heading else escaped(cell))
             for cell, numeric in zip(cells, table.numeric, strict=True)
         )
         return " & ".join(texts) + (r"\tabularnewline" if wraps else r" \\")
@@ -59,7 +63,8 @@ def as_latex(table: TextTable, name: str) -> str:
 
 def _shared_out(columns: list[tuple[str, ...]], whole: list[int]) -> list[int]:
     """Each column gets room for its longest word, and what is left of the page by how much more it wants."""
-    words = [min(max(len(word) for cell in column for word in cell.split()), LONGEST_LINE) + 3 for column in columns]
+    unbroken = (re.split(r"(?<!\d,)\s", "\n".join(column)) for column in columns)  # an interval is one word
+    words = [min(max(map(len, column)), LONGEST_LINE) + GAP for column in unbroken]
     wants = [most - least for most, least in zip(whole, words, strict=True)]
     page = PLAIN_LETTERS + 10 if sum(words) < PLAIN_LETTERS - 15 else PAGE_LETTERS
     share = min(max(page - sum(words), 0) / max(sum(wants), 1), 1)
