@@ -145,6 +145,15 @@ def rates(world: World, seeds: int, tables: int, differs: bool, methods: list[st
     return {name: count / tables for name, count in hits.items()}
 
 
+def lone_power(world: World, seeds: int, tables: int, rows: int) -> float:
+    """Of one real difference among others that are none, from which Holm's method gains nothing."""
+    random = np.random.default_rng([seeds, 4])
+    found = [
+        _difference(*pair, bool(world.crash_rate)) for _ in range(tables) for pair in world.table(random, seeds, True)
+    ]
+    return float(np.mean([one.interval(ALPHA / rows)[0] > 0 for one in found]))
+
+
 def false_equivalence(world: World, seeds: int, tables: int) -> float:
     """Every difference is exactly the margin, so any `equivalent` is false, and so is a verdict of the wrong sign."""
     random, wrong = np.random.default_rng([seeds, 2]), 0
@@ -189,6 +198,9 @@ def main(
             false, power = rates(world, count, tables, False, names), rates(world, count, tables // 4, True, names)
             cells = (f"{f'{false[method]:.1%} / {power[method]:.0%}':>14}" for method in names)
             print(f"{name:26}", *cells, f"{false_equivalence(world, count, tables // 2):8.1%}", flush=True)
+        if world_of_lead := chosen.get("MAPPO's lead"):
+            lone = (f"{lone_power(world_of_lead, count, tables // 4, rows):.0%} among {rows}" for rows in (9, 18))
+            print("MAPPO's lead, as the only real difference:", ", ".join(lone))
     if counts := tuple(map(int, filter(None, looks.split(",")))):
         print(f"{f'looks at {looks}':26} false  (no allowance)   at half the gain: power, mean seeds")
         for name, world in chosen.items():
