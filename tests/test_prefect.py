@@ -167,7 +167,7 @@ def test_a_second_study_on_the_server_gets_a_name_of_its_own_and_no_run_lands_in
     options = {"cwd": second, "env": environment(PREFECT_API_URL=deployment.api), "stdout": subprocess.PIPE}
     with supervised([sys.executable, "-u", "flows/train_eval.py"], **options) as runner:
         name = re.search(r"This one is (\S+)\.", runner.stdout.readline())[1]
-        wait_until(lambda: len(deployment.ask("deployments/filter", {})) == 2)
+        wait_until(lambda: len(deployment.ask("deployments/filter", {})) == 6)  # three flows for each study
         meant = deployment.ask("deployments/name/train-eval/default")["parameters"]["study"]
         assert meant.endswith(str(first))
 
