@@ -28,10 +28,12 @@ def _banded(results: Results, data: pd.DataFrame, title: str, metric: Metric, ke
         form = ".1%" if metric.is_rate else ".4~g"
         tips = [alt.Tooltip(f"{name}:Q", format=form) for name in ("mean", "std", "min", "max")]
         return alt.layer(
-            base.mark_area(opacity=0.2 if len(marks.names) < 7 else 0.1, clip=True).encode(y=y("low"), y2="high:Q"),
+            base.mark_area(opacity=0.2 if len(marks.names) < 7 else 0.1, clip=True).encode(
+                y=y("low"), y2=alt.Y2("high:Q")
+            ),
             base.mark_line(strokeWidth=2, clip=True).encode(y=y("mean"), strokeDash=marks.dash()),
             base.mark_circle(opacity=0, size=120, clip=True).encode(
-                y=y("mean"), tooltip=["variant:N", "checkpoint:Q", *tips]
+                y=y("mean"), tooltip=[*map(alt.Tooltip, ("variant:N", "checkpoint:Q")), *tips]
             ),
         )
 

@@ -41,16 +41,16 @@ def return_against_collisions(results: Results) -> Figure | None:
         )
         trained, scripted = base.transform_filter("!datum.scripted"), base.transform_filter("datum.scripted")
         tips = [
-            "return_mean:Q",
+            alt.Tooltip("return_mean:Q"),
             *(alt.Tooltip(f"{rate}:Q", format=".2%") for rate in ("collision_rate", "collision_rate_upper")),
         ]
         return alt.layer(
             trained.mark_rule(clip=True).encode(x2="collision_rate_upper:Q", color=color)
             + trained.mark_point(filled=True, size=60, opacity=1, clip=True).encode(
-                color=color, shape=marks.shape(), tooltip=["variant:N", "run_seed:N", *tips]
+                color=color, shape=marks.shape(), tooltip=[alt.Tooltip("variant:N"), alt.Tooltip("run_seed:N"), *tips]
             ),
             scripted.mark_point(size=90, opacity=1, stroke=_DARK, strokeWidth=1.3, clip=True).encode(
-                shape=shape, fill=fill, tooltip=["label:N", *tips]
+                shape=shape, fill=fill, tooltip=[alt.Tooltip("label:N"), *tips]
             ),
         ).resolve_scale(shape="independent", color="independent")
 

@@ -29,9 +29,9 @@ def paths(name: str, recording: Recording, caption: str) -> Figure:
     color = colour("vehicle", list(data.loc[data["cav"], "vehicle"].unique()), columns=8)
 
     def lines(x: alt.X, y: alt.Y) -> Any:
-        placed = alt.Chart().encode(
-            x=x, y=y, detail="vehicle:N", order="time:Q", tooltip=["vehicle:N", "time:Q", "x:Q", "speed:Q"]
-        )
+        # Channels as objects: Altair searches its whole schema for each one that is given as text.
+        tips = list(map(alt.Tooltip, ("vehicle:N", "time:Q", "x:Q", "speed:Q")))
+        placed = alt.Chart().encode(x=x, y=y, detail=alt.Detail("vehicle:N"), order=alt.Order("time:Q"), tooltip=tips)
         cross = {"shape": "cross", "angle": 45, "size": 130, "color": "black", "filled": True, "opacity": 1}
         layers = [
             (data[~data["cav"]], lambda of: of.mark_line(color=GREY, strokeWidth=1, strokeDash=[3, 2])),
@@ -44,7 +44,9 @@ def paths(name: str, recording: Recording, caption: str) -> Figure:
     along = alt.X("x:Q", title="Position along the road, m", scale=alt.Scale(domain=[0, end], nice=False))
     across = alt.Y("y:Q", title="Across, m", scale=alt.Scale(reverse=True, nice=False), axis=alt.Axis(grid=False))
     surface = (
-        alt.Chart(_road(lanes, end)).mark_area(color="#e6e6e6").encode(x=along, y=across, y2="edge:Q", detail="lane:N")
+        alt.Chart(_road(lanes, end))
+        .mark_area(color="#e6e6e6")
+        .encode(x=along, y=across, y2=alt.Y2("edge:Q"), detail=alt.Detail("lane:N"))
     )
     obstacle = pd.DataFrame({"x": [MERGE_END], "y": [road_layout(lanes).obstacle_y]})
     block = alt.Chart(obstacle).mark_square(size=90, color="black", opacity=1).encode(x=along, y=across)
