@@ -64,6 +64,7 @@ def test_each_example_is_valid(file, monkeypatch):
     assert load_experiment(file).params.experiment == file.stem.replace("_", "-").replace("task", "stop-at-the-line")
 
 
+@pytest.mark.drill
 def test_each_plug_in_changes_training_and_an_outside_driver_stands_in_the_table(plug_ins):
     table = read_table(plug_ins / "results/plot/tables/headline.csv").set_index("variant")
     assert (
@@ -98,6 +99,7 @@ def test_an_edit_to_a_plug_in_makes_just_its_stages_stale(examples, monkeypatch,
 
 
 @pytest.mark.parametrize(("part", "key"), [("encoder", "learner.encoder"), ("observation", "task.observation.name")])
+@pytest.mark.drill
 def test_a_saved_policy_runs_no_plug_in_until_the_user_names_it(plug_ins, tmp_path, part, key):
     shutil.copytree(plug_ins / "results/select/best" / part, tmp_path / "policy")
     (tmp_path / f"{part}.py").write_text((plug_ins / f"{part}.py").read_text() + "\nopen('ran', 'w').close()\n")
@@ -110,10 +112,12 @@ def test_a_saved_policy_runs_no_plug_in_until_the_user_names_it(plug_ins, tmp_pa
     assert f"mean {logged:.2f}" in cli(tmp_path, "evaluate", "policy", "--seeds", "0", "--set", assignment)
 
 
+@pytest.mark.drill
 def test_a_saved_policys_reward_plug_in_is_never_needed(plug_ins, tmp_path):
     assert "1 test scene" in cli(tmp_path, "evaluate", plug_ins / "results/select/best/reward", "--seeds", "0")
 
 
+@pytest.mark.drill
 def test_a_plug_in_encoder_opens_from_python_and_from_mlflow(plug_ins):
     folder, rows = plug_ins / "results/select/best/encoder", np.random.default_rng(0).normal(size=(40, 25))
     with pytest.raises(PipelineError, match="only if you name it"):

@@ -150,9 +150,7 @@ def write_page(path: Path, experiment: str, settings: dict[str, Any], views: lis
         f"{' and pruned at the median' * settings['prune']}."
     )
     if settings["recheck"]:
-        budget += (
-            f" The best {settings['recheck']} were rechecked on {plural(settings['recheck_seeds'], 'fresh seed')}."
-        )
+        budget += f" We rechecked the best {settings['recheck']} on {plural(settings['recheck_seeds'], 'fresh seed')}."
     write_html(
         path,
         "tuning.html",
