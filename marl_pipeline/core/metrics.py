@@ -38,6 +38,11 @@ class Metric:
         return ", ".join(filter(None, [self.label or self.name, self.unit]))
 
     @property
+    def noun(self) -> str:
+        """Inside a sentence."""
+        return self.label.lower() or self.name
+
+    @property
     def columns(self) -> tuple[str, ...]:
         return self.name, *self.per
 

@@ -90,6 +90,10 @@ def known(summary: Summary) -> Summary:
     return {name: value for name, value in summary.items() if math.isfinite(value)}
 
 
+def mean_of(summaries: Sequence[Summary]) -> Summary:
+    return known(pd.DataFrame(summaries).mean().round(6).to_dict())
+
+
 def summarize_by(rows: pd.DataFrame, keys: list[str], metrics: Metrics = ()) -> pd.DataFrame:
     """A summary of each group of episodes, in the order in which the groups first appear."""
     groups = rows.groupby([key for key in keys if key in rows], sort=False, dropna=False)

@@ -71,9 +71,15 @@ def run_with_progress(runner: Runner, stage: str, jobs: list[Job], doing: str) -
         return runner.run(stage, jobs, lambda ended: bar.update(task, completed=len(ended)))
 
 
-def compute_scores(runner: Runner, stage: str, requests: list[Request], heading: str) -> Scores:
+def intact_scores(runner: Runner, stage: str, requests: list[Request]) -> Scores:
+    """Discarding a damaged block changes which jobs the requests need."""
     while runner.discard_damaged((scores := Scores(runner.store, stage, requests)).jobs):
         pass
+    return scores
+
+
+def compute_scores(runner: Runner, stage: str, requests: list[Request], heading: str) -> Scores:
+    scores = intact_scores(runner, stage, requests)
     missing, total = (
         {job.key for job in scores.jobs if not runner.store.has(job)},
         len({job.key for job in scores.jobs}),

@@ -28,8 +28,9 @@ def interval_rows(results: Results, headline: pd.DataFrame) -> pd.DataFrame:
     """A driver has rows if it was scored under the further conditions too."""
     rows, quoted = [], headline[~headline["scripted"]].set_index("variant")
     further = {key[:2] for key in results.episode_groups if key[0] == key[1] or key[2] != MAIN}
+    metrics = _metrics(results).values()
     for (name, host, condition), episodes in results.episode_groups.items():
-        for metric in _metrics(results).values() if (name, host) in further else ():
+        for metric in metrics if (name, host) in further else ():
             if found := mean_interval(score_table(episodes, metric).to_numpy(), metric.is_rate):
                 if (name, condition, metric.name) == (host, MAIN, RETURN.name):  # one interval for one number
                     found = tuple(quoted.loc[name, ["return_mean", "return_mean_low", "return_mean_high"]])

@@ -116,11 +116,7 @@ def _testing(results: Results) -> Iterator[str]:
 
 def _margin(metric: Metric, margin: float) -> str:
     size = f"{100 * margin:g} percentage points" if metric.is_rate else f"{margin:g} {metric.unit}".strip()
-    return f"±{size} for {_named(metric)}"
-
-
-def _named(metric: Metric) -> str:
-    return metric.label.lower() or metric.name
+    return f"±{size} for {metric.noun}"
 
 
 def _comparing(results: Results, found: list[Finding]) -> Iterator[str]:
@@ -131,7 +127,7 @@ def _comparing(results: Results, found: list[Finding]) -> Iterator[str]:
     conditions = list(dict.fromkeys(results.label(finding.comparison.condition) for finding in found))
     under = f" under the conditions {listed(conditions)}" * (conditions != [results.label(MAIN)])
     yield (
-        f"We compared {plural(len(pairs), 'pair')} on {listed(list(map(_named, metrics)))}{under}. Differences are "
+        f"We compared {plural(len(pairs), 'pair')} on {listed([one.noun for one in metrics])}{under}. Differences are "
         "paired by scene, and tested with Student's t at Satterthwaite's degrees of freedom over seeds and scenes"
         + "; intervals for rates are widened for unseen events, as in Wilson's method"
         * any(one.is_rate for one in metrics)

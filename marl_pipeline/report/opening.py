@@ -50,7 +50,7 @@ def _of_verdicts(results: Results, verdicts: pd.DataFrame) -> list[str]:
     """A contrast is told with all its metrics, so that a gain never stands without its cost."""
     if not (decided := int((verdicts["verdict"] != "inconclusive").sum())):
         return ["No comparison earns a verdict: they are inconclusive."] * bool(len(verdicts))
-    names = {metric.name: metric.label.lower() or metric.name for metric in results.compared_metrics}
+    names = {metric.name: metric.noun for metric in results.compared_metrics}
     found = []
     for (variant, against, condition), rows in verdicts.groupby(["variant", "against", "condition"], sort=False):
         if set(rows["verdict"]) != {"inconclusive"}:

@@ -22,7 +22,6 @@ class SearchView:
     """One variant's."""
 
     name: str
-    metric: str
     rule: SelectSettings
     training: str
     scales: dict[str, Any]  # of each key: log, linear, or None for choices
@@ -40,7 +39,7 @@ def outcome(view: SearchView) -> str:
         if pd.isna(row.get("value")):
             return "no score"
         crashes = f" with {row[CRASHED.key]:.2%} collisions" if CRASHED.key in row else ""
-        return f"{view.metric} {amount(row['value'])}{crashes}"
+        return f"{view.rule.metric} {amount(row['value'])}{crashes}"
 
     if view.winner["trial"] is None:
         return f"{view.name}: no trial beat the present settings, which have {score(view.winner)} on fresh seeds."
@@ -61,7 +60,7 @@ def _table(view: SearchView, trials: pd.DataFrame, caption: str) -> TextTable:
     data["trial"] = data["trial"].astype("string").fillna("as it stands")
     columns = [
         text("Trial", "trial"),
-        number(view.metric.capitalize(), "value"),
+        number(view.rule.metric.capitalize(), "value"),
         Column("Collisions", CRASHED.key, "{:.2%}"),
         count("Trained", "trained"),
         *(Column(key.rpartition(".")[2] if _ends_differ(view) else key, key) for key in view.scales),
@@ -89,7 +88,7 @@ def _figures(view: SearchView, number: int) -> list[Figure]:
             .mark_point(filled=True, size=55, opacity=0.85, tooltip=True)
             .encode(
                 x=x,
-                y=alt.Y("value:Q", title=f"Validation {view.metric}", scale=alt.Scale(zero=False)),
+                y=alt.Y("value:Q", title=f"Validation {view.rule.metric}", scale=alt.Scale(zero=False)),
                 color=alt.Color("kind:N", scale=alt.Scale(domain=kinds, range=[*PALETTE[:2], GREY])),
                 shape=alt.Shape("kind:N", scale=alt.Scale(domain=kinds, range=["circle", "triangle-up", "cross"])),
                 detail="trial:N",

@@ -16,7 +16,7 @@ from marl_pipeline.core.wording import plural
 from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.selection import Selector
 from marl_pipeline.evaluation.settings import UNSUPERVISED, Pin, SelectSettings
-from marl_pipeline.evaluation.summary import Summary, known, summarize
+from marl_pipeline.evaluation.summary import Summary, known, mean_of, summarize
 from marl_pipeline.jobs.runner import Runner
 from marl_pipeline.jobs.scoring import Request, Scores
 from marl_pipeline.pipeline.inputs import SelectInput
@@ -118,7 +118,7 @@ def run(study: Study, runner: Runner) -> None:
 
 def _dvc_metrics(rule: Selector, runs: list[dict[str, Any]]) -> Summary:
     """Only what the rule looks at, so that `dvc exp show` fits a terminal."""
-    means = known(pd.DataFrame([run["validation"] for run in runs]).mean().round(6).to_dict())
+    means = mean_of([run["validation"] for run in runs])
     keys = (key for key in ("return_mean", rule.key, CRASHED.key) if key in means)
     return {f"val_{key.removesuffix('_mean')}": means[key] for key in keys}
 

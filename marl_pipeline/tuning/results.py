@@ -54,7 +54,6 @@ def view_of(search: Search) -> SearchView:
     space, rule, winner = search.space, search.rule, search.winner
     return SearchView(
         name=search.name,
-        metric=rule.settings.metric,
         rule=rule.settings,
         training=space.start.recipe.train.budget_text,
         scales={

@@ -4,21 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
-import pandas as pd
-
 from marl_pipeline.config.variants import Variant
 from marl_pipeline.core.settings import MAX_EVALUATION_EPISODES
 from marl_pipeline.core.study import RunFolder
 from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, Condition
-from marl_pipeline.evaluation.summary import Summary, known
+from marl_pipeline.evaluation.summary import Summary, mean_of
 from marl_pipeline.jobs.ingredients import Reader
 from marl_pipeline.jobs.job import OUTPUT, Job
 from marl_pipeline.jobs.runner import Runner
-from marl_pipeline.jobs.scoring import Request, Scores
+from marl_pipeline.jobs.scoring import Request
 from marl_pipeline.jobs.training import TrialJob, training_ingredients
 from marl_pipeline.pipeline.inputs import ScoredVariant, SelectInput
-from marl_pipeline.pipeline.upstream import Run, run_with_progress
+from marl_pipeline.pipeline.upstream import Run, intact_scores, run_with_progress
 from marl_pipeline.stages import select
 from marl_pipeline.tuning.trial import Trial
 
@@ -43,33 +41,27 @@ class Scorer:
     def score_at(self, trials: list[Trial], share: float) -> None:
         """Train as far as the first checkpoint past this share of the budget, and score that one."""
         runs = self._train(trials, share)
-        wanted = {
-            trial: [self._on_curve(trial, run, run.checkpoints[-1]) for run in of_trial]
-            for trial, of_trial in runs.items()
-        }
+        wanted = {trial: self._on_curves(trial, of_trial, [trial.trained]) for trial, of_trial in runs.items()}
         for trial, scored in self._score(wanted):
-            trial.summary = trial.curve[trial.trained] = _mean([summary for _, summary in scored])
+            trial.summary = trial.curve[trial.trained] = mean_of([summary for _, summary in scored])
             trial.rungs.append(trial.summary)
 
     def finish(self, trials: list[Trial]) -> None:
         """Train to the end, and select each run's checkpoint as the pipeline would."""
         runs = self._train(trials, 1)
-        on_curves = {
-            trial: [self._on_curve(trial, run, checkpoint) for run in of_trial for checkpoint in run.checkpoints]
-            for trial, of_trial in runs.items()
-        }
+        on_curves = {trial: self._on_curves(trial, own, own[0].checkpoints) for trial, own in runs.items()}
         given = {}
         for trial, scored in self._score(on_curves):
             summaries = (summary for _, summary in scored)
             for run in runs[trial]:
                 run.curve = {checkpoint: next(summaries) for checkpoint in run.checkpoints}
-            trial.curve = {key: _mean([run.curve[key] for run in runs[trial]]) for key in runs[trial][0].curve}
+            trial.curve = {key: mean_of([run.curve[key] for run in runs[trial]]) for key in runs[trial][0].curve}
             given[trial] = SelectInput(variants={trial.label: self._scored(trial, _planned(trial).select_condition)})
         for trial, scored in self._score({trial: select.requests(given[trial], runs[trial]) for trial in given}):
             select.choose(given[trial], runs[trial], scored)
             doubts = (one for run in runs[trial] for one in run.chosen["cautions"] if one != cautions.OVER_LIMIT)
             trial.state, trial.doubt = "complete", next(doubts, None)
-            trial.summary = _mean([run.chosen["validation"] for run in runs[trial]])
+            trial.summary = mean_of([run.chosen["validation"] for run in runs[trial]])
 
     def _train(self, trials: list[Trial], share: float) -> dict[Trial, list[Run]]:
         reader, jobs, runs = Reader(), dict[Trial, list[Job]](), dict[Trial, list[Run]]()
@@ -91,8 +83,7 @@ class Scorer:
 
     def _score(self, wanted: dict[Trial, list[Request]]) -> Iterator[tuple[Trial, list[tuple[Request, Summary]]]]:
         requests = [request for group in wanted.values() for request in group]
-        while self.runner.discard_damaged((scores := Scores(self.runner.store, STAGE, requests)).jobs):
-            pass
+        scores = intact_scores(self.runner, STAGE, requests)
         needed = iter(scores.needed)
         self._run({trial: [job for _ in group for job in next(needed)] for trial, group in wanted.items()}, "scoring")
         summaries = (summary or {} for summary in scores.summaries())
@@ -118,9 +109,10 @@ class Scorer:
             select=recipe.select.model_copy(update={"pin": {}}),
         )
 
-    def _on_curve(self, trial: Trial, run: Run, checkpoint: int) -> Request:
+    def _on_curves(self, trial: Trial, runs: list[Run], checkpoints: list[int]) -> list[Request]:
+        """They share one condition, so `Scores` works its key out once."""
         scored = self._scored(trial, _planned(trial).interval_condition)
-        return run.request(scored, checkpoint, scored.conditions[0], f" at {checkpoint}")
+        return [run.request(scored, one, scored.conditions[0], f" at {one}") for run in runs for one in checkpoints]
 
 
 def checkpoint_at(trial: Trial, share: float) -> int:
@@ -131,7 +123,3 @@ def checkpoint_at(trial: Trial, share: float) -> int:
 def _planned(trial: Trial) -> Variant:
     assert trial.planned is not None  # one without is marked as failed
     return trial.planned
-
-
-def _mean(summaries: list[Summary]) -> Summary:
-    return known(pd.DataFrame(summaries).mean().round(6).to_dict())
