@@ -75,4 +75,4 @@ def trusted_task(policy: str, saved: Overrides, named: Overrides) -> Overrides |
             f"Use the --params file that trained it, or add --set task.observation.name={wanted}"
         )
     observation = {} if wanted == PUBLISHED else saved["observation"] | {"name": named["observation"]["name"]}
-    return saved | {"reward": {}, "observation": observation}
+    return saved | {"reward": {}, "observation": observation, "metrics": named["metrics"]}

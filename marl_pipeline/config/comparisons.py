@@ -29,7 +29,8 @@ def entrants(settings: CompareSettings, variants: Variants) -> dict[str, Entrant
 
 def _conditions(variant: Variant) -> dict[str, Condition]:
     """One that was asked for, and left out since it equals the headline, is the headline."""
-    asked = dict.fromkeys(variant.recipe.test.conditions or (), variant.test_conditions[0])
+    single = (name for name, one in (variant.recipe.test.conditions or {}).items() if not one.sweep)
+    asked = dict.fromkeys(single, variant.test_conditions[0])
     return asked | {condition.name: condition for condition in variant.test_conditions}
 
 
@@ -110,7 +111,7 @@ def _check_names(params: Params, variants: Variants) -> None:
     if not (plot.labels or plot.order or plot.colors):
         return
     others = [name for one in entrants(params.compare, variants).values() for name in one.drivers]
-    others += [name for variant in variants.values() for name in _conditions(variant)]
+    others += [name for one in variants.values() for name in (*_conditions(one), *(one.recipe.test.conditions or ()))]
     for key, valid in (("labels", dict.fromkeys([*variants, *others])), ("order", variants), ("colors", variants)):
         for name in (name for name in getattr(plot, key) if name not in valid):
             raise BadSettings(Problem((key,), one_of(name, valid)))

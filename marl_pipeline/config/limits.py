@@ -24,7 +24,7 @@ class Totals:
         runs, conditions = len(recipe.train.seeds), (recipe.test.conditions or {}).values()
         self._counts["train", "seeds"] += runs
         self._counts["train", "curriculum"] += runs * len(recipe.train.curriculum)
-        self._counts["test", "conditions"] += len(conditions)
+        self._counts["test", "conditions"] += sum(len(next(iter(one.sweep.values()), [0])) for one in conditions)
         self._counts["test", "seeds"] += len(recipe.test.seeds or ()) + sum(len(c.seeds or ()) for c in conditions)
         for key, (limit, what) in _TOTALS.items():
             if self._counts[key] > limit:

@@ -3,8 +3,10 @@
 from marl_pipeline.config.params import Recipe
 from marl_pipeline.config.problems import BadSettings, Problem, nearest, one_of
 from marl_pipeline.core import plugins
+from marl_pipeline.core.metrics import TOTALS, Metric
+from marl_pipeline.evaluation.settings import Limit, SelectSettings
 from marl_pipeline.learners.settings import LEARNERS
-from marl_pipeline.tasks.settings import TaskSettings
+from marl_pipeline.tasks.settings import TaskSettings, metrics_of
 from marl_pipeline.training.settings import Instance, PoolSettings
 
 
@@ -29,6 +31,25 @@ def check_pairings(recipe: Recipe) -> None:
         raise BadSettings(Problem(("select", "metric"), one_of(recipe.select.metric, metrics) + hint))
     for name in set(recipe.test.drivers) & set(recipe.task.driver_names()):
         raise BadSettings(Problem(("test", "drivers", name), "is the name of a scripted driver. Choose another."))
+
+
+def check_limits(select: SelectSettings, task: TaskSettings) -> None:
+    """`task` is the one that is scored."""
+    own = (metric.name for metric in task.declared_metrics() if metric.per)
+    known = dict.fromkeys(["return", "length", *task.metric_names(), *own])
+    if select.limits and select.rule == "last":
+        raise BadSettings(Problem((), "would do nothing, since select.rule is last."))
+    for name, limit in select.limits.items():
+        metric = next((one for one in (*metrics_of(task), *TOTALS) if one.name == name), Metric(name))
+        if name not in known:
+            raise BadSettings(Problem((name,), one_of(name, known)))
+        if not isinstance(limit, Limit) and not metric.better:
+            raise BadSettings(
+                Problem((name,), f"has no better end, so write {{max: {limit:g}}} or {{min: {limit:g}}}.")
+            )
+        for end in (limit.min or 0, limit.max or 0) if isinstance(limit, Limit) else (limit,):
+            if metric.is_rate and not 0 <= end <= 1:
+                raise BadSettings(Problem((name,), f"is a share, so {end:g}% is {end / 100:g}."))
 
 
 def pool_instances(task: TaskSettings, pool: PoolSettings) -> list[Instance]:

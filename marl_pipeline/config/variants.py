@@ -1,15 +1,16 @@
 """Turns one variant's recipe into the plans of its runs and the conditions of its evaluations."""
 
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from marl_pipeline.config.pairings import check_pairings, pool_instances
+from marl_pipeline.config.pairings import check_limits, check_pairings, pool_instances
 from marl_pipeline.config.params import Recipe
 from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides, flattened, merged
-from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, MAIN, Condition, ConditionSettings
+from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, MAIN, Condition, ConditionSettings, SweepPoint
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.tasks.settings import TaskSettings
 from marl_pipeline.training.settings import Instance, Phase, TrainingPlan, TrainSettings
@@ -33,6 +34,8 @@ def plan_variant(recipe: Recipe, device: str) -> Variant:
             recipe = recipe.model_copy(update={"train": TrainSettings(**recipe.train.plain() | budget)})
     with under("evaluation", "task"):
         headline = headline_condition(recipe, _changed(recipe.task, recipe.evaluation.task))
+    with under("select", "limits"):
+        check_limits(recipe.select, headline.task)
     tests = _test_conditions(headline, recipe.test.conditions)
     if max(max(test.seeds or [0]) for test in tests) >= recipe.task.test_scenes:
         raise BadSettings(Problem(("test",), f"this task's test seeds must be below {recipe.task.test_scenes:,}."))
@@ -65,11 +68,19 @@ def _changed(task: TaskSettings, overrides: Overrides) -> TaskSettings:
     return changed
 
 
+def _trainable(task: TaskSettings) -> TaskSettings:
+    if reason := task.why_untrainable():
+        raise BadSettings(Problem((), reason))
+    return task
+
+
 def _training_plans(recipe: Recipe, pool: list[Instance], device: str) -> list[TrainingPlan]:
     train, phases = recipe.train, []
     for index, until in enumerate(accumulate(train.phase_lengths)):
         with under("train", "curriculum", index, "task"):
-            phases.append(Phase(task=_changed(recipe.task, train.curriculum[index].task), until=until))
+            phases.append(Phase(task=_trainable(_changed(recipe.task, train.curriculum[index].task)), until=until))
+    with under("task"):
+        _trainable(recipe.task)
     if recipe.learner.warmup_episodes >= train.budget:
         raise BadSettings(
             Problem(("learner", "warmup_episodes"), f"must be below train.{train.unit}, or nothing is learnt.")
@@ -120,24 +131,40 @@ def _test_conditions(headline: Condition, asked: dict[str, ConditionSettings] | 
                 raise BadSettings(Problem((), "is the name of the headline condition. Choose another."))
             if name not in ready and not given.model_fields_set:
                 hint = f" As a ready condition, {one_of(name, ready)}" if ready else ""
-                raise BadSettings(Problem((), f"sets no task, episodes, seeds or actions.{hint}"))
-            settings = ConditionSettings(**merged(ready.get(name, {}), given.model_dump(exclude_unset=True)))
-            with under("task"):
-                task = _changed(headline.task, settings.task).for_scoring()
-        if name in ready and task == headline.task and not (settings.seeds or settings.actions):
-            continue  # it would compare the headline with itself
-        seeds = settings.seeds or headline.seeds
-        usual = (
-            len(settings.seeds) if settings.seeds else min(headline.episodes, settings.episodes or headline.episodes)
-        )
-        episodes = given.episodes or usual
-        changes = {
-            "name": name,
-            "task": task,
-            "seeds": seeds,
-            "episodes": min(episodes, len(seeds)) if seeds else episodes,
-            "episodes_per_seed": settings.episodes_per_seed,
-            "actions": settings.actions or headline.actions,
-        }
-        conditions.append(headline.model_copy(update=changes))
+                raise BadSettings(Problem((), f"sets no task, episodes, seeds, actions or sweep.{hint}"))
+            own = given.model_dump(exclude_unset=True)
+            settings = ConditionSettings(**merged(ready.get(name, {}), own))
+            condition = _condition(headline, name, settings, given.episodes)
+            if settings.sweep:
+                conditions += _points(condition, settings, asked)
+            elif name not in ready or condition.task != headline.task or settings.seeds or settings.actions:
+                conditions.append(condition)  # a ready one that would compare the headline with itself is left out
     return conditions
+
+
+def _condition(headline: Condition, name: str, settings: ConditionSettings, episodes: int | None) -> Condition:
+    with under("task"):
+        task = _changed(headline.task, settings.task).for_scoring()
+    seeds = settings.seeds or headline.seeds
+    usual = len(settings.seeds) if settings.seeds else min(headline.episodes, settings.episodes or headline.episodes)
+    changes = {
+        "name": name,
+        "task": task,
+        "seeds": seeds,
+        "episodes": min(episodes or usual, len(seeds)) if seeds else episodes or usual,
+        "episodes_per_seed": settings.episodes_per_seed,
+        "actions": settings.actions or headline.actions,
+    }
+    return headline.model_copy(update=changes)
+
+
+def _points(base: Condition, settings: ConditionSettings, taken: Container[str]) -> Iterator[Condition]:
+    ((key, values),) = settings.sweep.items()
+    for point in (SweepPoint(sweep=base.name, key=key, value=value) for value in values):
+        with under("sweep"):
+            task = _changed(base.task, {key: point.value}).for_scoring()
+            if point.name in taken:
+                raise BadSettings(Problem((), f"gives a condition named {point.name}, and there is one already."))
+            if task == base.task and len({repr(_changed(task, {key: one}).for_scoring()) for one in values}) == 1:
+                raise BadSettings(Problem((), f"{key} changes nothing that is scored."))
+        yield base.model_copy(update={"name": point.name, "task": task, "point": point})

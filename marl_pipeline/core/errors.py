@@ -7,10 +7,10 @@ class PipelineError(Exception):
     """Bad input or a failed run. The command line prints the message, without a traceback."""
 
 
-def check_format(source: object, stored: object, known: int) -> None:
+def check_format(source: object, stored: object, known: int, oldest: int | None = None) -> None:
     """Refuse stored data whose `format_version` this release does not read."""
     found = stored.get("format_version") if isinstance(stored, dict) else None
-    if found != known:
+    if found not in range(oldest or known, known + 1):
         raise PipelineError(
             f"{source} has format version {found}, and this marl-pipeline reads version {known}. "
             "If it is newer, upgrade marl-pipeline."

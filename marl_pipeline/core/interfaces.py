@@ -39,7 +39,7 @@ class Spaces:
 class Observation(NamedTuple):
     features: Tensor  # [scenes, agents, observation_size], float32
     legal: Tensor  # [scenes, agents, actions], bool; ignored when actions are continuous
-    alive: Tensor  # [scenes, agents], bool; what the other slots hold means nothing
+    alive: Tensor  # [scenes, agents], bool; what the other slots hold means nothing. One stays empty between agents.
 
 
 class Step(NamedTuple):
@@ -72,6 +72,10 @@ class BatchedEnv(ABC):
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         """The task's own columns of the episode rows, for slots whose scene has just ended."""
         return {}
+
+    def state(self) -> Tensor | None:
+        """The true state of each slot's scene [scenes, ...], if the task can give one."""
+        return None
 
     def state_dict(self) -> dict[str, Any] | None:
         """All that is needed to go on exactly, as tensors and plain values. With None, open episodes restart."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Reduction = Literal["last", "mean", "sum", "max", "min"]
+REWARD_TERM = "reward_"  # starts the name of a training log's column for one term of the reward
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Metric:
     decimals: int | None = None  # or else four digits
     least: float = -math.inf  # that it can be
     optional: bool = False  # an event that the environment may never tell of; then it has no column
+    group: str = ""  # those with one have a table and a figure of their own, which keeps the main tables narrow
 
     @property
     def key(self) -> str:
@@ -40,7 +42,7 @@ class Metric:
     @property
     def noun(self) -> str:
         """Inside a sentence."""
-        return self.label.lower() or self.name
+        return " ".join(word if word.isupper() else word.lower() for word in self.label.split()) or self.name
 
     @property
     def columns(self) -> tuple[str, ...]:

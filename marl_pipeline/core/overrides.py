@@ -17,6 +17,7 @@ NAMED_ENTRIES = (
     "labels",
     "colors",
     "margins",
+    "limits",
 )
 
 

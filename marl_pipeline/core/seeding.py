@@ -21,6 +21,7 @@ _DOMAINS = {
     "reward": 6,
     "observation": 7,
     "global": 8,
+    "metric": 9,
 }
 
 

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 OVER_LIMIT, UNTRAINED, NOT_LEARNT, STANDS_STILL = "over_limit", "untrained", "not_learnt", "stands_still"
+OUTSIDE_LIMITS = "outside_limits"
+OF_LIMITS = OVER_LIMIT, OUTSIDE_LIMITS  # the others are doubts: a policy may be safe for the wrong reason
 WORDS = {
     OVER_LIMIT: "over the collision limit",
+    OUTSIDE_LIMITS: "outside select.limits",
     UNTRAINED: "untrained",
     NOT_LEARNT: "no better than untrained",
     STANDS_STILL: "stands still",

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from marl_pipeline.core.metrics import CRASHED
-from marl_pipeline.core.wording import amount, plural
+from marl_pipeline.core.metrics import CRASHED, Metric
+from marl_pipeline.core.wording import amount, listed, plural
 from marl_pipeline.evaluation import cautions
-from marl_pipeline.evaluation.settings import Pin, SelectSettings
+from marl_pipeline.evaluation.settings import Limit, Pin, SelectSettings
 from marl_pipeline.evaluation.summary import Summary, known, metric_named
 from marl_pipeline.tasks.settings import TaskSettings, metrics_of
 
@@ -17,10 +17,36 @@ LEARNT_SHARE = 0.1  # of the way from the untrained checkpoint to the run's best
 PINNED = "Pinned in select.pin."
 
 
+class Bound(NamedTuple):
+    metric: Metric
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, metric: Metric, limit: float | Limit) -> "Bound":
+        if not isinstance(limit, Limit):
+            limit = Limit(max=limit) if metric.better == "lowest" else Limit(min=limit)
+        return cls(metric, -math.inf if limit.min is None else limit.min, math.inf if limit.max is None else limit.max)
+
+    def excess(self, summary: Summary) -> float:
+        """As a share of the limit, so that those of several metrics can be added. No value at all misses it."""
+        if (value := known(summary).get(self.metric.key)) is None:
+            return math.inf
+        nearest = min(max(value, self.low), self.high)
+        return abs(value - nearest) / (abs(nearest) or 1)
+
+    def __str__(self) -> str:
+        ends = {"at least": self.low, "at most": self.high}
+        return f"{self.metric.name} " + " and ".join(
+            f"{word} {end:g}" for word, end in ends.items() if math.isfinite(end)
+        )
+
+
 class Selector:
     def __init__(self, settings: SelectSettings, task: TaskSettings, pin: Pin | None = None) -> None:
         self.settings, self.pin, self._task = settings, pin, task
         self.key = metric_named(settings.metric, metrics_of(task)).key
+        self.bounds = [Bound.of(metric_named(name, metrics_of(task)), one) for name, one in settings.limits.items()]
 
     def doubts(self, curve: Scores, warm_start: bool = False) -> Doubts:
         found = {key: cautions.STANDS_STILL for key, summary in curve.items() if self._task.stands_still(summary)}
@@ -32,7 +58,8 @@ class Selector:
         return found | unlearnt | {0: cautions.UNTRAINED}
 
     def cautions(self, summary: Summary, doubt: str | None) -> list[str]:
-        return [cautions.OVER_LIMIT] * bool(self.excess_risk(summary)) + ([doubt] if doubt else [])
+        missed = zip(cautions.OF_LIMITS, (self.excess_risk(summary), self.excess(summary)), strict=True)
+        return [caution for caution, excess in missed if excess] + ([doubt] if doubt else [])
 
     def shortlist(self, curve: Scores, doubted: Doubts, seed: int | None = None) -> list[int]:
         """The checkpoints of a run that are worth rescoring.
@@ -73,21 +100,23 @@ class Selector:
         lesser = [
             key for key in scores if key in doubted and (best not in doubted or doubted[key] == cautions.UNTRAINED)
         ]
-        aside = [key for key in lesser if key != best and self._puts_safety_first(scores[best])]
+        aside = [key for key in lesser if key != best and self._has_limits(scores[best])]
         reason = self._reason({key: scores[key] for key in scores if key not in aside}, best, noun)
         why = ", ".join(dict.fromkeys(cautions.WORDS[doubted[key]] for key in aside))
         return best, reason + f" Passed over: {len(aside)} more ({why})." * bool(aside)
 
     def _pick_among(self, field: dict[int, dict[str, Any]], noun: str) -> tuple[int, str]:
-        doubted = {key: one for key in field for one in field[key]["cautions"] if one != cautions.OVER_LIMIT}
+        doubted = {key: one for key in field for one in field[key]["cautions"] if one not in cautions.OF_LIMITS}
         return self.pick({key: entry["validation"] for key, entry in field.items()}, doubted, noun)
 
     def ranked(self, scores: Scores, doubted: Doubts) -> list[int]:
         """Best first. Of equals, the one listed later wins, which among checkpoints is the one trained longer."""
 
-        def standing(key: int) -> tuple[bool, bool, float, float]:
-            doubt = doubted.get(key) if self._puts_safety_first(scores[key]) else None
-            return doubt != cautions.UNTRAINED, doubt is None, -self.excess_risk(scores[key]), self.merit(scores[key])
+        def standing(key: int) -> tuple[float, ...]:
+            summary = scores[key]
+            doubt = doubted.get(key) if self._has_limits(summary) else None
+            limits = -self.excess_risk(summary), -self.excess(summary)
+            return doubt != cautions.UNTRAINED, doubt is None, *limits, self.merit(summary)
 
         return sorted(scores, key=standing)[::-1]
 
@@ -101,6 +130,14 @@ class Selector:
     def _puts_safety_first(self, summary: Summary) -> bool:
         return self.settings.rule == "safety_first" and CRASHED.key in summary
 
+    def _has_limits(self, summary: Summary) -> bool:
+        """Doing nothing keeps within most, so then the doubted come last."""
+        return self._puts_safety_first(summary) or bool(self.bounds)
+
+    def excess(self, summary: Summary) -> float:
+        """Over `select.limits`."""
+        return sum(bound.excess(summary) for bound in self.bounds)
+
     def excess_risk(self, summary: Summary) -> float:
         return (
             max(summary[CRASHED.key] - self.settings.max_collision_rate, 0) if self._puts_safety_first(summary) else 0
@@ -111,10 +148,16 @@ class Selector:
         if self.merit(scores[best]) == -math.inf:
             return f"The last of {field}, since no validation episode gave {settings.metric}."
         extreme = f"{settings.goal.capitalize()} validation {settings.metric}"
+        limit = f"{100 * settings.max_collision_rate:g}%"
+        if self.bounds:
+            collisions = [f"a collision rate of at most {limit}"] * self._puts_safety_first(scores[best])
+            limits = listed([*collisions, *map(str, self.bounds)])
+            if within := sum(not (self.excess_risk(one) or self.excess(one)) for one in scores.values()):
+                return f"{extreme} among the {within} of {field} with {limits}."
+            return f"The nearest to the limits of {field}; none had {limits}."
         if not self._puts_safety_first(scores[best]):
             return f"{extreme} of {field}."
 
-        limit = f"{100 * settings.max_collision_rate:g}%"
         safe = sum(not self.excess_risk(summary) for summary in scores.values())
         if safe == len(scores):
             reason = f"{extreme} of {field}, none with a collision rate over {limit}."

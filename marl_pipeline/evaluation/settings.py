@@ -4,17 +4,18 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, TypeAdapter, WrapValidator, field_validator, model_validator
 
 from marl_pipeline.core.interfaces import Split
-from marl_pipeline.core.overrides import Overrides
-from marl_pipeline.core.settings import MAX_EVALUATION_EPISODES, Int, Name, SceneCount, Seeds, Settings, Share
+from marl_pipeline.core.overrides import Overrides, flattened
+from marl_pipeline.core.settings import MAX_EVALUATION_EPISODES, Float, Int, Name, SceneCount, Seeds, Settings, Share
 from marl_pipeline.evaluation.drivers import Driver
 from marl_pipeline.tasks.settings import Task
 
 MAIN = "main"  # the condition that is the task itself
 UNSUPERVISED = "unsupervised"
 FIRST_SELECTION_SCENE = MAX_EVALUATION_EPISODES  # past any that the monitor or the interval evaluation can use
+MOST_SWEPT = 100
 Actions = Literal["greedy", "sampled"]
 Rule = Literal["safety_first", "return", "last"]
 
@@ -52,6 +53,26 @@ class Pin(NamedTuple):
         return cls(int(match[1]), int(match[2]), match[3])
 
 
+class Limit(Settings):
+    max: Float | None = None
+    """The metric's mean may be at most this."""
+    min: Float | None = None
+    """And at least this."""
+
+    @model_validator(mode="after")
+    def _check_ends(self) -> Self:
+        if self.max is None and self.min is None:
+            raise ValueError("needs max or min")
+        if self.max is not None and self.min is not None and self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+def _limit_from(value: Any, validate: Any) -> Any:
+    """Without the union's errors, which would speak of both forms."""
+    return Limit.model_validate(value) if isinstance(value, dict | Limit) else TypeAdapter(Float).validate_python(value)
+
+
 class SelectSettings(Settings):
     rule: Rule = "safety_first"
     """How a checkpoint is picked."""
@@ -61,6 +82,8 @@ class SelectSettings(Settings):
     """Which end of that metric is best."""
     max_collision_rate: Share = 0.01
     """`safety_first` takes the best return within this limit, or else the fewest crashes."""
+    limits: dict[str, Annotated[Float | Limit, WrapValidator(_limit_from)]] = Field(default_factory=dict)
+    """A metric to the worst mean allowed, such as `{rms_jerk: 6}`, or to `{min, max}`."""
     candidates: Annotated[Int, Field(ge=1, le=1000)] = 5
     """The best checkpoints of each run that are rescored. So are its last one and its best by the metric."""
     episodes: SceneCount = 2000
@@ -85,6 +108,25 @@ class ConditionSettings(Settings):
     """Use these test scenes instead."""
     actions: Actions | None = None
     """In place of `evaluation.actions`."""
+    sweep: dict[str, Any] = Field(default_factory=dict)
+    """A key of the task to a list of values, such as `{sensing.delay: [0, 0.2, 0.4]}`. Each becomes a condition."""
+
+    @field_validator("sweep")
+    @classmethod
+    def _check_sweep(cls, given: dict[str, Any]) -> dict[str, Any]:
+        sweep = {key.removeprefix("task."): values for key, values in flattened(given).items() if values is not None}
+        if len(sweep) > 1:
+            raise ValueError(
+                "takes one key and its values, such as {sensing.delay: [0, 0.2, 0.4]}. Add a condition for each"
+            )
+        for key, values in sweep.items():
+            if not (isinstance(values, list) and 2 <= len(values) <= MOST_SWEPT):
+                raise ValueError(f"{key} needs a list of 2 to {MOST_SWEPT} values")
+            if not all(isinstance(value, int | float | str) for value in values):
+                raise ValueError(f"each value of {key} must be a number or a name")
+            if len(set(values)) < len(values):
+                raise ValueError(f"lists a value of {key} more than once")
+        return sweep
 
 
 class TestSettings(Settings):
@@ -109,6 +151,16 @@ class TestSettings(Settings):
         )
 
 
+class SweepPoint(Settings):
+    sweep: str  # the name under `test.conditions`
+    key: str
+    value: Any
+
+    @property
+    def name(self) -> str:
+        return f"{self.sweep}={self.value}"
+
+
 class Condition(Settings):
     """Everything about an evaluation except who is evaluated."""
 
@@ -121,6 +173,7 @@ class Condition(Settings):
     seeds: list[int] | None = None
     actions: Actions = "greedy"
     discount: float = 0.99
+    point: SweepPoint | None = None
 
     @property
     def scenes(self) -> Sequence[int]:

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from marl_pipeline.core.metrics import REWARD_TERM
 from marl_pipeline.tasks.settings import TaskSettings
 
 STRETCHES = 100
@@ -20,7 +21,12 @@ def episode_metrics(task: TaskSettings) -> list[str]:
 
 def episode_means(episodes: pd.DataFrame, task: TaskSettings, budget: int) -> pd.DataFrame:
     spent = episodes.get("trained_steps", episodes["episode"])  # only a budget in steps logs them
-    return episodes.filter(episode_metrics(task)).groupby(stretch_ends(spent, budget)).mean()
+    terms = [name for name in episodes if name.startswith(REWARD_TERM)]
+    return (
+        episodes.filter(list(dict.fromkeys([*episode_metrics(task), *terms])))
+        .groupby(stretch_ends(spent, budget))
+        .mean()
+    )
 
 
 def update_means(updates: pd.DataFrame, budget: int, unit: str) -> pd.DataFrame:

@@ -15,6 +15,8 @@ from marl_pipeline.policies.settings import ENCODERS, PolicySettings, encoder_fr
 ILLEGAL = -1e9  # finite, so that a zero probability times its logarithm is zero
 FIRST_LOG_STD = -0.7
 
+FEW_AGENTS, AGENTS_AT_ONCE = 18, 8
+
 
 class Policy(nn.Module):
     def __init__(self, settings: PolicySettings) -> None:
@@ -48,7 +50,19 @@ class Policy(nn.Module):
 
     @torch.no_grad()
     def decide(self, observation: Observation, noise: Tensor, sampled: bool) -> Tensor:
-        distribution = self.distribution(self(observation.features, observation.legal))
+        if observation.alive.shape[-1] <= FEW_AGENTS:
+            return self._decide(observation.features, observation.legal, noise, sampled)
+        # Where agents come and go, most slots are empty. Pieces of one size keep the rounding the same.
+        actions = torch.zeros_like(noise, dtype=torch.float32 if self.settings.spaces.bounds else torch.int64)
+        axis = observation.alive.dim() - 1
+        pieces = (tensor.split(AGENTS_AT_ONCE, axis) for tensor in (*observation, noise, actions))
+        for features, legal, alive, its_noise, its_actions in zip(*pieces, strict=True):
+            if alive.any():
+                its_actions.copy_(self._decide(features, legal, its_noise, sampled))
+        return actions
+
+    def _decide(self, features: Tensor, legal: Tensor, noise: Tensor, sampled: bool) -> Tensor:
+        distribution = self.distribution(self(features, legal))
         return distribution.sample(noise) if sampled else distribution.mode()
 
     def is_deterministic(self, sampled: bool) -> bool:

@@ -119,7 +119,9 @@ def run(study: Study, runner: Runner) -> None:
 def _dvc_metrics(rule: Selector, runs: list[dict[str, Any]]) -> Summary:
     """Only what the rule looks at, so that `dvc exp show` fits a terminal."""
     means = mean_of([run["validation"] for run in runs])
-    keys = (key for key in ("return_mean", rule.key, CRASHED.key) if key in means)
+    keys = (
+        key for key in ("return_mean", rule.key, CRASHED.key, *(one.metric.key for one in rule.bounds)) if key in means
+    )
     return {f"val_{key.removesuffix('_mean')}": means[key] for key in keys}
 
 

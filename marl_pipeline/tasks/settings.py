@@ -3,7 +3,6 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, SerializeAsAny
@@ -12,6 +11,7 @@ from marl_pipeline.core import plugins
 from marl_pipeline.core.interfaces import Actor, BatchedEnv, Spaces
 from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, Metric
 from marl_pipeline.core.overrides import Overrides, merged
+from marl_pipeline.tasks.merge.metrics import FLOW_METRICS, METRICS
 
 if TYPE_CHECKING:
     from marl_pipeline.core.seeding import SceneStream  # which loads NumPy
@@ -58,12 +58,17 @@ class TaskSettings(plugins.PlugIn):
 
     def environment_name(self) -> str:
         """Who is at fault if a step goes wrong."""
-        parts = [part.name for _, part in self if isinstance(part, plugins.PlugIn) and plugins.is_reference(part.name)]
+        values = [one for _, value in self for one in (value.values() if isinstance(value, dict) else [value])]
+        parts = [part.name for part in values if isinstance(part, plugins.PlugIn) and plugins.is_reference(part.name)]
         return f"{self.name} with {' and '.join(parts)}" if parts else self.name
 
     def notes(self) -> list[str]:
         """What `check` should warn of."""
         return []
+
+    def why_untrainable(self) -> str | None:
+        """If it can be scored on, but not trained on."""
+        return None
 
     def seconds_per_episode(self) -> float | None:
         """Roughly, for the environment alone."""
@@ -142,14 +147,9 @@ def metrics_of(*tasks: TaskSettings) -> tuple[Metric, ...]:
     """These tasks' declarations and then, for columns of the same names, the standard ones and the built-in tasks'."""
     declared = [metric for task in tasks for metric in task.declared_metrics()]
     found: dict[str, Metric] = {}
-    for metric in (*declared, *EVENTS, CUT_SHORT, *_built_in_metrics()):
+    for metric in (*declared, *EVENTS, CUT_SHORT, *METRICS, *FLOW_METRICS):
         found.setdefault(metric.name, metric)
     return tuple(found.values())
-
-
-@cache
-def _built_in_metrics() -> list[Metric]:
-    return [metric for name in TASKS for metric in task_from(name).declared_metrics()]
 
 
 def is_registered_id(name: str) -> bool:

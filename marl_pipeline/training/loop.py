@@ -64,7 +64,7 @@ def train(
             if on_checkpoint:
                 on_checkpoint(checkpoint)
             log.flush()
-            on_disk = {"checkpoint": checkpoint, "logs": log.marks, "records": book.scores}
+            on_disk = {"checkpoint": checkpoint, "logs": log.marks, "fixed_columns": log.fixed, "records": book.scores}
             snapshots.save(checkpoint, on_disk | {"trainer": trainer.state_dict()})
             saved = checkpoint
     if trainer.episodes < plan.learner.warmup_episodes:
@@ -94,6 +94,6 @@ def _resume(trainer: Trainer, folder: RunFolder, snapshots: Snapshots, reporter:
                 f"this environment cannot save its state, so {restarted} open episodes restart, "
                 "and the run will differ from an unbroken one"
             )
-        return RunLog(folder, state["logs"]), saved
+        return RunLog(folder, state["logs"], state.get("fixed_columns", True)), saved
     snapshots.discard()
     return RunLog(folder), -1

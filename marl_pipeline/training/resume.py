@@ -13,7 +13,7 @@ import torch
 from marl_pipeline.core.errors import PipelineError, check_format
 from marl_pipeline.core.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 has the merge task's records as bytes, and its logs have fewer metrics
 KEPT = 2  # so that a damaged snapshot costs one interval, not the run
 _CHECKSUM_BYTES = 32
 
@@ -50,7 +50,7 @@ class Snapshots:
             state = None
             if hashlib.sha256(payload).digest() == checksum:
                 state = torch.load(io.BytesIO(payload), map_location="cpu", weights_only=True)
-                check_format(path, state, FORMAT_VERSION)
+                check_format(path, state, FORMAT_VERSION, oldest=1)
             yield path.name, state
 
     def discard(self) -> None:

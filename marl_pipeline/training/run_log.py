@@ -16,8 +16,9 @@ LOGS = ("episodes", "updates", "monitor")
 
 
 class RunLog:
-    def __init__(self, folder: RunFolder, marks: Marks | None = None) -> None:
-        self._folder = folder
+    def __init__(self, folder: RunFolder, marks: Marks | None = None, fixed: bool = False) -> None:
+        """A run that an earlier release began has `fixed` columns: it leaves out the metrics added since."""
+        self._folder, self.fixed = folder, fixed
         self.marks = marks or {name: [0, 0] for name in LOGS}
         self._pending: dict[str, list[dict[str, Any]]] = {name: [] for name in LOGS}
         folder.path.mkdir(parents=True, exist_ok=True)
@@ -44,7 +45,7 @@ class RunLog:
         keys = list(dict.fromkeys(key for chunk in chunks for key in chunk))
         if self.marks[name][0]:
             header = list(pd.read_csv(self._folder.log(name), nrows=0))
-            if late := [key for key in keys if key not in header]:
+            if late := [key for key in keys if key not in header and not self.fixed]:
                 raise PipelineError(
                     f"{late[0]} first came after a checkpoint. Give every metric of {name}.csv from the start."
                 )

@@ -63,6 +63,8 @@ class Trainer:
                 on_record(record)
             learner.demonstrations = self._records.demonstrations()
 
+        if not alive.any():  # where agents come and go, a short rollout can miss them all
+            return Iteration([episodes.columns for episodes in finished], {})
         diagnostics = {}
         if warming_up:
             learner.warm_up(rollout)

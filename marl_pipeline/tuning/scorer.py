@@ -59,7 +59,7 @@ class Scorer:
             given[trial] = SelectInput(variants={trial.label: self._scored(trial, _planned(trial).select_condition)})
         for trial, scored in self._score({trial: select.requests(given[trial], runs[trial]) for trial in given}):
             select.choose(given[trial], runs[trial], scored)
-            doubts = (one for run in runs[trial] for one in run.chosen["cautions"] if one != cautions.OVER_LIMIT)
+            doubts = (one for run in runs[trial] for one in run.chosen["cautions"] if one not in cautions.OF_LIMITS)
             trial.state, trial.doubt = "complete", next(doubts, None)
             trial.summary = mean_of([run.chosen["validation"] for run in runs[trial]])
 

@@ -50,4 +50,5 @@ def is_weak(summary: Summary, peers: list[Summary], rule: Selector) -> bool:
         len(peers) >= FEWEST_PEERS
         and rule.merit(summary) < median(map(rule.merit, peers))
         and rule.excess_risk(summary) >= median(map(rule.excess_risk, peers))
+        and rule.excess(summary) >= median(map(rule.excess, peers))
     )

@@ -60,9 +60,7 @@ def write_arrays(results: Results, scenes: list[int], folder: Path) -> None:
         if variant in episodes.drawable(results):
             recordings = [episodes.replay(results, variant, seed, run["checkpoint"], scene) for scene in scenes]
             for name, field in (("vehicle_speed", "speed"), ("vehicle_position", "x")):
-                arrays[f"test/{name}"] = _padded(
-                    [recording.field(field)[1:, : recording.cavs].T for recording in recordings]
-                )
+                arrays[f"test/{name}"] = _padded([recording.of_cavs(field)[1:].T for recording in recordings])
         for name, values in arrays.items():
             if values is not None:
                 path = folder / variant / f"seed-{seed}" / f"{name}.npy"

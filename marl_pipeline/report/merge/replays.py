@@ -37,7 +37,7 @@ def write_video(recording: Recording, title: str, path: Path) -> None:
 
     rate = recording.task.simulation_frequency
     pictures = [Image.fromarray(frame) for frame in draw_frames(recording, title)]
-    if recording.field("crashed")[-1, : recording.cavs].any():
+    if recording.crashed:
         pictures += [pictures[-1]] * rate
     with replacing(path) as draft:
         (_write_gif if path.suffix.lower() == ".gif" else _write_mp4)(pictures, rate, draft)

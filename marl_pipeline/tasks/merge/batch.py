@@ -1,58 +1,66 @@
-"""The merge task as a batched environment, on either backend."""
+"""The merge task as a batched environment, on any backend."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 
 from marl_pipeline.core.interfaces import ROW_WIDTH, BatchedEnv, Observation, Step
 from marl_pipeline.core.seeding import KeyedRandom, SceneStream
-from marl_pipeline.tasks.merge import outcomes, rewards, sensing
+from marl_pipeline.tasks.merge import outcomes, rewards, sensing, snapshots
+from marl_pipeline.tasks.merge.backend import Backend
+from marl_pipeline.tasks.merge.inflow import Inflow
+from marl_pipeline.tasks.merge.own_columns import OwnColumns
 from marl_pipeline.tasks.merge.parts import PUBLISHED
 from marl_pipeline.tasks.merge.road import road_layout
-from marl_pipeline.tasks.merge.scenes import start_scenes
+from marl_pipeline.tasks.merge.scenes import StartSlots
+from marl_pipeline.tasks.merge.sensor_faults import SensorFaults
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import ACTIONS, CAR, IDLE, SCENE, Cars, Scenes
+from marl_pipeline.tasks.merge.sumo.backend import SumoBackend
 from marl_pipeline.tasks.merge.supervisor import Supervisor
 from marl_pipeline.tasks.merge.traffic import Traffic, checked, traffic_of
 from marl_pipeline.tasks.merge.twin import steering
 from marl_pipeline.tasks.merge.twin.dynamics import CompiledBackend
 
 
-class Backend(Protocol):
-    def load(self, slots: np.ndarray) -> None: ...
-    def advance(self, actions: np.ndarray) -> None: ...
-
-
 def _backend(task: MergeTask, cars: Cars, scenes: Scenes) -> Backend:
-    if task.backend == "compiled":
-        return CompiledBackend(task, cars, scenes)
-    from marl_pipeline.tasks.merge.highway import HighwayBackend  # slow to import
+    if task.backend == "highway_env":
+        from marl_pipeline.tasks.merge.highway import HighwayBackend  # slow to import
 
-    return HighwayBackend(task, cars, scenes)
+        return HighwayBackend(task, cars, scenes)
+    return (SumoBackend if task.backend == "sumo" else CompiledBackend)(task, cars, scenes)
 
 
 class MergeBatch(BatchedEnv):
     def __init__(self, task: MergeTask, slots: int, stream: SceneStream) -> None:
         self.task, self.stream = task, stream
-        self.slots, self.agents, self.max_steps = slots, task.cav_range[1], task.decisions
-        self.layout, self._spaces = road_layout(task.through_lanes), task.published_spaces()
-        self.cars = np.zeros((slots, self.agents + task.hdv_range[1] + 1), CAR)
+        self.slots, self.agents, self.max_steps = slots, task.room[0], task.decisions
+        self.layout, self._spaces = road_layout(task), task.published_spaces()
+        self.cars = np.zeros((slots, sum(task.room) + 1), CAR)
         self.scenes = np.zeros(slots, SCENE)
         self.keys = np.zeros(slots, np.uint64)
         self._idle = np.full((slots, self.agents), IDLE)
         self._at_rest = np.zeros((slots, self.agents, 2)) if task.continuous else self._idle
         self.executed = self._at_rest.copy()  # the last actions, after the supervisor
+        self._rate = float(task.policy_frequency)
+        self._inflow = Inflow(task, self.cars, self.scenes) if task.inflow else None
+        self._starts = self._inflow or StartSlots(task, self.cars, self.scenes)
+        self._faults = None if task.sensing.perfect else SensorFaults(task, self.cars, self.scenes, self.keys)
         self._backend = _backend(task, self.cars, self.scenes)
         self._supervisor = Supervisor(task, self.cars, self.scenes) if task.supervisor_horizon else None
-        self._weights = rewards.reward_weights(task)
+        self._weights, self._own = rewards.reward_weights(task), OwnColumns(task.metrics, slots)
         self._scratch = np.zeros(self.cars.shape[1])
         self.observe()
 
     def reset(self, slots: np.ndarray, scenes: np.ndarray) -> Observation:
-        slots = np.array(slots, dtype=np.int64)
-        self.keys[slots] = start_scenes(self.task, self.stream, self.cars, self.scenes, slots, np.asarray(scenes))
+        slots, scenes = np.array(slots, dtype=np.int64), np.asarray(scenes)
+        self.keys[slots] = keys = self.stream.keys(scenes)
+        # NumPy clears bytes many times faster than records.
+        self.cars.view(np.uint8)[slots] = self.scenes[:, None].view(np.uint8)[slots] = 0
+        self._starts.start(self.stream, slots, scenes, keys)
         self._backend.load(slots)
+        self._own.reset(slots)
         self.executed[slots] = self._at_rest[slots]
         # The other running scenes look as they did; only the new ones need observing.
         stale = ~self.scenes["running"]
@@ -63,15 +71,22 @@ class MergeBatch(BatchedEnv):
         return self._observe_into(slots, *arrays)
 
     def step(self, actions: torch.Tensor) -> Step:
-        self.executed = self._checked(actions)
+        self.executed, inflow = self._checked(actions), self._inflow
+        by_row = inflow.by_row(self.executed) if inflow else self.executed
         if self._supervisor:
-            self._supervisor.correct(self.executed)
-        self._backend.advance(self.executed)
-        self.scenes["decisions"] += self.scenes["running"]
-        observation = self.observe()
-        reward, score = self.reward(self._idle if self.task.continuous else self.executed)
+            self._supervisor.correct(by_row)
+            if inflow:
+                inflow.put_by_seat(by_row, self.executed)
+        self._backend.advance(by_row)
         terminated, truncated = np.zeros(self.slots, bool), np.zeros(self.slots, bool)
-        outcomes.close_decision(self.cars, self.scenes, self.max_steps, terminated, truncated)
+        outcomes.measure_decision(self.cars, self.scenes, self.layout.lanes, self._rate, terminated)
+        reward, score = self.reward(self._idle if self.task.continuous else self.executed)
+        if self.task.metrics:
+            self._own.measure(self._traffic("metric"), self.scenes["running"])
+        if inflow:
+            self._backend.exchange(inflow.exchange(self.keys))
+        observation = self.observe()
+        outcomes.close_decision(self.scenes, self.max_steps, terminated, truncated)
         return Step(observation, *map(torch.from_numpy, (reward, score, terminated, truncated)))
 
     def observe(self) -> Observation:
@@ -86,27 +101,52 @@ class MergeBatch(BatchedEnv):
         lanes, part = self.layout.lanes, self.task.reward
         rewards.reward_decision(self.cars, self.scenes, lanes, actions, self._weights, self._scratch, reward, score)
         if part.name != PUBLISHED:
-            reward = checked(part.rewards(self._traffic("reward"), reward), reward.shape, self._seen[2], part.name)
+            traffic = self._traffic("reward")
+            fit = reward.shape, traffic.cavs(traffic.is_cav), part.name
+            terms = {name: checked(term, *fit) for name, term in part.terms(traffic, reward.copy()).items()}
+            self._own.add_terms(terms, fit[1])
+            reward = checked(part.rewards(traffic, sum(terms.values()) if terms else reward), *fit)
         return reward, score
 
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
-        return outcomes.outcomes(self.cars, self.scenes, slots, self.layout)
+        state = self.cars, self.scenes, slots, self.layout
+        return outcomes.outcomes(*state, self._rate, bool(self._inflow)) | self._own.columns(slots)
 
-    def state_dict(self) -> dict[str, Any]:
-        names = "cars", "scenes", "executed", "keys"
-        return {name: torch.from_numpy(getattr(self, name).view(np.uint8).copy()) for name in names}
+    def traffic(self) -> Traffic:
+        """The true state of every slot's scene, even if it has ended."""
+        return self._traffic("metric", np.ones(self.slots, bool))
+
+    def state(self) -> torch.Tensor:
+        return torch.from_numpy(self.traffic().table())
+
+    def state_dict(self) -> dict[str, Any] | None:
+        if not self._backend.resumes:
+            return None
+        return snapshots.stored(self._arrays()) | {"own": snapshots.stored(self._own.totals)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, stored in state.items():
-            getattr(self, name).view(np.uint8)[:] = stored.numpy()
+        own = state.get("own", {})
+        self._own.totals |= {name: np.zeros((self.slots, 2)) for name in own}
+        snapshots.restore(self._own.totals, own)
+        snapshots.restore(self._arrays(), {name: value for name, value in state.items() if name != "own"})
         self._backend.load(np.flatnonzero(self.scenes["running"]))
         self.observe()
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"cars": self.cars, "scenes": self.scenes, "executed": self.executed, "keys": self.keys}
+        arrays |= {"entries": self._inflow.entries} if self._inflow else {}
+        return arrays | ({"past": self._faults.past} if self._faults else {})
 
     def _observe_into(
         self, slots: np.ndarray, features: np.ndarray, legal: np.ndarray, alive: np.ndarray
     ) -> Observation:
         state, rows = (self.cars, self.scenes, self.layout.lanes, slots), self.task.observed_vehicles
-        sensing.observe(*state, rows, self._scratch, features, legal, alive)
+        sensing.observe(*state, 1 if self._faults else rows, features, legal, alive)
+        if self._faults:
+            self._faults.observe(slots, features)
         if self.task.continuous:
             steering.observe_lanes(*state, rows * ROW_WIDTH, features)
         self._seen, part = (features, legal, alive), self.task.observation
@@ -115,10 +155,10 @@ class MergeBatch(BatchedEnv):
             features = checked(part.observe(self._traffic("observation"), features.copy()), shape, alive, part.name)
         return Observation(torch.from_numpy(features), torch.from_numpy(legal), torch.from_numpy(alive))
 
-    def _traffic(self, purpose: str) -> Traffic:
-        time = self.scenes["decisions"] / self.task.policy_frequency
+    def _traffic(self, purpose: str, shown: np.ndarray | None = None) -> Traffic:
         random = KeyedRandom.of_scenes(purpose, self.keys, self.scenes["decisions"])
-        return traffic_of(self.cars, self.scenes, self.layout.lanes, time, self.executed, random)
+        shown = self.scenes["running"] if shown is None else shown
+        return traffic_of(self.cars, self.scenes, self.layout.lanes, shown, self._rate, self.executed, random)
 
     def _checked(self, actions: torch.Tensor) -> np.ndarray:
         """A copy of the actions. Compiled code checks no bounds, so they are checked here."""

@@ -13,18 +13,29 @@ from highway_env.vehicle.kinematics import Vehicle
 from highway_env.vehicle.objects import Obstacle
 
 from marl_pipeline.tasks.merge import state
-from marl_pipeline.tasks.merge.road import MERGE_END, ROAD_END, RoadLayout, road_layout
+from marl_pipeline.tasks.merge.backend import Backend
+from marl_pipeline.tasks.merge.road import MERGE_END, RoadLayout, road_layout
 from marl_pipeline.tasks.merge.settings import MergeTask
-from marl_pipeline.tasks.merge.state import Car, Cars, Scene, Scenes
+from marl_pipeline.tasks.merge.state import Car, Cars, Lane, Scene, Scenes
 
 ACTION_NAMES = ("LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER")
-TARGET_SPEEDS = state.LOWEST_SPEED + state.SPEED_STEP * np.arange(state.TOP_SPEED_INDEX + 1)
+
+
+class LimitedVehicle(MDPVehicle):
+    """A CAV in discrete control."""
+
+    limits: tuple[float, float]  # of its acceleration
+
+    def speed_control(self, target_speed: float) -> float:
+        return min(max(super().speed_control(target_speed), self.limits[0]), self.limits[1])
 
 
 class SteeredVehicle(Vehicle):
     """A CAV in continuous control."""
 
     crashed: bool
+    limits: tuple[float, float]
+    top_speed: float
     off_road = False
 
     @property
@@ -32,8 +43,8 @@ class SteeredVehicle(Vehicle):
         return self.lane_index
 
     def command(self, throttle: float, wheels: float, dt: float) -> None:
-        held = np.clip(throttle, -self.speed / dt, (state.TOP_SPEED - self.speed) / dt)
-        self.act({"acceleration": held, "steering": wheels})
+        held = np.clip(throttle, -self.speed / dt, (self.top_speed - self.speed) / dt)
+        self.act({"acceleration": np.clip(held, *self.limits), "steering": wheels})
 
     def check_on_road(self) -> None:
         """highway-env's own `on_road` is false for everyone past the road's end."""
@@ -41,7 +52,7 @@ class SteeredVehicle(Vehicle):
         def is_under(lane: Any) -> bool:
             along, sideways = lane.local_coordinates(self.position)
             return bool(
-                along >= 0 and (along <= lane.length or lane.end[0] == ROAD_END) and abs(sideways) <= lane.width / 2
+                along >= 0 and (along <= lane.length or lane.end[0] > MERGE_END) and abs(sideways) <= lane.width / 2
             )
 
         self.off_road = not (self.crashed or any(map(is_under, self.road.network.lanes_list())))
@@ -66,29 +77,37 @@ def build_network(layout: RoadLayout) -> RoadNetwork:
     return network
 
 
-def build_road(network: RoadNetwork, layout: RoadLayout, cars: Cars, scene: Scene) -> Road:
+def build_road(task: MergeTask, network: RoadNetwork, cars: Cars, scene: Scene) -> Road:
     """A highway-env road that holds one scene of the state arrays."""
-    road = Road(network, np_random=np.random.RandomState(0))  # nothing on this road draws from it
+    layout, connected = road_layout(task), task.neighbour_vehicles_connected_lanes
+    random = np.random.RandomState(0)  # nothing on this road draws from it
+    road = Road(network, np_random=random, neighbour_vehicles_connected_lanes=connected)
     road.objects.append(Obstacle(road, [MERGE_END, layout.obstacle_y]))
     for car in cars[: scene["vehicles"]]:
-        vehicle = _new_vehicle(road, car)
+        vehicle = _new_vehicle(road, car, layout.lanes[0])
         if scene["decisions"]:  # at the start, highway-env works these out for itself
             _restore(vehicle, car, layout)
         road.vehicles.append(vehicle)
     return road
 
 
-def _new_vehicle(road: Road, car: Car) -> Vehicle:
+def _new_vehicle(road: Road, car: Car, lane: Lane) -> Vehicle:
     pose = [car["x"], car["y"]], car["heading"], car["speed"]
+    limits = float(lane["lowest_acceleration"]), float(lane["highest_acceleration"])
     if car["steered"]:
         steered = SteeredVehicle(road, *pose)
         steered.target_speed = car["target_speed"]  # IDM reads a missing one as 0, and would never merge ahead of it
+        steered.limits, steered.top_speed = limits, lane["top_speed"]
         return steered
     if car["kind"] == state.CAV:
-        return MDPVehicle(road, *pose, target_speeds=TARGET_SPEEDS)
-    vehicle = IDMVehicle(road, *pose)
-    vehicle.LANE_CHANGE_MIN_ACC_GAIN = state.LANE_CHANGE_GAIN
-    vehicle.LANE_CHANGE_MAX_BRAKING_IMPOSED = state.IMPOSED_BRAKING_LIMIT
+        speeds = lane["lowest_speed"] + lane["speed_step"] * np.arange(lane["top_index"] + 1)
+        cav = LimitedVehicle(road, *pose, target_speeds=speeds)
+        cav.limits = limits
+        return cav
+    vehicle = IDMVehicle(road, *pose, target_speed=car["target_speed"])
+    vehicle.DELTA, vehicle.POLITENESS = car["exponent"], car["politeness"]
+    vehicle.LANE_CHANGE_MIN_ACC_GAIN = car["lane_change_gain"]
+    vehicle.LANE_CHANGE_MAX_BRAKING_IMPOSED = car["imposed_braking"]
     vehicle.TIME_WANTED, vehicle.DISTANCE_WANTED = car["time_gap"], car["jam_distance"]
     vehicle.COMFORT_ACC_MAX, vehicle.COMFORT_ACC_MIN = car["comfort_acceleration"], -car["comfort_braking"]
     return vehicle
@@ -143,17 +162,15 @@ def play_decision(task: MergeTask, road: Road, actions: np.ndarray) -> Iterator[
             return
 
 
-class HighwayBackend:
+class HighwayBackend(Backend):
     def __init__(self, task: MergeTask, cars: Cars, scenes: Scenes) -> None:
-        self._task, self._cars, self._scenes = task, cars, scenes
-        self._layout = road_layout(task.through_lanes)
+        super().__init__(task, cars, scenes)
         self._network = build_network(self._layout)
         self._roads: dict[int, Road] = {}
 
     def load(self, slots: np.ndarray) -> None:
-        """Take these slots' scenes from the state arrays."""
         for slot in slots:
-            self._roads[slot] = build_road(self._network, self._layout, self._cars[slot], self._scenes[slot])
+            self._roads[slot] = build_road(self._task, self._network, self._cars[slot], self._scenes[slot])
 
     def advance(self, actions: np.ndarray) -> None:
         for slot in np.flatnonzero(self._scenes["running"]).tolist():

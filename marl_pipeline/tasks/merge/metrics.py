@@ -2,6 +2,8 @@
 
 from marl_pipeline.core.metrics import CRASHED, Metric
 
+SAFETY, COMFORT, HUMANS, FLOW = "Safety", "Comfort", "Humans", "Flow"
+
 METRICS = (
     CRASHED,
     Metric("mean_speed", "Speed", "m/s", "highest", over_steps="mean", summarised_as="mean_speed", decimals=1, least=0),
@@ -18,4 +20,28 @@ METRICS = (
     ),
     Metric("crash", "Crash", over_episodes="none"),
     Metric("crash_lane", "Lane", over_episodes="none"),
+    Metric(
+        "at_fault",
+        "At fault",
+        better="lowest",
+        is_rate=True,
+        over_episodes="bounded",
+        summarised_as="at_fault_rate",
+        decimals=2,
+        group=SAFETY,
+    ),
+    Metric("min_ttc", "Least TTC", "s", "highest", over_steps="min", decimals=2, least=0, group=SAFETY),
+    Metric("max_drac", "Greatest DRAC", "m/s²", "lowest", over_steps="max", decimals=2, least=0, group=SAFETY),
+    Metric("hard_braking", "Hard braking", better="lowest", is_rate=True, over_steps="mean", group=COMFORT),
+    Metric("rms_jerk", "RMS jerk", "m/s³", "lowest", decimals=2, least=0, group=COMFORT),
+    Metric("time_to_merge", "Time to merge", "s", "lowest", decimals=2, least=0, group=COMFORT),
+    Metric("hdv_mean_speed", "HDV speed", "m/s", "highest", over_steps="mean", decimals=1, group=HUMANS),
+    Metric("hdv_stalled", "HDV stalled", better="lowest", is_rate=True, over_steps="max", group=HUMANS),
+    Metric("hdv_crashed", "HDV crashed", better="lowest", is_rate=True, over_steps="max", decimals=2, group=HUMANS),
+)
+# Only with inflow.
+FLOW_METRICS = (
+    Metric("throughput", "Throughput", "veh/h", "highest", decimals=0, least=0, group=FLOW),
+    Metric("travel_time", "Travel time", "s", "lowest", decimals=1, least=0, group=FLOW),
+    Metric("queue", "Queue", "vehicles", "lowest", over_steps="mean", decimals=2, least=0, group=FLOW),
 )

@@ -1,58 +1,193 @@
-"""When an episode ends, and what it came to."""
+"""The metrics, measured after each decision from the state arrays of any backend, and what an episode came to."""
 
 import math
 
 import numpy as np
 
-from marl_pipeline.tasks.merge.compiler import kernel
-from marl_pipeline.tasks.merge.road import RoadLayout
-from marl_pipeline.tasks.merge.state import CAV, HDV, OBSTACLE, Cars, Scene, Scenes
+from marl_pipeline.tasks.merge.compiler import compiled, kernel
+from marl_pipeline.tasks.merge.metrics import FLOW_METRICS
+from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END, RoadLayout
+from marl_pipeline.tasks.merge.state import (
+    CAR_LENGTH,
+    CAR_WIDTH,
+    NONE,
+    OBSTACLE,
+    Car,
+    Cars,
+    Lanes,
+    Scene,
+    Scenes,
+    record,
+)
+from marl_pipeline.tasks.merge.twin.collisions import length_of
+from marl_pipeline.tasks.merge.twin.geometry import lane_offset
+from marl_pipeline.tasks.merge.twin.order import at_rank, sort_along_road
 
-_KINDS = {CAV: "CAV", HDV: "HDV", OBSTACLE: "obstacle"}
+LONGEST_TTC = 10.0  # s
+GREATEST_DRAC = 20.0  # m/s2; twice what tyres give. At contact it is infinite, which would rule any mean.
+HARD_BRAKING = 4.0 + 1e-9  # m/s2; braking at a limit of 4 must not count by rounding
+STALLED = 2.0  # m/s
+OVERDUE_SPEED = 20.0  # m/s; with inflow, a ramp CAV has failed to merge once it would have met the lane's end at this
+
+_KINDS = "CAV", "HDV", "obstacle"
+_CRASHES = np.array([*(f"{rear} hit {front}" for rear in _KINDS for front in _KINDS), "CAV left the road", ""], object)
+_LEFT_THE_ROAD = len(_KINDS) ** 2
+_ROW = record(
+    (np.int64, "crashed"),
+    (np.float64, "mean_speed cavs"),
+    (np.int64, "ramp_cavs merged_cavs overrides crash crash_lane at_fault"),
+    (np.float64, "min_ttc max_drac hard_braking rms_jerk time_to_merge hdv_mean_speed"),
+    (np.int64, "hdv_stalled hdv_crashed"),
+    (np.float64, "throughput travel_time queue"),
+)
+
+
+@compiled
+def _measure_conflict(cars: Cars, car: Car, lanes: Lanes, scene: Scene) -> None:
+    """With the nearest vehicle ahead in the same lane, or the obstacle."""
+    track = lanes[car.lane].track
+    for rank in range(car.rank + 1, len(cars)):
+        other = cars[at_rank(cars, rank)]
+        if lanes[other.lane].track == track:
+            gap = other.x - car.x - (CAR_LENGTH + length_of(other)) / 2
+            if gap <= 0 and abs(other.y - car.y) > CAR_WIDTH:
+                continue  # abreast
+            closing, gap = car.speed * car.cos - other.speed * other.cos, max(gap, 0.0)
+            if closing > 0:
+                scene.min_ttc = min(scene.min_ttc, gap / closing)
+                scene.max_drac = max(scene.max_drac, min(closing * closing / (2 * gap), GREATEST_DRAC))
+            return
+
+
+@compiled
+def _measure_comfort(car: Car, scene: Scene, rate: float) -> None:
+    acceleration = (car.speed - car.last_speed) * rate
+    car.jerk = (acceleration - car.last_acceleration) * rate if car.age else 0.0
+    car.last_speed, car.last_acceleration = car.speed, acceleration
+    scene.judged_decisions += 1
+    scene.hard_brakes += acceleration < -HARD_BRAKING
+    scene.jerks += car.age > 0
+    scene.jerk_squares += car.jerk * car.jerk
+
+
+@compiled
+def _measure_merge(car: Car, lanes: Lanes, scene: Scene, rate: float) -> None:
+    if lanes[car.lane].merging:
+        car.merging_time += 1 / rate
+    elif not (lanes[car.lane].ramp or car.crashed):
+        car.merged = True
+        scene.merges += 1
+        scene.merging_time += car.merging_time
 
 
 @kernel
-def close_decision(batch: Cars, scenes: Scenes, limit: int, terminated: np.ndarray, truncated: np.ndarray) -> None:
+def measure_decision(batch: Cars, scenes: Scenes, lanes: Lanes, rate: float, terminated: np.ndarray) -> None:
+    """Count the decision that the running scenes have just carried out. `rate` is decisions a second."""
     for slot in range(len(scenes)):
         scene = scenes[slot]
-        if scene.running:
-            for cav in range(scene.cavs):
-                scene.speed_sum += batch[slot, cav].speed / scene.cavs
-                terminated[slot] |= batch[slot, cav].crashed
-            truncated[slot] = scene.decisions >= limit and not terminated[slot]
-            scene.running = not (terminated[slot] or truncated[slot])
+        if not scene.running:
+            continue
+        cars, crashed, hdv_speeds = batch[slot, : scene.vehicles + 1], False, 0.0
+        sort_along_road(cars)
+        if scene.decisions == 0:
+            scene.min_ttc = LONGEST_TTC
+        scene.decisions += 1
+        for cav in range(scene.cavs):
+            crashed |= cars[cav].crashed
+        for cav in range(scene.cavs):
+            car = cars[cav]
+            scene.speed_sum += car.speed / scene.cavs
+            _measure_conflict(cars, car, lanes, scene)
+            car.jerk = 0.0
+            if not crashed:  # a crash cuts the decision short
+                _measure_comfort(car, scene, rate)
+            if car.from_ramp and not car.merged:
+                _measure_merge(car, lanes, scene, rate)
+            car.age += 1
+        for hdv in range(scene.cavs, scene.vehicles):
+            car = cars[hdv]
+            hdv_speeds += car.speed
+            scene.hdv_stalled |= car.speed < STALLED
+            scene.hdv_crashed |= car.crashed & (not crashed)
+            car.age += 1
+        scene.cav_decisions += scene.cavs
+        scene.scored_decisions += scene.cavs > 0
+        if scene.vehicles > scene.cavs:
+            scene.hdv_speed_sum += hdv_speeds / (scene.vehicles - scene.cavs)
+            scene.hdv_decisions += 1
+        terminated[slot] = crashed
 
 
-def outcomes(batch: Cars, scenes: Scenes, slots: np.ndarray, layout: RoadLayout) -> dict[str, np.ndarray]:
-    """The task's columns of the episode rows."""
-    lane, wrecked = batch["lane"][slots], batch["crashed"][slots]
-    cavs, ramp_cavs = scenes["cavs"][slots], scenes["ramp_cavs"][slots]
-    position = np.arange(lane.shape[1])
-    is_cav = position < cavs[:, None]
-    started_on_ramp = is_cav & (position >= (cavs - ramp_cavs)[:, None])
-    crashed = (wrecked & is_cav).any(axis=1)
-    crashes = np.full((len(slots), 2), "", dtype=object)
-    for row in np.flatnonzero(crashed):
-        crashes[row] = _describe_crash(batch[slots[row]], scenes[slots[row]], layout)
-    return {
-        "crashed": crashed.astype(np.int64),
-        "mean_speed": scenes["speed_sum"][slots] / scenes["decisions"][slots],
-        "cavs": cavs,
-        "ramp_cavs": ramp_cavs,
-        "merged_cavs": (started_on_ramp & ~layout.lanes["ramp"][lane] & ~wrecked).sum(axis=1),
-        "overrides": scenes["overrides"][slots],
-        "crash": crashes[:, 0],
-        "crash_lane": crashes[:, 1],
+@kernel
+def close_decision(scenes: Scenes, limit: int, terminated: np.ndarray, truncated: np.ndarray) -> None:
+    for slot in range(len(scenes)):
+        scene = scenes[slot]
+        truncated[slot] = scene.running and scene.decisions >= limit and not terminated[slot]
+        scene.running &= not (terminated[slot] or truncated[slot])
+
+
+def outcomes(
+    batch: Cars, scenes: Scenes, slots: np.ndarray, layout: RoadLayout, rate: float, flowing: bool
+) -> dict[str, np.ndarray]:
+    """The task's columns of the episode rows. What an episode never had, such as an HDV, gives NaN."""
+    rows, overdue = np.zeros(len(slots), _ROW), (MERGE_END - layout.start) / OVERDUE_SPEED
+    _fill_rows(batch, scenes, np.asarray(slots, np.int64), layout.lanes, rate, overdue, rows)
+    columns = {name: rows[name] for name in _ROW.names[: None if flowing else -len(FLOW_METRICS)]}  # type: ignore[index]
+    return columns | {
+        "cavs": rows["cavs"] if flowing else scenes["cavs"][slots],
+        "crash": _CRASHES[rows["crash"]],
+        "crash_lane": np.array([*layout.names, ""], object)[rows["crash_lane"]],
     }
 
 
-def _describe_crash(cars: Cars, scene: Scene, layout: RoadLayout) -> tuple[str, str]:
-    """Who hit what, and where: of the first crashed CAV and the nearest wreck or obstacle, the rear one hit."""
-    x, y, kind, crashed = (cars[name][: scene["vehicles"] + 1].tolist() for name in ("x", "y", "kind", "crashed"))
-    cav = crashed.index(True)
-    if cars["off_road"][cav]:
-        return "CAV left the road", layout.names[cars["lane"][cav]]
-    others = [index for index in range(len(x)) if index != cav and (crashed[index] or kind[index] == OBSTACLE)]
-    other = min(others, key=lambda index: math.hypot(x[index] - x[cav], y[index] - y[cav]))
-    rear, front = (cav, other) if kind[other] == OBSTACLE or x[cav] <= x[other] else (other, cav)
-    return f"{_KINDS[kind[rear]]} hit {_KINDS[kind[front]]}", layout.names[cars["lane"][cav]]
+@compiled
+def _crash_of(cars: Cars, cav: int) -> tuple[int, int]:
+    """Who hit what: of a crashed CAV and the nearest other wreck or the obstacle, the rear one hit."""
+    other, least = NONE, math.inf
+    for index in range(len(cars)):
+        distance = math.hypot(cars[index].x - cars[cav].x, cars[index].y - cars[cav].y)
+        if index != cav and (cars[index].crashed or cars[index].kind == OBSTACLE) and distance < least:
+            other, least = index, distance
+    return (cav, other) if cars[other].kind == OBSTACLE or cars[cav].x <= cars[other].x else (other, cav)
+
+
+@compiled
+def _judge_crashes(cars: Cars, cavs: int, lanes: Lanes, row: Car) -> None:
+    """The first crashed CAV names the crash, and any may be at fault."""
+    row.crash = row.crash_lane = NONE
+    for cav in range(cavs):
+        car = cars[cav]
+        if car.crashed:
+            rear, front = _crash_of(cars, cav)
+            changing = abs(lane_offset(lanes[car.target_lane], car.x, car.y)) > (LANE_WIDTH - CAR_WIDTH) / 2
+            row.at_fault |= rear == cav or changing or car.off_road
+            if not row.crashed:
+                row.crashed, row.crash_lane = 1, car.lane
+                row.crash = _LEFT_THE_ROAD if car.off_road else len(_KINDS) * cars[rear].kind + cars[front].kind
+
+
+@kernel
+def _fill_rows(
+    batch: Cars, scenes: Scenes, slots: np.ndarray, lanes: Lanes, rate: float, overdue: float, rows: Cars
+) -> None:
+    for position in range(len(slots)):
+        scene, row = scenes[slots[position]], rows[position]
+        cars, seconds = batch[slots[position], : scene.vehicles + 1], scene.decisions / rate
+        _judge_crashes(cars, scene.cavs, lanes, row)
+        row.ramp_cavs, row.merged_cavs = scene.ramp_cavs, scene.ramp_cavs * scene.flowing
+        for cav in range(scene.cavs):
+            car = cars[cav]
+            if car.from_ramp:
+                merged = not (lanes[car.lane].ramp or car.crashed)
+                row.merged_cavs += merged
+                row.ramp_cavs += scene.flowing and (merged or car.crashed or car.age / rate > overdue)
+        row.mean_speed, row.cavs = scene.speed_sum / scene.scored_decisions, scene.cav_decisions / scene.decisions
+        row.overrides = scene.overrides
+        row.min_ttc, row.max_drac = (scene.min_ttc, scene.max_drac) if scene.cav_decisions else (math.nan, math.nan)
+        row.hard_braking = scene.hard_brakes / scene.judged_decisions
+        row.rms_jerk = math.sqrt(scene.jerk_squares / scene.jerks)
+        row.time_to_merge = scene.merging_time / scene.merges
+        row.hdv_mean_speed = scene.hdv_speed_sum / scene.hdv_decisions
+        row.hdv_stalled, row.hdv_crashed = scene.hdv_stalled, scene.hdv_crashed
+        row.throughput, row.travel_time = 3600 * scene.finished / seconds, scene.travel_time / scene.finished
+        row.queue = scene.queue_sum / scene.decisions

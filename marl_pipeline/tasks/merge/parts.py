@@ -1,13 +1,15 @@
-"""The two parts of the merge task that a plug-in can replace: the training reward and the observation."""
+"""The parts of the merge task that a plug-in can give: the training reward, the observation and further metrics."""
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, SerializeAsAny
 
 from marl_pipeline.core import plugins
 from marl_pipeline.core.interfaces import Spaces
+from marl_pipeline.core.metrics import Metric
 from marl_pipeline.core.settings import NonNegative, Positive, Share
 
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ PUBLISHED = "published"
 class RewardSettings(plugins.PlugIn):
     """The training reward. Scores always use the published one, with the default weights."""
 
-    hooks: ClassVar = ("rewards",)
+    hooks: ClassVar = ("rewards", "terms")
 
     name: str = PUBLISHED
     """Which reward."""
@@ -40,7 +42,13 @@ class RewardSettings(plugins.PlugIn):
     headway_time: Positive = 1.2
     """The time gap below which following is too close, s."""
     lane_change: NonNegative = 2
-    """Cost of a lane-change action, with two through lanes."""
+    """Cost of a lane-change action, with more than one through lane."""
+    jerk: NonNegative = 0
+    """Weight of the squared jerk, in m/s³."""
+
+    def terms(self, traffic: Traffic, published: np.ndarray) -> dict[str, np.ndarray]:
+        """The reward in named parts, each [scenes, agents]. Each is logged, and their sum replaces `published`."""
+        return {}
 
     def rewards(self, traffic: Traffic, published: np.ndarray) -> np.ndarray:
         """Each CAV's reward [scenes, agents] after a decision. `published` is what the settings above give."""
@@ -62,6 +70,36 @@ class ObservationSettings(plugins.PlugIn):
         return published
 
 
+class MetricSettings(plugins.PlugIn):
+    """A further column of the episode rows."""
+
+    hooks: ClassVar = ("measure",)
+
+    name: str
+    """Its class, as file.py:Class."""
+    label: str = ""
+    """What tables and figures call it."""
+    unit: str = ""
+    """Shown after the label."""
+    better: Literal["highest", "lowest"] | None = None
+    """Which end is best."""
+    over_steps: Literal["mean", "sum", "max", "min", "last"] = "mean"
+    """How all of an episode's values become one."""
+    is_rate: bool = False
+    """Whether it runs from 0 to 1, and is shown as a percentage."""
+
+    @abstractmethod
+    def measure(self, traffic: Traffic) -> np.ndarray:
+        """After each decision: a value for each scene, each agent or each vehicle. NaN stands for none."""
+
+    def declared_as(self, column: str) -> Metric:
+        return Metric(column, self.label, self.unit, self.better, self.is_rate, self.over_steps)
+
+
+def _metric_from(values: Any) -> MetricSettings:
+    return plugins.choose(values, MetricSettings, {})  # type: ignore[type-abstract]
+
+
 def _reward_from(values: Any) -> RewardSettings:
     return plugins.choose(values, RewardSettings, {PUBLISHED: f"{__name__}:RewardSettings"})
 
@@ -70,5 +108,6 @@ def _observation_from(values: Any) -> ObservationSettings:
     return plugins.choose(values, ObservationSettings, {PUBLISHED: f"{__name__}:ObservationSettings"})
 
 
+AnyMetric = Annotated[SerializeAsAny[MetricSettings], BeforeValidator(_metric_from)]
 AnyReward = Annotated[SerializeAsAny[RewardSettings], BeforeValidator(_reward_from)]
 AnyObservation = Annotated[SerializeAsAny[ObservationSettings], BeforeValidator(_observation_from)]

@@ -1,8 +1,12 @@
-"""What the merge task's densities, start slots and ready test conditions stand for."""
+"""What the merge task's densities, start slots, human drivers and ready test conditions stand for."""
+
+from typing import NamedTuple
 
 from marl_pipeline.core.overrides import Overrides
 
-START_SLOTS = 6  # per lane
+START_SLOTS = 6  # per lane, on the published road
+SLOT_SPACING = 40.0  # m
+START_SPEEDS = 25.0, 27.0  # m/s
 PUBLISHED_CURVE_SEEDS = [0, 20, 40]
 DENSITIES = ("easy", "medium", "hard")
 
@@ -10,19 +14,48 @@ DENSITIES = ("easy", "medium", "hard")
 COUNTS = {
     1: {"easy": ((1, 3), (1, 3)), "medium": ((2, 4), (2, 4)), "hard": ((4, 6), (3, 5))},
     2: {"easy": ((2, 4), (2, 4)), "medium": ((4, 6), (4, 6)), "hard": ((6, 8), (6, 8))},
+    3: {"easy": ((3, 5), (3, 5)), "medium": ((5, 8), (5, 8)), "hard": ((8, 11), (8, 11))},
+    4: {"easy": ((4, 6), (4, 6)), "medium": ((7, 10), (7, 10)), "hard": ((10, 14), (10, 14))},
+}
+
+
+class Habits(NamedTuple):
+    """Of a human driver: IDM's parameters, and then MOBIL's. The defaults are the published ones."""
+
+    time_gap: float = 1.5  # s
+    jam_distance: float = 10.0  # m, centre to centre
+    acceleration: float = 3.0  # m/s2
+    braking: float = 5.0  # m/s2
+    exponent: float = 4.0
+    politeness: float = 0.0
+    lane_change_gain: float = 0.1  # m/s2
+    imposed_braking: float = 9.0  # m/s2
+
+
+NOMINAL = Habits()
+VARIED_HABITS, VARIED_SPREAD = Habits._fields[:4], 1 / 3  # `varied` draws these within that share of the nominal ones
+HUMANS: dict[str, dict[str, tuple[float, float]]] = {
+    "nominal": {},
+    "varied": {},
+    "aggressive": {"time_gap": (0.8, 0.8), "jam_distance": (7, 7), "acceleration": (4, 4), "braking": (5, 5)},
+    "textbook": {"time_gap": (1, 2), "jam_distance": (7, 7), "acceleration": (0.8, 2), "braking": (1, 3)},
 }
 
 CONDITIONS: dict[str, Overrides] = {
     "highway_env": {"task": {"backend": "highway_env"}, "episodes": 30},
-    "published_curve": {"task": {"published_curve_counts": True}, "seeds": PUBLISHED_CURVE_SEEDS, "actions": "sampled"},
+    "sumo": {"task": {"backend": "sumo"}, "episodes": 300},
     "two_lanes": {"task": {"through_lanes": 2}},
-    "varied_hdvs": {"task": {"varied_hdvs": True}},
+    "varied_hdvs": {"task": {"varied_hdvs": True, "humans": None}},
+}
+WITHOUT_INFLOW: dict[str, Overrides] = {
+    "published_curve": {"task": {"published_curve_counts": True}, "seeds": PUBLISHED_CURVE_SEEDS, "actions": "sampled"},
     **{density: {"task": {"density": density}} for density in DENSITIES},
 }
 
 
 def slot_x(lane: int, slot: int) -> float:
-    return (10.0 if lane == 0 else 5.0) + 40.0 * slot
+    """From the road's start."""
+    return (10.0 if lane == 0 else 5.0) + SLOT_SPACING * slot
 
 
 def share_of_lane(count: int, lane: int, lanes: int) -> int:

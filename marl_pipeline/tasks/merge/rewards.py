@@ -1,4 +1,4 @@
-"""The score and the training reward, from the state arrays of either backend."""
+"""The score and the training reward, from the state arrays of any backend."""
 
 import math
 from typing import Any
@@ -11,9 +11,11 @@ from marl_pipeline.tasks.merge.road import MERGE_END
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import CAV, LEFT, NONE, RIGHT, Car, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.twin.geometry import clip
+from marl_pipeline.tasks.merge.twin.order import at_rank, sort_along_road
+from marl_pipeline.tasks.merge.vehicles import seat_of
 
 MAX_HEADWAY = 60.0  # m
-_TERMS = ("collision", "speed", "merge", "headway", "headway_time", "lane_change")
+_TERMS = ("collision", "speed", "merge", "headway", "headway_time", "lane_change", "jerk")
 _WEIGHTS = np.dtype([(name, np.float64) for name in (*_TERMS, "global_share", "regional")])
 SCORING, TRAINING = range(2)
 
@@ -32,13 +34,16 @@ def reward_weights(task: MergeTask) -> np.ndarray:
 
 @compiled
 def headway(cars: Cars, car: Car, lanes: Lanes) -> float:
-    x, lane, next_lane = car.x, car.lane, lanes[car.lane].after
-    least = MAX_HEADWAY
-    for index in range(len(cars)):
-        other = cars[index]
-        ahead = ((other.lane == lane) | (other.lane == next_lane)) & (other.x > x)
-        least = min(least, other.x - x if ahead else MAX_HEADWAY)
-    return least
+    """`cars` are sorted, and end with the obstacle, which does not count."""
+    lane, next_lane = car.lane, lanes[car.lane].after
+    for rank in range(car.rank + 1, len(cars)):
+        index = at_rank(cars, rank)
+        gap = cars[index].x - car.x
+        if gap >= MAX_HEADWAY:
+            break
+        if ((cars[index].lane == lane) | (cars[index].lane == next_lane)) & (gap > 0) & (index != len(cars) - 1):
+            return gap
+    return MAX_HEADWAY
 
 
 @compiled
@@ -52,23 +57,18 @@ def _local_reward(car: Car, lanes: Lanes, gap: float, action: int, weights: Any)
         reward += weights.headway * math.log(gap / (weights.headway_time * car.speed))
     if action in (LEFT, RIGHT):
         reward -= weights.lane_change
-    return reward
+    return reward - weights.jerk * car.jerk * car.jerk
 
 
 @compiled
-def _neighbours(cars: Cars, me: int, lanes: Lanes, lane: int) -> tuple[int, int]:
-    """The nearest vehicles ahead and behind, in a lane and the segments just before and after it."""
-    ahead = behind = NONE
-    for index in range(len(cars)):
-        other = cars[index]
-        if index == me or other.lane not in (lane, lanes[lane].before, lanes[lane].after):
-            continue
-        if other.x >= cars[me].x:
-            if ahead == NONE or other.x <= cars[ahead].x:
-                ahead = index
-        elif behind == NONE or other.x > cars[behind].x:
-            behind = index
-    return ahead, behind
+def _neighbour(cars: Cars, me: int, lanes: Lanes, lane: int, direction: int) -> int:
+    """The nearest vehicle ahead (1) or behind (-1), in a lane and the segments just before and after it."""
+    for rank in range(cars[me].rank + direction, len(cars) if direction > 0 else -1, direction):
+        index = at_rank(cars, rank)
+        its = cars[index].lane
+        if index != len(cars) - 1 and (its == lane) | (its == lanes[lane].before) | (its == lanes[lane].after):
+            return index
+    return NONE
 
 
 @compiled
@@ -76,9 +76,10 @@ def _regional_reward(cars: Cars, me: int, lanes: Lanes, local: np.ndarray) -> fl
     own = lanes[cars[me].lane]
     right = own.region_right if cars[me].x > own.region_start else NONE
     total, count = local[me], 1
-    for lane in (cars[me].lane, own.region_left, right):
+    for lane in (np.int64(cars[me].lane), own.region_left, right):
         if lane != NONE:
-            for neighbour in _neighbours(cars, me, lanes, lane):
+            for direction in (1, -1):
+                neighbour = _neighbour(cars, me, lanes, lane, direction)
                 if neighbour != NONE and cars[neighbour].kind == CAV:
                     total += local[neighbour]
                     count += 1
@@ -100,16 +101,17 @@ def reward_decision(
     training: Any = weights[TRAINING]
     for slot in range(len(scenes)):
         scene = scenes[slot]
-        if not scene.running:
+        if not (scene.running and scene.cavs):
             continue
-        cars = batch[slot, : scene.vehicles]
+        cars = batch[slot, : scene.vehicles + 1]
+        sort_along_road(cars)
         score = total = 0.0
         for cav in range(scene.cavs):
-            gap = headway(cars, cars[cav], lanes)
-            score += _local_reward(cars[cav], lanes, gap, actions[slot, cav], weights[SCORING])
-            local[cav] = _local_reward(cars[cav], lanes, gap, actions[slot, cav], training)
+            gap, action = headway(cars, cars[cav], lanes), actions[slot, seat_of(scene, cars, cav)]
+            score += _local_reward(cars[cav], lanes, gap, action, weights[SCORING])
+            local[cav] = _local_reward(cars[cav], lanes, gap, action, training)
             total += local[cav]
         scores[slot] = score / scene.cavs
         for cav in range(scene.cavs):
             own = _regional_reward(cars, cav, lanes, local) if training.regional else local[cav]
-            rewards[slot, cav] = own + training.global_share * (total / scene.cavs - own)
+            rewards[slot, seat_of(scene, cars, cav)] = own + training.global_share * (total / scene.cavs - own)

@@ -1,61 +1,73 @@
-"""Start scenes. Test scenes repeat the published draws; the other splits use a counter-based generator."""
+"""Start scenes with a fixed set of vehicles. Test scenes repeat the published draws; the others are drawn by key."""
 
-import math
+# The published code draws from NumPy's legacy generator. Compiled code has its own copy, with the same numbers.
+# ruff: noqa: NPY002
 
 import numpy as np
 
-from marl_pipeline.core.seeding import SceneStream, mix, unit
-from marl_pipeline.tasks.merge import state
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
-from marl_pipeline.tasks.merge.presets import START_SLOTS, share_of_lane, slot_x
-from marl_pipeline.tasks.merge.published_scenes import place_published
+from marl_pipeline.tasks.merge.presets import PUBLISHED_CURVE_SEEDS, share_of_lane, slot_x
 from marl_pipeline.tasks.merge.road import MERGE_END, road_layout
 from marl_pipeline.tasks.merge.settings import MergeTask
-from marl_pipeline.tasks.merge.state import CAV, HDV, OBSTACLE, Car, Cars, Lanes, Scenes
-from marl_pipeline.tasks.merge.twin.control import set_speed_index
-from marl_pipeline.tasks.merge.twin.geometry import locate
+from marl_pipeline.tasks.merge.state import CAV, HDV, OBSTACLE, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.vehicles import COUNTS, HABITS, OFFSET, SLOT, SPEED, complete, subkey, uniform
 
-STYLE_SPREAD = 1 / 3  # varied HDVs' habits lie within this share of the nominal ones
-_COUNTS, _SLOT, _SPEED, _OFFSET, _STYLE = range(5)  # what a draw is for
+Counts = tuple[tuple[int, int], tuple[int, int]]  # the ranges of CAVs and HDVs
 
 
-def start_scenes(
-    task: MergeTask, stream: SceneStream, batch: Cars, scenes: Scenes, slots: np.ndarray, indices: np.ndarray
-) -> np.ndarray:
-    """Put the scenes with these indices in these slots of the state arrays. Returns their keys."""
-    layout, keys = road_layout(task.through_lanes), stream.keys(indices)
-    _bytes_of(batch)[slots] = _bytes_of(scenes[:, None])[slots] = 0
-    if stream.split == "test":
-        place_published(task, indices, batch, scenes, slots)
-    else:
-        _draw_by_key(batch, scenes, slots, keys, task.cav_range, task.hdv_range, layout.start_y)
-    _complete(batch, scenes, slots, keys, layout.lanes, layout.obstacle_y, STYLE_SPREAD if task.varied_hdvs else 0.0)
-    if task.continuous:
-        batch["steered"][slots] = batch["kind"][slots] == CAV
-    return keys
+class StartSlots:
+    def __init__(self, task: MergeTask, cars: Cars, scenes: Scenes) -> None:
+        self._task, self._cars, self._scenes, self._layout = task, cars, scenes, road_layout(task)
+        self._habits, self._counts = np.array(task.named_humans.spreads()), (task.cav_range, task.hdv_range)
+        self._free = np.zeros((task.through_lanes + 2, task.road.start_slots + 1), np.int64)
+
+    def start(self, stream: SceneStream, slots: np.ndarray, indices: np.ndarray, keys: np.ndarray) -> None:
+        """Put the scenes with these indices in these slots of the state arrays, which must hold zeros there."""
+        layout, state = self._layout, (self._cars, self._scenes, slots)
+        places = self._counts, layout.start, layout.start_y, self._free
+        if stream.split == "test":
+            _draw_as_published(*state, indices.astype(np.int64), self._forced_cavs(indices), *places)
+        else:
+            _draw_by_key(*state, keys, *places)
+        _complete(*state, keys, layout.lanes, layout.obstacle_y, self._habits, self._task.continuous)
+
+    def _forced_cavs(self, seeds: np.ndarray) -> np.ndarray:
+        if (wrong := (seeds < 0) | (seeds >= 2**32)).any():
+            raise ValueError(f"A test scene is a number from 0 to {2**32 - 1}, not {seeds[wrong][0]}.")
+        (fewest, most), forced = self._task.cav_range, np.zeros(len(seeds), np.int64)
+        if self._task.published_curve_counts:
+            for seed, cavs in zip(PUBLISHED_CURVE_SEEDS, (fewest, (fewest + most) // 2, most), strict=True):
+                forced[seeds == seed] = cavs
+        return forced
 
 
-def _bytes_of(records: np.ndarray) -> np.ndarray:
-    return records.view(np.uint8)  # NumPy clears bytes many times faster than records
+# `free` has a row for each lane: its free slots in rising order and, in the last column, how many those are.
+# A further row is scratch space.
 
 
 @compiled
-def _uniform(key: np.uint64, purpose: int, counter: int) -> float:
-    return unit(mix(mix(key, np.uint64(purpose)), np.uint64(counter)))
+def _free_all(free: np.ndarray) -> None:
+    for lane in range(len(free)):
+        for slot in range(free.shape[1]):
+            free[lane, slot] = slot
 
 
 @compiled
-def _free_slot(taken: int, uniform: float) -> int:
-    """One of the slots whose bit in `taken` is clear, each as likely as the next."""
-    free = 0
-    for slot in range(START_SLOTS):
-        free += 1 - (taken >> slot & 1)
-    skip = int(uniform * free)
-    for slot in range(START_SLOTS):
-        skip -= 1 - (taken >> slot & 1)
-        if skip < 0:
-            break
-    return slot
+def _take(free: np.ndarray, lane: int, slot: int) -> None:
+    free[lane, -1] -= 1
+    for place in range(free[lane, -1]):
+        if free[lane, place] >= slot:
+            free[lane, place] = free[lane, place + 1]
+
+
+@compiled
+def _share(free: np.ndarray, count: int, lane: int, left: int) -> int:
+    """How many start in this lane: those that are dealt to it, and of the `left`, any that later lanes cannot hold."""
+    lanes, room = len(free) - 1, 0
+    for later in range(lane + 1, lanes):
+        room += free[later, -1]
+    return min(max(share_of_lane(count, lane, lanes), left - room), free[lane, -1], left)
 
 
 @kernel
@@ -64,55 +76,91 @@ def _draw_by_key(
     scenes: Scenes,
     slots: np.ndarray,
     keys: np.ndarray,
-    cav_range: tuple[int, int],
-    hdv_range: tuple[int, int],
+    counts: Counts,
+    start_x: float,
     start_y: np.ndarray,
+    free: np.ndarray,
 ) -> None:
     for position in range(len(slots)):
         key, cars, scene = keys[position], batch[slots[position]], scenes[slots[position]]
-        cavs = cav_range[0] + int(_uniform(key, _COUNTS, 0) * (cav_range[1] - cav_range[0] + 1))
-        hdvs = hdv_range[0] + int(_uniform(key, _COUNTS, 1) * (hdv_range[1] - hdv_range[0] + 1))
-        scene.cavs, scene.vehicles = cavs, cavs + hdvs
-        index, taken = 0, 0  # `taken` has START_SLOTS bits for each lane
+        cavs = counts[0][0] + int(uniform(key, COUNTS, 0) * (counts[0][1] - counts[0][0] + 1))
+        hdvs = counts[1][0] + int(uniform(key, COUNTS, 1) * (counts[1][1] - counts[1][0] + 1))
+        scene.cavs, scene.vehicles, index = cavs, cavs + hdvs, 0
+        _free_all(free)
         for count in (cavs, hdvs):
+            end = index + count
             for lane in range(len(start_y)):
-                for _ in range(share_of_lane(count, lane, len(start_y))):
-                    slot = _free_slot(taken >> lane * START_SLOTS, _uniform(key, _SLOT, index))
-                    taken |= 1 << lane * START_SLOTS + slot
-                    cars[index].x = slot_x(lane, slot) + 3 * _uniform(key, _OFFSET, index) - 1.5
+                for _ in range(_share(free, count, lane, end - index)):
+                    slot = free[lane, int(uniform(key, SLOT, index) * free[lane, -1])]
+                    _take(free, lane, slot)
+                    cars[index].x = start_x + slot_x(lane, slot) + 3 * uniform(key, OFFSET, index) - 1.5
                     cars[index].y = start_y[lane]
-                    cars[index].speed = 25 + 2 * _uniform(key, _SPEED, index)
+                    cars[index].speed = 25 + 2 * uniform(key, SPEED, index)
                     index += 1
 
 
 @compiled
-def set_style(car: Car, key: np.uint64, spread: float) -> None:
-    """Draw an HDV's habits. With no spread they are the nominal ones."""
-    car.time_gap = state.TIME_GAP * (1 + spread * (2 * _uniform(key, _STYLE, 0) - 1))
-    car.jam_distance = state.JAM_DISTANCE * (1 + spread * (2 * _uniform(key, _STYLE, 1) - 1))
-    car.comfort_acceleration = state.COMFORT_ACCELERATION * (1 + spread * (2 * _uniform(key, _STYLE, 2) - 1))
-    car.comfort_braking = state.COMFORT_BRAKING * (1 + spread * (2 * _uniform(key, _STYLE, 3) - 1))
+def _shuffle_into_last_row(free: np.ndarray, lane: int) -> None:
+    """As `choice` without replacement does, even when it then takes none."""
+    for place in range(free[lane, -1]):
+        free[-1, place] = free[lane, place]
+    for last in range(free[lane, -1] - 1, 0, -1):
+        other = np.random.randint(0, last + 1)
+        free[-1, last], free[-1, other] = free[-1, other], free[-1, last]
+
+
+@kernel
+def _draw_as_published(
+    batch: Cars,
+    scenes: Scenes,
+    slots: np.ndarray,
+    seeds: np.ndarray,
+    forced_cavs: np.ndarray,
+    counts: Counts,
+    start_x: float,
+    start_y: np.ndarray,
+    free: np.ndarray,
+) -> None:
+    """A seed gives the scene that it gives in the published code, so the order of the draws is that code's."""
+    for position in range(len(slots)):
+        cars, scene = batch[slots[position]], scenes[slots[position]]
+        np.random.seed(seeds[position])
+        cavs = forced_cavs[position] or np.random.randint(counts[0][0], counts[0][1] + 1)
+        hdvs = np.random.randint(counts[1][0], counts[1][1] + 1)
+        scene.cavs, scene.vehicles, index = cavs, cavs + hdvs, 0
+        _free_all(free)
+        for count in (cavs, hdvs):
+            end = index + count
+            for lane in range(len(start_y)):
+                _shuffle_into_last_row(free, lane)
+                for rank in range(_share(free, count, lane, end - index)):
+                    _take(free, lane, free[-1, rank])
+                    cars[index].x, cars[index].y = start_x + slot_x(lane, free[-1, rank]), start_y[lane]
+                    index += 1
+        for index in range(scene.vehicles):
+            cars[index].speed = 25 + 2 * np.random.random()
+        for index in range(scene.vehicles):
+            cars[index].x += 3 * np.random.random() - 1.5
 
 
 @kernel
 def _complete(
-    batch: Cars, scenes: Scenes, slots: np.ndarray, keys: np.ndarray, lanes: Lanes, obstacle_y: float, spread: float
+    batch: Cars,
+    scenes: Scenes,
+    slots: np.ndarray,
+    keys: np.ndarray,
+    lanes: Lanes,
+    obstacle_y: float,
+    habits: np.ndarray,
+    continuous: bool,
 ) -> None:
-    """Fill in all that follows from the vehicles' positions and speeds."""
     for position in range(len(slots)):
         cars, scene = batch[slots[position]], scenes[slots[position]]
-        scene.running = True
+        scene.running, scene.entered = True, scene.vehicles
         cars[scene.vehicles].x, cars[scene.vehicles].y = MERGE_END, obstacle_y
         for index in range(scene.vehicles + 1):
             car = cars[index]
-            car.kind = CAV if index < scene.cavs else HDV if index < scene.vehicles else OBSTACLE
-            car.cos = 1.0
-            locate(car, lanes)
-            car.target_lane, car.target_speed = car.lane, car.speed
-            if car.kind == CAV:
-                set_speed_index(car, 0)
-                scene.ramp_cavs += lanes[car.lane].ramp
-                car.way_out = state.IDLE
-            elif car.kind == HDV:
-                car.lane_timer = (car.x + car.y) * math.pi % 1.0  # highway-env's way to stagger lane changes
-                set_style(car, mix(keys[position], np.uint64(_STYLE + 1 + index)), spread)
+            kind = CAV if index < scene.cavs else HDV if index < scene.vehicles else OBSTACLE
+            complete(car, kind, subkey(keys[position], HABITS + 1 + index), lanes, habits, continuous)
+            car.number = car.seat = index
+            scene.ramp_cavs += car.from_ramp and kind == CAV

@@ -1,35 +1,50 @@
 """Settings of the merge task."""
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from marl_pipeline.core.interfaces import ROW_WIDTH, Actor, BatchedEnv, Spaces
-from marl_pipeline.core.metrics import Metric
+from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, REWARD_TERM, TOTALS, Metric
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.settings import Int, Positive
-from marl_pipeline.tasks.merge.metrics import METRICS
-from marl_pipeline.tasks.merge.parts import PUBLISHED, AnyObservation, AnyReward, ObservationSettings, RewardSettings
-from marl_pipeline.tasks.merge.presets import CONDITIONS, COUNTS, DENSITIES, START_SLOTS
+from marl_pipeline.tasks.merge import captions
+from marl_pipeline.tasks.merge.metrics import FLOW_METRICS, METRICS
+from marl_pipeline.tasks.merge.parts import (
+    PUBLISHED,
+    AnyMetric,
+    AnyObservation,
+    AnyReward,
+    MetricSettings,
+    ObservationSettings,
+    RewardSettings,
+)
+from marl_pipeline.tasks.merge.presets import CONDITIONS, COUNTS, DENSITIES, WITHOUT_INFLOW
+from marl_pipeline.tasks.merge.sections import (
+    AccelerationLimits,
+    CountRange,
+    HumanSettings,
+    InflowSettings,
+    RoadSettings,
+    SensingSettings,
+    SumoSettings,
+    TargetSpeeds,
+)
 from marl_pipeline.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
     from marl_pipeline.core.seeding import SceneStream  # which loads NumPy
 
 
-def _as_range(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else (value, value)
-
-
-def _ordered(counts: tuple[int, int]) -> tuple[int, int]:
-    if not 0 <= counts[0] <= counts[1]:
-        raise ValueError("should be a count, or [lowest, highest]")
-    return counts
-
-
-CountRange = Annotated[tuple[Int, Int], BeforeValidator(_as_range), AfterValidator(_ordered)]
+MOST_VEHICLES = 2000  # on the road at once
+# Columns of the episode rows and training logs, beside the metrics.
+_OTHER_COLUMNS = (
+    "variant run_seed checkpoint driver split condition scene actions episodes seeds caution scenario scripted sweep"
+    " cavs ramp_cavs episode phase trained_steps steps instance record solved"
+)
 
 
 class MergeTask(TaskSettings):
@@ -39,18 +54,30 @@ class MergeTask(TaskSettings):
     """Which task."""
     density: Literal["easy", "medium", "hard"] = "hard"
     """How many vehicles; 1, 2 and 3 mean the same."""
-    backend: Literal["compiled", "highway_env"] = "compiled"
-    """The Numba twin, or highway-env itself."""
+    backend: Literal["compiled", "highway_env", "sumo"] = "compiled"
+    """The Numba twin, highway-env itself, or SUMO."""
     supervisor_horizon: Annotated[Int, Field(ge=0, le=100)] = 0
     """Decisions that the safety supervisor looks ahead; 0 is off."""
     supervisor: Literal["joint", "priority"] = "joint"
     """The supervisor's design: ours, or the paper's."""
     supervisor_extension: Annotated[Int, Field(ge=0, le=500)] = 0
-    """Further decisions that `joint` looks ahead while an HDV in front of a CAV is slower than CAVs can drive."""
-    through_lanes: Annotated[Int, Field(ge=1, le=2)] = 1
+    """Further decisions that `joint` looks ahead while an HDV in front of a CAV is below 10 m/s."""
+    through_lanes: Annotated[Int, Field(ge=1, le=4)] = 1
     """Lanes of the main road."""
+    road: RoadSettings = RoadSettings()
+    inflow: InflowSettings | None = None
+    """Random arrivals, in place of a fixed set of vehicles."""
+    humans: HumanSettings = HumanSettings()
+    neighbour_vehicles_connected_lanes: bool = False
+    """Let HDVs see into the next and the last road segment, as highway-env's switch of this name does."""
+    sensing: SensingSettings = SensingSettings()
+    target_speeds: TargetSpeeds = Field(default_factory=lambda: [10.0, 15.0, 20.0, 25.0, 30.0])
+    """Evenly spaced speeds among which a CAV chooses, m/s. The first may be 0."""
+    acceleration_limits: AccelerationLimits | None = None
+    """[lowest, highest] of a CAV's controller, m/s²."""
+    sumo: SumoSettings = SumoSettings()
     varied_hdvs: bool = False
-    """Draw each HDV's driving style with the scene."""
+    """The same as `humans: varied`."""
     cavs: CountRange | None = None
     """A count or [lowest, highest] of CAVs, in place of the density's."""
     hdvs: CountRange | None = None
@@ -73,6 +100,24 @@ class MergeTask(TaskSettings):
     """In continuous control, observed points of the lane's centre line, 15 m apart."""
     reward: AnyReward = RewardSettings()
     observation: AnyObservation = ObservationSettings()
+    metrics: Annotated[dict[str, AnyMetric], Field(max_length=100)] = Field(default_factory=dict)
+    """A column's name to the plug-in that measures it."""
+
+    @field_validator("metrics")
+    @classmethod
+    def _check_column_names(cls, metrics: dict[str, MetricSettings]) -> dict[str, MetricSettings]:
+        built_in = (*TOTALS, *EVENTS, CUT_SHORT, *METRICS, *FLOW_METRICS)
+        taken = {
+            *_OTHER_COLUMNS.split(),
+            *cls.model_fields,
+            *(name for one in built_in for name in (one.name, one.key)),
+        }
+        for name in metrics:
+            if not name.isidentifier() or name.startswith(REWARD_TERM) or name.endswith(("_upper", "_low", "_high")):
+                raise ValueError(f"{name} cannot name a column. Use letters, digits and _, such as my_gap")
+            if name in taken:
+                raise ValueError(f"{name} is the name of a built-in column or key. Choose another")
+        return metrics
 
     @field_validator("density", mode="before")
     @classmethod
@@ -91,11 +136,32 @@ class MergeTask(TaskSettings):
             raise ValueError("duration is shorter than one decision")
         if self.cav_range[0] < 1:
             raise ValueError("cavs must be at least 1")
-        lanes = self.through_lanes + 1
-        on_ramp = sum(-(-highest // lanes) for _, highest in (self.cav_range, self.hdv_range))
-        if on_ramp > START_SLOTS:
-            raise ValueError(f"cavs and hdvs can put {on_ramp} vehicles on the ramp, which has room for {START_SLOTS}")
+        self._check_traffic()
+        if self.backend == "sumo":
+            self._check_sumo()
         return self
+
+    def _check_traffic(self) -> None:
+        lanes, slots, most = self.through_lanes + 1, self.road.start_slots, sum(self.room)
+        if self.inflow and (fixed := [key for key in ("cavs", "hdvs", "published_curve_counts") if getattr(self, key)]):
+            raise ValueError(f"with inflow vehicles come at random, so leave {fixed[0]} empty and set inflow.cav_share")
+        if self.inflow and most > MOST_VEHICLES:
+            raise ValueError(
+                f"this inflow could put {most:,} vehicles on this road, and the limit is {MOST_VEHICLES:,}"
+            )
+        if not self.inflow and most > lanes * slots:
+            raise ValueError(
+                f"there can be {most} vehicles, but {lanes} lanes with an approach of {self.road.approach:g} m have "
+                f"room for {lanes * slots}. Lower density, cavs or hdvs, or add to road.approach: 40 m hold {lanes}"
+            )
+
+    def _check_sumo(self) -> None:
+        if find_spec("libsumo") is None:
+            raise ValueError("the sumo backend needs the `sumo` extra: pip install libsumo")
+        if self.continuous:
+            raise ValueError("SUMO's vehicles keep to lanes, so the sumo backend needs control: discrete")
+        if 1000 % self.policy_frequency:
+            raise ValueError("SUMO counts in milliseconds, so on it policy_frequency must divide 1000")
 
     @property
     def continuous(self) -> bool:
@@ -108,6 +174,24 @@ class MergeTask(TaskSettings):
     @property
     def hdv_range(self) -> tuple[int, int]:
         return self.hdvs or COUNTS[self.through_lanes][self.density][1]
+
+    @property
+    def room(self) -> tuple[int, int]:
+        """The most CAVs and HDVs that can be on the road at once."""
+        if self.inflow:
+            return self.inflow.most_at_once(self.road, self.through_lanes, self.duration)
+        return self.cav_range[1], self.hdv_range[1]
+
+    @property
+    def named_humans(self) -> HumanSettings:
+        return self.humans.model_copy(
+            update={"name": self.humans.name or ("varied" if self.varied_hdvs else "nominal")}
+        )
+
+    @property
+    def sumo_takes_habits(self) -> bool:
+        """For nominal humans, SUMO keeps its own defaults unless it is told otherwise."""
+        return self.sumo.nominal_habits or self.named_humans.spreads()[:4] != HumanSettings().spreads()[:4]
 
     @property
     def decisions(self) -> int:
@@ -130,6 +214,9 @@ class MergeTask(TaskSettings):
     def build(self, slots: int, stream: "SceneStream") -> BatchedEnv:
         return resolve_name(self.implementation)(self, slots, stream)
 
+    def modules(self) -> tuple[str, ...]:
+        return ("libsumo",) if self.backend == "sumo" else ()
+
     def driver_names(self) -> tuple[str, ...]:
         return ("idle", "brake", "random") if self.continuous else ("idle", "merge_now", "brake", "random")
 
@@ -142,7 +229,8 @@ class MergeTask(TaskSettings):
         return ("acceleration", "steering") if self.continuous else ("left", "idle", "right", "faster", "slower")
 
     def declared_metrics(self) -> tuple[Metric, ...]:
-        return METRICS
+        own = (metric.declared_as(column) for column, metric in self.metrics.items())
+        return *METRICS, *(FLOW_METRICS if self.inflow else ()), *own
 
     def solved(self, outcomes: Mapping[str, Any]) -> Any:
         return (outcomes["crashed"] == 0) & (outcomes["merged_cavs"] == outcomes["ramp_cavs"])
@@ -151,7 +239,7 @@ class MergeTask(TaskSettings):
         extension = f"+{self.supervisor_extension}" if self.supervisor == "joint" and self.supervisor_extension else ""
         supervisor = f"{self.supervisor} {self.supervisor_horizon}{extension}" if self.supervisor_horizon else "off"
         return {
-            "density": self.density,
+            "density": "inflow" if self.inflow else self.density,
             "backend": self.backend,
             "supervisor_horizon": self.supervisor_horizon,
             "supervisor": supervisor,
@@ -165,46 +253,49 @@ class MergeTask(TaskSettings):
             "waypoints",
             *([] if self.continuous else ["max_steering"]),
         )
-        others = "backend", "supervisor", "supervisor_horizon", "supervisor_extension"
-        return {key: value for key, value in self.plain().items() if key not in (*of_the_agent, *others)}
+        others = "backend", "sumo", "supervisor", "supervisor_horizon", "supervisor_extension", "metrics", "varied_hdvs"
+        values = self.plain() | {"humans": self.named_humans.plain()} | ({"density": None} if self.inflow else {})
+        return {key: value for key, value in values.items() if key not in (*of_the_agent, *others)}
 
     def scenario(self) -> str:
-        timing = self.duration, self.simulation_frequency, self.policy_frequency
-        return _listed(
-            self.density,
-            f"{_count(self.cavs)} CAVs" if self.cavs else "",
-            f"{_count(self.hdvs)} HDVs" if self.hdvs else "",
-            "continuous control" if self.continuous else "",
-            "two through lanes" if self.through_lanes == 2 else "",
-            "varied HDVs" if self.varied_hdvs else "",
-            "forced CAV counts" if self.published_curve_counts else "",
-            "{:g} s at {} and {} Hz".format(*timing) if timing != (20, 15, 5) else "",
-        )
+        return captions.scenario(self)
 
     def describe(self) -> str:
-        return _listed(
-            self.scenario(),
-            f"supervisor {self.labels()['supervisor']}" if self.supervisor_horizon else "no supervisor",
-            f"{self.observed_vehicles} vehicles observed" if self.observed_vehicles != 5 else "",
-            f"observation {self.observation.name}" if self.observation.name != PUBLISHED else "",
-            "on highway-env" if self.backend == "highway_env" else "",
-        )
+        return captions.description(self)
+
+    def notes(self) -> list[str]:
+        humans, found = self.humans, []
+        if self.varied_hdvs and humans.name not in (None, "varied"):
+            found.append(f"task.varied_hdvs does nothing, since task.humans names {humans.name}.")
+        if self.supervisor_horizon and not self.sensing.perfect:
+            found.append("the supervisor sees the true state, whatever task.sensing says.")
+        unused = [
+            key for key in ("exponent", "politeness", "lane_change_gain", "imposed_braking") if getattr(humans, key)
+        ]
+        if self.backend == "sumo" and unused:
+            found.append(f"SUMO's drivers have their own models, and ignore task.humans.{unused[0]}.")
+        return found
+
+    def why_untrainable(self) -> str | None:
+        return "inflow.cav_share is 0, so no CAV would learn." if self.inflow and not self.inflow.cav_share[1] else None
 
     def scenes_per_job(self) -> int:
-        return 4096 if self.backend == "compiled" else 128
+        return {"compiled": 512 if self.inflow else 4096, "sumo": 512}.get(self.backend, 128)
 
     def scenes_at_once(self) -> int | None:
         plain = type(self) is MergeTask and self.reward.name == self.observation.name == PUBLISHED
-        return 1024 if plain and self.backend == "compiled" else None
+        return 1024 if plain and self.backend == "compiled" and not (self.inflow or self.metrics) else None
 
     def seconds_per_episode(self) -> float:
         """From docs/performance.md, and not measured here, which would mean compiling the twin."""
-        return self.decisions * (4e-3 if self.backend == "highway_env" else 3e-5 if self.supervisor_horizon else 6e-6)
+        step = {"highway_env": 4e-3, "sumo": 2e-4}.get(self.backend, 3e-5 if self.supervisor_horizon else 6e-6)
+        return self.decisions * step
 
     def ready_conditions(self) -> dict[str, Overrides]:
         # In continuous control this stays 0, so the condition equals the headline and is left out.
         switched = 0 if self.supervisor_horizon or self.continuous else 8
-        return {"supervisor_switched": {"task": {"supervisor_horizon": switched}}, **CONDITIONS}
+        switch = {"supervisor_switched": {"task": {"supervisor_horizon": switched}}}
+        return switch | CONDITIONS | ({} if self.inflow else WITHOUT_INFLOW)
 
     def default_conditions(self) -> list[str]:
         return ["highway_env", "supervisor_switched"]
@@ -218,15 +309,7 @@ class MergeTask(TaskSettings):
 
     def stands_still(self, summary: Mapping[str, float]) -> bool:
         """Braking on the ramp survives the episode. In a short one, though, even fast CAVs have yet to merge."""
-        return summary.get("merged_share", 1) < 0.5 and summary["mean_speed"] < 20
+        return summary.get("merged_share", 1) < 0.5 and summary.get("mean_speed", 20) < 20
 
     def for_scoring(self) -> Self:
         return self.model_copy(update={"reward": RewardSettings()})
-
-
-def _count(counts: tuple[int, int]) -> str:
-    return "-".join(map(str, dict.fromkeys(counts)))
-
-
-def _listed(*parts: str) -> str:
-    return ", ".join(filter(None, parts))

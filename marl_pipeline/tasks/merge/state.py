@@ -1,4 +1,4 @@
-"""The state arrays that both backends fill, and that observations, rewards and the supervisor read."""
+"""The state arrays that every backend fills, and that observations, rewards, metrics and the supervisor read."""
 
 from typing import Any, TypeAlias
 
@@ -12,55 +12,85 @@ NONE = -1  # no such lane or vehicle
 CAR_LENGTH = 5.0  # m
 CAR_WIDTH = 2.0  # m
 OBSTACLE_LENGTH = 2.0  # m; it is as wide as a car
-LOWEST_SPEED = 10.0  # m/s, the first of a CAV's target speeds
-SPEED_STEP = 5.0  # m/s between target speeds
-TOP_SPEED_INDEX = 4
-TOP_SPEED = LOWEST_SPEED + SPEED_STEP * TOP_SPEED_INDEX
+MAX_SPEED = 40.0  # m/s, either way
 MAX_THROTTLE = 5.0  # m/s2 either way, in continuous control
 
-# highway-env's IDM defaults, which `task.varied_hdvs` draws around.
-TIME_GAP = 1.5  # s
-JAM_DISTANCE = 10.0  # m, centre to centre
-COMFORT_ACCELERATION = 3.0  # m/s2
-COMFORT_BRAKING = 5.0  # m/s2
 
-# When an HDV changes lanes (MOBIL).
-LANE_CHANGE_GAIN = 0.1  # m/s2 that it must gain
-IMPOSED_BRAKING_LIMIT = 9.0  # m/s2 that it may force on its new follower
+def record(*groups: tuple[type, str]) -> np.dtype:
+    return np.dtype([(name, kind) for kind, names in groups for name in names.split()], align=True)
 
 
-def _record(floats: str, integers: str, flags: str) -> np.dtype:
-    kinds = ((floats, np.float64), (integers, np.int64), (flags, np.bool_))
-    return np.dtype([(name, kind) for names, kind in kinds for name in names.split()], align=True)
-
-
-# A scene's row of cars holds its CAVs, then its HDVs, then the obstacle.
-CAR = _record(
-    floats="x y heading cos sin speed target_speed"  # m, rad, m/s; cos and sin are the heading's
-    " acceleration slip"  # the controls of the current frame
-    " throttle wheels"  # m/s2, rad; the standing command of a CAV in continuous control
-    " lane_timer"  # s since an HDV last considered a lane change
-    " push_x push_y"  # m; how a foreseen contact will move the car in the next frame
-    " time_gap jam_distance comfort_acceleration comfort_braking",
-    integers="kind lane target_lane speed_index"
-    " touched_lanes"  # a bit for each lane in which HDVs see this car
-    " way_out",  # the action with which the supervisor last saw this CAV stay safe
-    flags="crashed pushed off_road"
-    " steered"  # in continuous control
-    " imagined",  # a copy in the supervisor's prediction
+# A scene's row of cars holds its CAVs, then its HDVs, then the obstacle, with no gaps.
+# What each physics frame reads comes first, so that it shares cache lines.
+CAR = record(
+    (
+        np.float64,
+        "x y heading cos sin speed target_speed"  # m, rad, m/s; cos and sin are the heading's
+        " acceleration slip"  # the controls of the current frame
+        " lane_timer",  # s since an HDV last considered a lane change
+    ),
+    (
+        np.int32,
+        "kind lane target_lane speed_index"
+        " touched_lanes"  # a bit for each lane in which HDVs see this car
+        " rank shift",  # the order along the road: see twin/order.py
+    ),
+    (np.bool_, "crashed pushed steered imagined"),  # steered: in continuous control; imagined: in a prediction
+    (
+        np.float64,
+        "time_gap jam_distance comfort_acceleration comfort_braking exponent"
+        " politeness lane_change_gain imposed_braking"
+        " throttle wheels"  # m/s2, rad; the standing command of a CAV in continuous control
+        " push_x push_y"  # m; how a foreseen contact will move the car in the next frame
+        " last_speed last_acceleration jerk"  # from decision to decision
+        " arrival merging_time",  # s: when it came to the road's start, and how long it has been in the merging lane
+    ),
+    (
+        np.int32,
+        "pushed_by"  # the other car of that contact
+        " way_out"  # the action with which the supervisor last saw this CAV stay safe
+        " number"  # unique in its episode
+        " seat"  # its agent slot if it is a CAV, and its place in `Traffic`
+        " age",  # decisions on the road
+    ),
+    (np.bool_, "off_road from_ramp merged"),
 )
 
-SCENE = _record(floats="speed_sum", integers="cavs vehicles ramp_cavs decisions overrides", flags="running")
+SCENE = record(
+    (np.int64, "cavs vehicles decisions overrides entered"),  # entered: all vehicles so far
+    (
+        np.float64,
+        "position_noise speed_noise dropout delay lateral_noise main_flow ramp_flow cav_share",
+    ),  # drawn with the scene
+    # What the metrics are made from.
+    (np.float64, "speed_sum min_ttc max_drac jerk_squares hdv_speed_sum merging_time travel_time queue_sum"),
+    (np.int64, "cav_decisions scored_decisions judged_decisions hard_brakes jerks hdv_decisions merges"),
+    (np.int64, "ramp_cavs finished"),  # with inflow, only the ramp CAVs that have left
+    (np.bool_, "running flowing hdv_stalled hdv_crashed"),
+)
 
-LANE = _record(
-    floats="start end y amplitude"  # m; the centre line is y + amplitude cos(pi (x - start) / (end - start))
-    " region_start",  # m; `region_right` counts only past this x
-    integers="segment"
-    " left right"  # the lanes of the same segment that lie beside it
-    " continuation"  # where a car steers at its end
-    " before after"  # the lanes that headways and regions extend into
-    " region_left region_right",  # where regional neighbours are looked for
-    flags="ramp merging",  # nobody changes into a ramp lane; `merging` is its last one
+# With inflow, the arrivals at the start of one lane. Those that have arrived and are not admitted are its queue.
+ENTRY = record((np.float64, "next_arrival oldest_arrival"), (np.int64, "arrived admitted"))
+
+LANE = record(
+    (
+        np.float64,
+        "start end y amplitude"  # m; the centre line is y + amplitude cos(pi (x - start) / (end - start))
+        " region_start"  # m; `region_right` counts only past this x
+        " sight_start sight_end"  # m; the stretch that the lanes of `sight` cover
+        " lowest_speed top_speed speed_step lowest_acceleration highest_acceleration",  # of CAVs; alike in all lanes
+    ),
+    (
+        np.int64,
+        "segment top_index"
+        " track"  # 0 is the leftmost through lane, and the last is the one that ends
+        " left right"  # the lanes of the same segment that lie beside it
+        " continuation"  # where a car steers at its end
+        " before after"  # the lanes that headways and regions extend into
+        " region_left region_right"  # where regional neighbours are looked for
+        " sight",  # a bit for each lane whose vehicles an HDV sees when it looks along this one
+    ),
+    (np.bool_, "ramp merging last"),  # nobody changes into a ramp lane; `merging` can be left; `last` has no end
 )
 
 # Compiled code reads these records by attribute, which no static type describes.

@@ -1,4 +1,4 @@
-"""The state of a batch of scenes, as reward and observation plug-ins see it."""
+"""The true state of a batch of scenes, as plug-ins see it."""
 
 from typing import NamedTuple
 
@@ -7,13 +7,15 @@ import numpy as np
 from marl_pipeline.core.seeding import KeyedRandom
 from marl_pipeline.tasks.merge.state import Cars, Lanes, Scenes
 
+STATE_COLUMNS = "present", "is_cav", "x", "y", "heading", "speed", "acceleration", "on_ramp", "crashed"
+
 
 class Traffic(NamedTuple):
-    """Copies, each [scenes, vehicles]. A scene's CAVs come first, so `cavs(traffic.speed)` is [scenes, agents]."""
+    """Copies, each [scenes, vehicles]. The agents' places come first, so `cavs(traffic.speed)` is [scenes, agents]."""
 
     present: np.ndarray  # where this is false, the other fields mean nothing
     is_cav: np.ndarray
-    x: np.ndarray  # m along the road
+    x: np.ndarray  # m along the road, with the lane's end at 420
     y: np.ndarray  # m to the right
     heading: np.ndarray  # rad
     speed: np.ndarray  # m/s
@@ -23,20 +25,35 @@ class Traffic(NamedTuple):
     time: np.ndarray  # [scenes], s
     actions: np.ndarray  # [scenes, agents, *action_shape], as carried out; idle before the first decision
     random: KeyedRandom = None  # type: ignore[assignment]  # `random.normal(3)` is [scenes, 3], fixed by scene and step
+    lane: np.ndarray = None  # type: ignore[assignment]  # 0 is the leftmost, and the last is the one that ends
+    jerk: np.ndarray = None  # type: ignore[assignment]  # m/s3 of CAVs, from the decision before to the last
+    number: np.ndarray = None  # type: ignore[assignment]  # names a vehicle within its episode
 
     def cavs(self, field: np.ndarray) -> np.ndarray:
         return field[:, : self.actions.shape[1]]
 
+    def table(self) -> np.ndarray:
+        """[scenes, vehicles, STATE_COLUMNS], with zeros where nobody is."""
+        columns = np.stack([getattr(self, name) for name in STATE_COLUMNS], -1)
+        return np.where(self.present[..., None], columns, 0).astype(np.float32)
+
 
 def traffic_of(
-    cars: Cars, scenes: Scenes, lanes: Lanes, time: np.ndarray, actions: np.ndarray, random: KeyedRandom
+    cars: Cars, scenes: Scenes, lanes: Lanes, shown: np.ndarray, rate: float, actions: np.ndarray, random: KeyedRandom
 ) -> Traffic:
-    place, running = np.arange(cars.shape[1]), scenes["running"][:, None]
-    present, is_cav = (running & (place < scenes[count][:, None]) for count in ("vehicles", "cavs"))
-    copies = {name: cars[name].copy() for name in ("x", "y", "heading", "speed", "acceleration", "crashed")}
-    return Traffic(
-        present, is_cav, on_ramp=lanes["ramp"][cars["lane"]], time=time, actions=actions.copy(), random=random, **copies
-    )
+    """Only the scenes that are `shown` have anybody present. `rate` is decisions a second."""
+    place = np.arange(cars.shape[1])
+    present, is_cav = (shown[:, None] & (place < scenes[count][:, None]) for count in ("vehicles", "cavs"))
+    names = "x", "y", "heading", "speed", "acceleration", "crashed", "jerk", "number"
+    fields = {name: cars[name].copy() for name in names} | {"present": present, "is_cav": is_cav}
+    fields |= {"on_ramp": lanes["ramp"][cars["lane"]], "lane": lanes["track"][cars["lane"]]}
+    if scenes["flowing"].any():
+        rows = present.nonzero()
+        seats = rows[0], cars["seat"][rows]
+        for name, values in fields.items():
+            fields[name] = np.zeros_like(values)
+            fields[name][seats] = values[rows]
+    return Traffic(time=scenes["decisions"] / rate, actions=actions.copy(), random=random, **fields)
 
 
 def checked(array: np.ndarray, shape: tuple[int, ...], alive: np.ndarray, source: str) -> np.ndarray:

@@ -12,6 +12,7 @@ from marl_pipeline.core.overrides import as_plain
 from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.tasks.merge.batch import MergeBatch
 from marl_pipeline.tasks.merge.settings import MergeTask
+from marl_pipeline.tasks.merge.traffic import STATE_COLUMNS
 
 
 class Episodes:
@@ -38,5 +39,12 @@ class Episodes:
         return self.batch.reset(slots, np.arange(self._next_scene - len(slots), self._next_scene))
 
     def observation_space(self, *leading: int) -> spaces.Box:
-        largest = np.finfo(np.float32).max  # nothing is clipped, but some tools want finite bounds
-        return spaces.Box(-largest, largest, (*leading, self.spaces.observation_size), np.float32)
+        return _box(*leading, self.spaces.observation_size)
+
+    def state_space(self) -> spaces.Box:
+        return _box(self.batch.cars.shape[1], len(STATE_COLUMNS))
+
+
+def _box(*shape: int) -> spaces.Box:
+    largest = np.finfo(np.float32).max  # nothing is clipped, but some tools want finite bounds
+    return spaces.Box(-largest, largest, shape, np.float32)

@@ -1,7 +1,8 @@
 """The merge task as a Gymnasium environment and vector environment, in which one agent drives all CAVs.
 
-The observation has a row for each CAV, and zeros for those that the scene lacks. The reward is the mean of the CAVs'
-training rewards. `info` has the `score`, whose sum is the episode's return, and each CAV's `action_mask`.
+The observation has a row for each CAV, and zeros in rows that hold none just now. The reward is the mean of the
+training rewards of the CAVs that acted. `info` has the `score`, whose sum is the episode's return, which rows are
+`alive`, and each CAV's `action_mask`.
 """
 
 from typing import Any
@@ -69,8 +70,9 @@ class MergeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         return self._last
 
     def step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
+        acting = self._episodes.batch.scenes["cavs"].clip(1)
         step = self._episodes.batch.step(torch.tensor(np.reshape(actions, self._shape)))
-        reward = step.reward.double().sum(1) / step.observation.alive.sum(1).clamp(min=1)
+        reward = step.reward.double().sum(1) / torch.from_numpy(acting)
         fresh = self._episodes.start(np.flatnonzero(self._ended)) if self._ended.any() else step.observation
         observation = self._with_fresh(step.observation, fresh, self._ended)
         terminated, truncated = step.terminated.numpy(), step.truncated.numpy()
@@ -78,8 +80,15 @@ class MergeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         info = self._info(observation, step.score.numpy())
         return observation.features.numpy().copy(), reward.numpy(), terminated, truncated, info
 
+    def state(self) -> np.ndarray:
+        """The true state [scenes, vehicles, STATE_COLUMNS]."""
+        return self._episodes.batch.state().numpy()
+
+    def close_extras(self, **_: Any) -> None:
+        self._episodes.batch.close()
+
     def _info(self, observation: Observation, score: np.ndarray) -> Info:
-        info = {"score": score}
+        info = {"score": score, "alive": observation.alive.numpy().copy()}
         if not self._episodes.spaces.bounds:
             info["action_mask"] = observation.legal.numpy().astype(np.int8)
             info["action_mask"][..., IDLE] = 1  # in the rows of absent CAVs too
@@ -104,6 +113,12 @@ class MergeEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         (observation,), (reward,), (terminated,), (truncated,), info = self._vector.step(action)
         self._running = not (terminated or truncated)
         return observation, float(reward), bool(terminated), bool(truncated), _of_first(info)
+
+    def state(self) -> np.ndarray:
+        return self._vector.state()[0]
+
+    def close(self) -> None:
+        self._vector.close()
 
 
 def _of_first(info: Info) -> Info:

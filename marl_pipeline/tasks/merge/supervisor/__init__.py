@@ -7,22 +7,21 @@ from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import CAR, Cars, Scenes
 from marl_pipeline.tasks.merge.supervisor import joint, priority
 from marl_pipeline.tasks.merge.supervisor.prediction import Outlook
-from marl_pipeline.tasks.merge.supervisor.screen import REACH
+from marl_pipeline.tasks.merge.supervisor.screen import REACH, suits
 
 
 class Supervisor:
-    """Reads only the state arrays, so it works on both backends."""
+    """Reads only the state arrays, so it works on every backend."""
 
     def __init__(self, task: MergeTask, cars: Cars, scenes: Scenes, screened: bool = True) -> None:
         self._cars, self._scenes = cars, scenes
         self._correct = {"joint": joint.correct, "priority": priority.correct}[task.supervisor]
-        self._lanes = road_layout(task.through_lanes).lanes
+        self._lanes = road_layout(task).lanes
         timing = task.frames_per_decision, 1 / task.simulation_frequency
-        # The screen's margins allow for the published frame rate, or a finer one.
-        reaches = np.zeros(cars.shape[1] if screened and task.simulation_frequency >= 15 else 0, REACH)
+        reaches = np.zeros(cars.shape[1] if screened and suits(task) else 0, REACH)
         self._outlook = Outlook(task.supervisor_horizon, task.supervisor_extension, *timing, reaches)
         self._imagined = np.zeros(cars.shape[1], CAR)
-        self._notes = np.zeros((4, cars.shape[1]), np.int64)
+        self._notes = np.zeros((6, cars.shape[1]), np.int64)
 
     def correct(self, actions: np.ndarray) -> None:
         """Change `actions` [scenes, agents] in place, and count the changes."""

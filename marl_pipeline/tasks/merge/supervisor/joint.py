@@ -9,23 +9,24 @@ import numpy as np
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, compiled_within, kernel
 from marl_pipeline.tasks.merge.sensing import is_legal
 from marl_pipeline.tasks.merge.state import FASTER, IDLE, LEFT, NONE, RIGHT, SLOWER, Car, Cars, Lanes, Scenes
-from marl_pipeline.tasks.merge.supervisor.plans import NOW, WAY_OUT, safe_frames, survival, way_out_action
+from marl_pipeline.tasks.merge.supervisor.plans import NOW, ROLE, WAY_OUT, safe_frames, survival, way_out_action
 from marl_pipeline.tasks.merge.supervisor.prediction import Outlook
 
 CHOICES = (IDLE, LEFT, SLOWER, FASTER, RIGHT)  # in the order in which they are tried
 HELPER_RANGE = 60.0  # m from a predicted crash within which other CAVs are asked to help
 MAX_CHANGES = 6
+BYSTANDER, HELPER, CRASHED = range(3)
 
 
 @compiled
-def _near_a_crash(wreckage: Cars, cavs: int, reach: float) -> int:
-    """A bit for each CAV within reach of a crashed one."""
-    bits = 0
-    for wreck in range(cavs):
-        for cav in range(cavs):
-            if wreckage[wreck].crashed and abs(wreckage[cav].x - wreckage[wreck].x) <= reach:
-                bits |= 1 << cav
-    return bits
+def _cast_roles(wreckage: Cars, roles: np.ndarray) -> None:
+    roles[:] = BYSTANDER
+    for wreck in range(len(roles)):
+        for cav in range(len(roles) if wreckage[wreck].crashed else 0):
+            distance = abs(wreckage[cav].x - wreckage[wreck].x)
+            roles[cav] = max(
+                roles[cav], CRASHED if distance == 0 else HELPER if distance <= HELPER_RANGE else BYSTANDER
+            )
 
 
 @compiled
@@ -59,14 +60,13 @@ def _best_part(
 def _improve(cars: Cars, lanes: Lanes, outlook: Outlook, copy: Cars, plan: np.ndarray, frames: int) -> int:
     """Make the best change to one CAV's part of the plan, and return its survival. `copy` has the predicted crash."""
     cavs = plan.shape[1]
-    crashed = _near_a_crash(copy, cavs, 0.0)
-    helpers = _near_a_crash(copy, cavs, HELPER_RANGE) & ~crashed
+    _cast_roles(copy, plan[ROLE])
     changed, best = NONE, (frames, IDLE, IDLE)
     # Another way out costs nothing, so all of those are tried before any action is overridden.
     for overriding in (False, True):
-        for group in (crashed, helpers):
+        for role in (CRASHED, HELPER):
             for cav in range(cavs):
-                if group >> cav & 1 and best[0] < safe_frames(outlook):
+                if plan[ROLE, cav] == role and best[0] < safe_frames(outlook):
                     part = _best_part(cars, lanes, outlook, copy, plan, cav, overriding)
                     if part[0] > best[0]:
                         changed, best = cav, part
@@ -96,7 +96,7 @@ def correct(
         if not scene.running:
             continue
         cars, copy = batch[slot, : scene.vehicles + 1], imagined[: scene.vehicles + 1]
-        plan, retreat = notes[:2, : scene.cavs], notes[2:, : scene.cavs]
+        plan, retreat = notes[:3, : scene.cavs], notes[3:, : scene.cavs]
         for cav in range(scene.cavs):
             plan[NOW, cav] = actions[slot, cav]
             retreat[NOW, cav] = way_out_action(cars, cav, lanes, cars[cav].way_out)

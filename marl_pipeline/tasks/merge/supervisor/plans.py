@@ -6,15 +6,16 @@ import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
 from marl_pipeline.tasks.merge.sensing import is_legal
-from marl_pipeline.tasks.merge.state import CAR_LENGTH, IDLE, LEFT, LOWEST_SPEED, NONE, Car, Cars, Lanes
+from marl_pipeline.tasks.merge.state import CAR_LENGTH, IDLE, LEFT, NONE, Car, Cars, Lanes
 from marl_pipeline.tasks.merge.supervisor.prediction import Outlook, imagine
 from marl_pipeline.tasks.merge.supervisor.screen import is_clear
 from marl_pipeline.tasks.merge.twin.control import apply_action
 from marl_pipeline.tasks.merge.twin.dynamics import run_frame
 
-NOW, WAY_OUT = range(2)  # the rows of a plan
+NOW, WAY_OUT, ROLE = range(3)  # the rows of a plan; the last is the search's scratch space
+SLOW = 10.0  # m/s, the lowest of the published target speeds
 MERGE_GAP = 7.0  # m between centres, and a metre more for each m/s at which the gap closes
-# A CAV cannot drive below 10 m/s, so with a slower car ahead it can be lost long before it hits.
+# A CAV that cannot stop may be lost behind a slow car long before it hits.
 CONTACT_TIME = 4.0  # s that must remain, at the speeds with which the prediction ends
 
 
@@ -61,7 +62,7 @@ def _stall_ahead(cars: Cars, cavs: int) -> bool:
         rearmost = min(rearmost, cars[cav].x)
     stalled = False
     for hdv in range(cavs, len(cars) - 1):
-        stalled |= (cars[hdv].speed < LOWEST_SPEED) & (cars[hdv].x > rearmost)
+        stalled |= (cars[hdv].speed < SLOW) & (cars[hdv].x > rearmost)
     return stalled
 
 
@@ -71,7 +72,7 @@ def _is_safe_from_here(cars: Cars, lanes: Lanes, outlook: Outlook, plan: np.ndar
         return False
     may_stall = False
     for hdv in range(plan.shape[1], len(cars) - 1):
-        may_stall |= outlook.reaches[hdv].slowest < LOWEST_SPEED
+        may_stall |= outlook.reaches[hdv].slowest < SLOW
     return not (may_stall and outlook.extension > 0)
 
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.compiler import compiled_apart
+from marl_pipeline.tasks.merge.presets import NOMINAL
 from marl_pipeline.tasks.merge.state import Cars
 
 
@@ -22,5 +22,7 @@ def imagine(cars: Cars, copy: Cars) -> None:
         copy[index] = cars[index]
         car = copy[index]
         car.imagined = True
-        car.time_gap, car.jam_distance = state.TIME_GAP, state.JAM_DISTANCE
-        car.comfort_acceleration, car.comfort_braking = state.COMFORT_ACCELERATION, state.COMFORT_BRAKING
+        car.time_gap, car.jam_distance = NOMINAL.time_gap, NOMINAL.jam_distance
+        car.comfort_acceleration, car.comfort_braking = NOMINAL.acceleration, NOMINAL.braking
+        car.politeness, car.lane_change_gain = NOMINAL.politeness, NOMINAL.lane_change_gain
+        car.imposed_braking = NOMINAL.imposed_braking

@@ -6,7 +6,7 @@ import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, compiled_within, kernel
 from marl_pipeline.tasks.merge.rewards import headway
-from marl_pipeline.tasks.merge.road import MERGE_END, MERGE_START
+from marl_pipeline.tasks.merge.road import MERGE_END
 from marl_pipeline.tasks.merge.sensing import is_legal
 from marl_pipeline.tasks.merge.state import ACTIONS, NONE, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.supervisor.prediction import Outlook, imagine
@@ -21,9 +21,10 @@ NEVER = 1 << 30  # the crash frame of a CAV that does not crash
 def _priority(cars: Cars, cav: int, lanes: Lanes) -> float:
     """Lower numbers are checked first."""
     car = cars[cav]
-    number = 0.5 * math.log(headway(cars[:-1], car, lanes) / (1.2 * max(car.speed, 0.01)))
+    number = 0.5 * math.log(headway(cars, car, lanes) / (1.2 * max(car.speed, 0.01)))
     if lanes[car.lane].merging:
-        number -= 0.5 + (car.x - MERGE_START) / (MERGE_END - MERGE_START)
+        start = lanes[car.lane].start
+        number -= 0.5 + (car.x - start) / (MERGE_END - start)
     return number
 
 

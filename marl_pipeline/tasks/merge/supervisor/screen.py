@@ -3,19 +3,18 @@
 import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
-from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END, MERGE_START
+from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END
+from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import (
     CAR_LENGTH,
     CAV,
     FASTER,
     HDV,
     LEFT,
-    LOWEST_SPEED,
     SLOWER,
-    SPEED_STEP,
-    TOP_SPEED,
     Car,
     Cars,
+    Lane,
     Lanes,
 )
 from marl_pipeline.tasks.merge.twin.control import SPEED_GAIN
@@ -25,21 +24,29 @@ from marl_pipeline.tasks.merge.twin.humans import MAX_ACCELERATION
 CLEARANCE = 11.5  # m between centres
 STEADY_SPEED = 5.0  # m/s; a slower car may swerve
 MAIN, RAMP = 1, 2  # bits for the sides of the road on which a vehicle may be
-_CAV_ACCELERATION = SPEED_GAIN * 1.5 * SPEED_STEP  # m/s2; a new target is never further from the speed
 
 REACH = np.dtype(
     [(name, np.float64) for name in ("x", "nearest", "furthest", "slowest", "fastest")] + [("sides", np.int64)]
 )
 
 
+def suits(task: MergeTask) -> bool:
+    """The margins allow for the published frame rate, speeds and curve, or gentler ones."""
+    fastest = max(task.target_speeds[-1], *(task.humans.speed or [0]))
+    return (
+        task.simulation_frequency >= 15 and fastest <= 30 and (task.road.kind == "lane_drop" or task.road.curve >= 100)
+    )
+
+
 @compiled
-def _bound_motion(car: Car, action: int, time: float, reach: Car) -> None:
+def _bound_motion(car: Car, lane: Lane, action: int, time: float, reach: Car) -> None:
     down = up = 0.0
     reach.slowest = reach.fastest = car.speed
     if car.kind == CAV:
-        down = up = max(_CAV_ACCELERATION, SPEED_GAIN * abs(car.target_speed - car.speed))
-        reach.slowest = min(car.speed, car.target_speed, LOWEST_SPEED if action == SLOWER else TOP_SPEED)
-        reach.fastest = max(car.speed, TOP_SPEED if action == FASTER else car.target_speed)
+        outside = max(lane.lowest_speed - car.speed, car.speed - lane.top_speed, lane.speed_step / 2)
+        down = up = SPEED_GAIN * max(outside + lane.speed_step, abs(car.target_speed - car.speed))  # to any new target
+        reach.slowest = min(car.speed, car.target_speed, lane.lowest_speed if action == SLOWER else lane.top_speed)
+        reach.fastest = max(car.speed, lane.top_speed if action == FASTER else car.target_speed)
     elif car.kind == HDV:
         down, up = MAX_ACCELERATION, car.comfort_acceleration
         reach.slowest, reach.fastest = car.speed - down * time, max(car.speed, car.target_speed)
@@ -49,12 +56,13 @@ def _bound_motion(car: Car, action: int, time: float, reach: Car) -> None:
 
 
 @compiled
-def _sides(car: Car, lanes: Lanes, furthest: float, may_merge: bool, ramp_y: float) -> int:
+def _sides(car: Car, lanes: Lanes, furthest: float, may_merge: bool, obstacle: Car) -> int:
+    ramp_y, merge_start = obstacle.y, lanes[obstacle.lane].start
     if not lanes[car.target_lane].ramp:
         settled = car.y < ramp_y - LANE_WIDTH + 0.5 and car.heading < 0.05
-        settled &= ramp_y == LANE_WIDTH  # with two through lanes, it may swing wide as it changes between them
+        settled &= ramp_y == LANE_WIDTH  # with more through lanes, it may swing wide as it changes between them
         return MAIN if settled else MAIN | RAMP
-    stays = furthest < (MERGE_START if may_merge else MERGE_END) - CAR_LENGTH
+    stays = furthest < (merge_start if may_merge else MERGE_END) - CAR_LENGTH
     return RAMP if stays and car.y > ramp_y - 0.5 else MAIN | RAMP
 
 
@@ -68,13 +76,13 @@ def is_clear(cars: Cars, lanes: Lanes, actions: np.ndarray, time: float, contact
     for index in range(len(cars)):
         car, reach = cars[index], reaches[index]
         action = actions[index] if index < len(actions) else LEFT
-        _bound_motion(car, action, time, reach)
+        _bound_motion(car, lanes[car.lane], action, time, reach)
         if index == obstacle:
             reach.sides = RAMP
         elif car.crashed or car.pushed or reach.slowest < STEADY_SPEED:
             return False
         else:
-            reach.sides = _sides(car, lanes, reach.furthest, action == LEFT or contact_time > 0, cars[obstacle].y)
+            reach.sides = _sides(car, lanes, reach.furthest, action == LEFT or contact_time > 0, cars[obstacle])
     for index in range(len(cars)):
         rear, margin = reaches[index], contact_time if index < len(actions) else 0.0
         unclear = False

@@ -7,12 +7,10 @@ from marl_pipeline.tasks.merge.state import (
     CAR_LENGTH,
     FASTER,
     LEFT,
-    LOWEST_SPEED,
     RIGHT,
     SLOWER,
-    SPEED_STEP,
-    TOP_SPEED_INDEX,
     Car,
+    Lane,
     Lanes,
 )
 from marl_pipeline.tasks.merge.twin.geometry import can_enter, clip, lane_heading, lane_offset, not_zero, wrapped
@@ -27,11 +25,12 @@ MAX_STEERING = math.pi / 3  # rad
 
 
 @compiled
-def set_speed_index(car: Car, change: int) -> None:
+def set_speed_index(car: Car, lane: Lane, change: int) -> None:
     """Aim for the target speed that lies `change` steps from the one nearest the current speed."""
-    nearest = min(max(round((car.speed - LOWEST_SPEED) / SPEED_STEP), 0), TOP_SPEED_INDEX)
-    car.speed_index = min(max(nearest + change, 0), TOP_SPEED_INDEX)
-    car.target_speed = LOWEST_SPEED + SPEED_STEP * car.speed_index
+    share = (car.speed - lane.lowest_speed) / (lane.top_speed - lane.lowest_speed)
+    nearest = min(max(round(share * lane.top_index), 0), lane.top_index)
+    car.speed_index = min(max(nearest + change, 0), lane.top_index)
+    car.target_speed = lane.lowest_speed + lane.speed_step * car.speed_index
 
 
 @compiled
@@ -45,9 +44,9 @@ def follow_road(car: Car, lanes: Lanes) -> None:
 def apply_action(car: Car, lanes: Lanes, action: int) -> None:
     follow_road(car, lanes)
     if action == FASTER:
-        set_speed_index(car, 1)
+        set_speed_index(car, lanes[car.lane], 1)
     elif action == SLOWER:
-        set_speed_index(car, -1)
+        set_speed_index(car, lanes[car.lane], -1)
     elif action in (LEFT, RIGHT):
         target = lanes[car.target_lane]
         side = target.left if action == LEFT else target.right
@@ -73,5 +72,6 @@ def steer(car: Car, lanes: Lanes) -> None:
 
 
 @compiled
-def hold_speed(car: Car) -> None:
-    car.acceleration = SPEED_GAIN * (car.target_speed - car.speed)
+def hold_speed(car: Car, lane: Lane) -> None:
+    wanted = SPEED_GAIN * (car.target_speed - car.speed)
+    car.acceleration = clip(wanted, lane.lowest_acceleration, lane.highest_acceleration)

@@ -6,18 +6,16 @@ unstable below about 0.7 m/s, where a difference in the last bit grows to centim
 
 import numpy as np
 
+from marl_pipeline.tasks.merge.backend import Backend
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
-from marl_pipeline.tasks.merge.road import road_layout
-from marl_pipeline.tasks.merge.settings import MergeTask
-from marl_pipeline.tasks.merge.state import CAR_LENGTH, CAV, MAX_THROTTLE, Car, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.state import CAR_LENGTH, CAV, MAX_SPEED, MAX_THROTTLE, Car, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.twin import trigonometry
 from marl_pipeline.tasks.merge.twin.collisions import handle_contacts
 from marl_pipeline.tasks.merge.twin.control import apply_action, follow_road, hold_speed, steer
 from marl_pipeline.tasks.merge.twin.geometry import locate
 from marl_pipeline.tasks.merge.twin.humans import accelerate, choose_lane
+from marl_pipeline.tasks.merge.twin.order import sort_along_road
 from marl_pipeline.tasks.merge.twin.steering import is_on_road, obey
-
-MAX_SPEED = 40.0  # m/s, either way
 
 
 @compiled
@@ -47,16 +45,16 @@ def _move(car: Car, dt: float) -> None:
 
 @compiled_apart
 def run_frame(cars: Cars, lanes: Lanes, dt: float) -> bool:
-    """One physics frame of one scene, whose `cars` end with the obstacle. Returns whether a CAV has crashed."""
+    """One physics frame of one scene. Returns whether a CAV has crashed. `cars` end with the obstacle."""
     vehicles = len(cars) - 1
     for index in range(vehicles):
         car = cars[index]
         if car.steered:
-            obey(car, dt)
+            obey(car, lanes[car.lane], dt)
             continue
         if car.kind == CAV:
             follow_road(car, lanes)
-            hold_speed(car)
+            hold_speed(car, lanes[car.lane])
         elif not car.crashed:
             follow_road(car, lanes)
             choose_lane(cars, index, lanes)
@@ -66,6 +64,7 @@ def run_frame(cars: Cars, lanes: Lanes, dt: float) -> bool:
         _move(cars[index], dt)
     for index in range(vehicles):
         locate(cars[index], lanes)
+    sort_along_road(cars)
     handle_contacts(cars, dt)
     crashed = False
     for index in range(vehicles):
@@ -92,18 +91,11 @@ def _advance(batch: Cars, scenes: Scenes, lanes: Lanes, actions: np.ndarray, fra
                     break
 
 
-class CompiledBackend:
-    def __init__(self, task: MergeTask, cars: Cars, scenes: Scenes) -> None:
-        self._task, self._cars, self._scenes = task, cars, scenes
-        self._lanes = road_layout(task.through_lanes).lanes
-
-    def load(self, slots: np.ndarray) -> None:
-        """Nothing to do: the state arrays are all the state that there is."""
-
+class CompiledBackend(Backend):
     def advance(self, actions: np.ndarray) -> None:
         frames, dt = self._task.frames_per_decision, 1 / self._task.simulation_frequency
         if self._task.continuous:
             cavs = self._cars[:, : actions.shape[1]]
             cavs["throttle"], cavs["wheels"] = actions[..., 0] * MAX_THROTTLE, actions[..., 1] * self._task.max_steering
             actions = np.zeros(actions.shape[:2], np.int64)
-        _advance(self._cars, self._scenes, self._lanes, actions, frames, dt)
+        _advance(self._cars, self._scenes, self._layout.lanes, actions, frames, dt)

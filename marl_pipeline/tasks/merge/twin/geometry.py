@@ -3,7 +3,7 @@
 import math
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
-from marl_pipeline.tasks.merge.road import LANE_WIDTH, ROAD_END
+from marl_pipeline.tasks.merge.road import LANE_WIDTH
 from marl_pipeline.tasks.merge.state import CAR_LENGTH, NONE, Car, Lane, Lanes
 from marl_pipeline.tasks.merge.twin.trigonometry import atan
 
@@ -66,7 +66,7 @@ def _is_well_inside(car: Car, lane: Lane) -> bool:
     if lane.amplitude:
         share = (car.x - lane.start) / (lane.end - lane.start)
         centre += lane.amplitude * (1 + share * share * (4 * share - 6))  # within 0.07 m of the curve's cosine
-    clear = lane.start + CAR_LENGTH <= car.x and (car.x < lane.end - CAR_LENGTH or lane.end == ROAD_END)
+    clear = lane.start + CAR_LENGTH <= car.x and (car.x < lane.end - CAR_LENGTH or lane.last)
     return clear and abs(car.y - centre) < 0.9 and abs(car.heading) < 1
 
 

@@ -1,34 +1,39 @@
-"""How HDVs drive (IDM and MOBIL): the twin of highway-env's `IDMVehicle`. `cars` ends with the obstacle."""
+"""How HDVs drive (IDM and MOBIL): the twin of highway-env's `IDMVehicle`.
+
+`cars` end with the obstacle, and their order along the road is up to date.
+"""
 
 import math
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
-from marl_pipeline.tasks.merge.state import IMPOSED_BRAKING_LIMIT, LANE_CHANGE_GAIN, NONE, Car, Cars, Lanes
+from marl_pipeline.tasks.merge.state import NONE, Car, Cars, Lane, Lanes
 from marl_pipeline.tasks.merge.twin.geometry import can_enter, clip, distance_ahead, not_zero
+from marl_pipeline.tasks.merge.twin.order import at_rank
 
 MAX_ACCELERATION = 6.0  # m/s2, either way
 LANE_CHANGE_DELAY = 1.0  # s
 
 
 @compiled
-def leader(cars: Cars, me: int, lane: int) -> int:
-    x = cars[me].x
-    found, nearest = NONE, math.inf
-    for index in range(len(cars)):
-        other = cars[index]
-        if (other.touched_lanes >> lane & 1) & (index != me) & (x <= other.x) & (other.x <= nearest):
-            found, nearest = index, other.x
-    return found
+def leader(cars: Cars, me: int, lane: Lane) -> int:
+    for rank in range(cars[me].rank + 1, len(cars)):
+        index = at_rank(cars, rank)
+        if cars[index].touched_lanes & lane.sight:
+            return index
+        if cars[index].x > lane.sight_end:
+            break
+    return NONE
 
 
 @compiled
-def follower(cars: Cars, me: int, lane: int) -> int:
-    found, nearest = NONE, -math.inf
-    for index in range(len(cars)):
-        other = cars[index]
-        if other.touched_lanes >> lane & 1 and nearest < other.x < cars[me].x:
-            found, nearest = index, other.x
-    return found
+def follower(cars: Cars, me: int, lane: Lane) -> int:
+    for rank in range(cars[me].rank - 1, -1, -1):
+        index = at_rank(cars, rank)
+        if cars[index].touched_lanes & lane.sight:
+            return index
+        if cars[index].x < lane.sight_start:
+            break
+    return NONE
 
 
 @compiled
@@ -42,8 +47,9 @@ def desired_gap(style: Car, car: Car, ahead: Car) -> float:
 @compiled
 def idm(style: Car, car: Car, cars: Cars, ahead: int, lanes: Lanes) -> float:
     """The acceleration of `car` behind `cars[ahead]`, as a driver with the habits of `style` judges it."""
-    ratio = max(car.speed, 0.0) / car.target_speed
-    acceleration = style.comfort_acceleration * (1 - ((ratio * ratio) ** 2 if car.imagined else math.pow(ratio, 4.0)))
+    ratio = max(car.speed, 0.0) / not_zero(car.target_speed)
+    power = (ratio * ratio) ** 2 if car.imagined else math.pow(ratio, style.exponent)
+    acceleration = style.comfort_acceleration * (1 - power)
     if ahead != NONE:
         crowding = desired_gap(style, car, cars[ahead]) / not_zero(distance_ahead(car, cars[ahead], lanes))
         acceleration -= style.comfort_acceleration * (crowding * crowding)
@@ -53,20 +59,31 @@ def idm(style: Car, car: Car, cars: Cars, ahead: int, lanes: Lanes) -> float:
 @compiled
 def accelerate(cars: Cars, me: int, lanes: Lanes) -> None:
     car = cars[me]
-    acceleration = idm(car, car, cars, leader(cars, me, car.lane), lanes)
+    acceleration = idm(car, car, cars, leader(cars, me, lanes[car.lane]), lanes)
     if car.target_lane != car.lane:
-        acceleration = min(acceleration, idm(car, car, cars, leader(cars, me, car.target_lane), lanes))
+        acceleration = min(acceleration, idm(car, car, cars, leader(cars, me, lanes[car.target_lane]), lanes))
     car.acceleration = clip(acceleration, -MAX_ACCELERATION, MAX_ACCELERATION)
 
 
 @compiled_apart
+def _judged(cars: Cars, me: int, index: int, ahead: int, lanes: Lanes) -> float:
+    """What `me` expects another to do."""
+    return 0.0 if index == NONE or index == len(cars) - 1 else idm(cars[me], cars[index], cars, ahead, lanes)
+
+
+@compiled_apart
 def lane_change_pays(cars: Cars, me: int, lanes: Lanes, lane: int) -> bool:
-    car = cars[me]
-    behind = follower(cars, me, lane)
-    if behind != NONE and idm(car, cars[behind], cars, me, lanes) < -IMPOSED_BRAKING_LIMIT:
+    car, new_follower = cars[me], follower(cars, me, lanes[lane])
+    imposed = _judged(cars, me, new_follower, me, lanes)
+    if imposed < -car.imposed_braking:
         return False
-    there, here = leader(cars, me, lane), leader(cars, me, car.lane)
-    return idm(car, car, cars, there, lanes) - idm(car, car, cars, here, lanes) >= LANE_CHANGE_GAIN
+    there, here = leader(cars, me, lanes[lane]), leader(cars, me, lanes[car.lane])
+    gain = _judged(cars, me, me, there, lanes) - _judged(cars, me, me, here, lanes)
+    if car.politeness:
+        old_follower = follower(cars, me, lanes[car.lane])
+        others = imposed - _judged(cars, me, new_follower, there, lanes) + _judged(cars, me, old_follower, here, lanes)
+        gain += car.politeness * (others - _judged(cars, me, old_follower, me, lanes))
+    return gain >= car.lane_change_gain
 
 
 @compiled_apart

@@ -5,18 +5,20 @@ import math
 import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
-from marl_pipeline.tasks.merge.road import LANE_WIDTH, ROAD_END
-from marl_pipeline.tasks.merge.state import TOP_SPEED, Car, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.road import LANE_WIDTH
+from marl_pipeline.tasks.merge.state import Car, Cars, Lane, Lanes, Scenes
 from marl_pipeline.tasks.merge.twin.geometry import clip, lane_heading, lane_offset, wrapped
+from marl_pipeline.tasks.merge.vehicles import seat_of
 
 WAYPOINT_SPACING = 15.0  # m
 OFFSET_SCALE, HEADING_SCALE = LANE_WIDTH / 2, 0.25  # m, rad
 
 
 @compiled
-def obey(car: Car, dt: float) -> None:
+def obey(car: Car, lane: Lane, dt: float) -> None:
     """Turn the standing command into this frame's controls, keeping the speed between 0 and the top."""
-    car.acceleration = clip(car.throttle, -car.speed / dt, (TOP_SPEED - car.speed) / dt)
+    held = clip(car.throttle, -car.speed / dt, (lane.top_speed - car.speed) / dt)
+    car.acceleration = clip(held, lane.lowest_acceleration, lane.highest_acceleration)
     car.slip = math.atan(math.tan(car.wheels) / 2)
 
 
@@ -25,7 +27,7 @@ def is_on_road(car: Car, lanes: Lanes) -> bool:
     """Judged sideways, at the car's centre. The main road has no end."""
     for index in range(len(lanes)):
         lane = lanes[index]
-        beside = lane.start <= car.x and (car.x <= lane.end or lane.end == ROAD_END)
+        beside = lane.start <= car.x and (car.x <= lane.end or lane.last)
         if beside and abs(lane_offset(lane, car.x, car.y)) <= LANE_WIDTH / 2:
             return True
     return False
@@ -38,8 +40,8 @@ def observe_lanes(
     """From column `first`: the lane offset, the heading error, and how far to the car's right each waypoint lies."""
     for slot in slots:
         for cav in range(scenes[slot].cavs):
-            car, row = batch[slot, cav], features[slot, cav]
-            index = car.lane
+            car, row = batch[slot, cav], features[slot, seat_of(scenes[slot], batch[slot], cav)]
+            index = np.int64(car.lane)
             row[first] = lane_offset(lanes[index], car.x, car.y) / OFFSET_SCALE
             course = lane_heading(lanes[index], car.x - lanes[index].start, False)
             row[first + 1] = wrapped(car.heading - course) / HEADING_SCALE

@@ -7,7 +7,7 @@ from torch import Tensor
 from marl_pipeline.core.interfaces import BatchedEnv
 from marl_pipeline.tasks.merge.batch import MergeBatch
 from marl_pipeline.tasks.merge.settings import MergeTask
-from marl_pipeline.tasks.merge.state import Cars, Scene
+from marl_pipeline.tasks.merge.state import CAV, Cars, Scene
 
 
 class Recording:
@@ -17,30 +17,35 @@ class Recording:
         self.task = task
         self.cars: list[Cars] = []  # before the first decision, and after each
         self.scenes: list[Scene] = []
-        self.proposed: list[np.ndarray] = []
+        self.proposed: list[np.ndarray] = []  # in the order of the rows before that decision
         self.executed: list[np.ndarray] = []
 
     def __call__(self, env: BatchedEnv, actions: Tensor | None) -> None:
         assert isinstance(env, MergeBatch)
-        scene = env.scenes[0].copy()
-        self.scenes.append(scene)
-        self.cars.append(env.cars[0, : scene["vehicles"]].copy())
         if actions is not None:
-            self.proposed.append(actions[0, : scene["cavs"]].numpy().copy())
-            self.executed.append(env.executed[0, : scene["cavs"]].copy())
+            seats = self.cars[-1]["seat"][: self.scenes[-1]["cavs"]]
+            self.proposed.append(actions[0].numpy()[seats])
+            self.executed.append(env.executed[0, seats])
+        self.scenes.append(env.scenes[0].copy())
+        self.cars.append(env.cars[0, : self.scenes[-1]["vehicles"]].copy())
 
     @property
-    def cavs(self) -> int:
-        return int(self.scenes[0]["cavs"])
+    def crashed(self) -> bool:
+        return bool(self.cars[-1]["crashed"][: self.scenes[-1]["cavs"]].any())
 
-    def field(self, name: str) -> np.ndarray:
-        """One field of the state, as [decisions + 1, vehicles]."""
-        return np.stack([cars[name] for cars in self.cars])
+    def of_cavs(self, name: str) -> np.ndarray:
+        """One field of the state, as [decisions + 1, CAVs in the order in which they came]. NaN where one is away."""
+        paths = self.paths()
+        return paths[paths["cav"]].pivot(index="time", columns="number", values=name).reindex(self._times).to_numpy()
 
     def paths(self) -> pd.DataFrame:
         """A row for each moment and vehicle."""
-        moments, vehicles = self.field("x").shape
-        names = [f"CAV {i + 1}" if i < self.cavs else f"HDV {i + 1 - self.cavs}" for i in range(vehicles)]
-        times = np.arange(moments) / self.task.policy_frequency
-        fields = {name: self.field(name).ravel() for name in ("x", "y", "speed", "crashed")}
-        return pd.DataFrame({"time": times.repeat(vehicles), "vehicle": names * moments, **fields})
+        cars = np.concatenate(self.cars)
+        paths = pd.DataFrame({name: cars[name] for name in ("number", "x", "y", "speed", "crashed")})
+        paths = paths.assign(time=self._times.repeat(list(map(len, self.cars))), cav=cars["kind"] == CAV)
+        counts = paths.groupby("cav")["number"].rank(method="dense").astype(int).astype(str)
+        return paths.assign(vehicle=paths["cav"].map({True: "CAV ", False: "HDV "}).astype(str) + counts)
+
+    @property
+    def _times(self) -> np.ndarray:
+        return np.arange(len(self.cars)) / self.task.policy_frequency

@@ -13,10 +13,13 @@ from highway_env.road.road import Road, RoadNetwork
 from highway_env.vehicle.graphics import VehicleGraphics
 
 from marl_pipeline.tasks.merge.highway import build_network, build_road, play_decision
-from marl_pipeline.tasks.merge.road import ROAD_END, RoadLayout, road_layout
+from marl_pipeline.tasks.merge.road import MERGE_END, RoadLayout, road_layout
+from marl_pipeline.tasks.merge.state import Cars
 from marl_pipeline.tasks.merge.viewing.recording import Recording
 
 SIZE = 1280, 208  # px; multiples of 16, which video codecs want
+LANE_HEIGHT = 32  # px more for each through lane past the second
+VIEW = 260.0, 60.0  # m before and after the lane's end
 MAX_ZOOM = 6.0  # px per m
 MARGIN = 30.0  # m of road shown beyond the outermost CAVs
 OVERRIDE_SHOWN = 0.6  # s; a single decision is too short to read
@@ -24,33 +27,53 @@ ORANGE, WHITE = (255, 170, 0), (255, 255, 255)
 
 
 def draw_frames(recording: Recording, title: str) -> Iterator[np.ndarray]:
-    """An RGB picture [height, width, 3] for each physics frame.
-
-    Every decision starts from its recorded state, and highway-env plays the frames in between.
-    """
-    task, layout = recording.task, road_layout(recording.task.through_lanes)
-    network, canvas = build_network(layout), _Canvas(recording, layout, title)
-    words = task.action_names()
-    overrides: dict[int, tuple[float, str]] = {}
+    """An RGB picture [height, width, 3] for each physics frame."""
+    task = recording.task
+    network, canvas, words = build_network(road_layout(task)), _Canvas(recording, title), task.action_names()
+    overrides: dict[int, tuple[float, str]] = {}  # by vehicle number
     for decision, (proposed, executed) in enumerate(zip(recording.proposed, recording.executed, strict=True)):
-        time = decision / task.policy_frequency
-        overrides = {cav: note for cav, note in overrides.items() if time - note[0] < OVERRIDE_SHOWN}
+        time, cars = decision / task.policy_frequency, recording.cars[decision]
+        numbers = cars["number"][: len(executed)].tolist()
+        overrides = {cav: note for cav, note in overrides.items() if time - note[0] < OVERRIDE_SHOWN and cav in numbers}
         for cav in np.flatnonzero(proposed != executed).tolist() if task.supervisor_horizon else []:
-            overrides[cav] = time, f"{words[executed[cav]]}, not {words[proposed[cav]]}"
-        road = build_road(network, layout, recording.cars[decision], recording.scenes[decision])
-        for frame, _ in enumerate(play_decision(task, road, executed), start=1):
-            notes = {cav: note for cav, (_, note) in overrides.items()}
-            yield canvas.draw(road, time + frame / task.simulation_frequency, notes)
+            overrides[numbers[cav]] = time, f"{words[executed[cav]]}, not {words[proposed[cav]]}"
+        road = build_road(task, network, cars, recording.scenes[decision])
+        if task.backend == "sumo":
+            frames = _glide(road, cars, recording.cars[decision + 1], task.frames_per_decision)
+        else:
+            frames = play_decision(task, road, executed)  # from the recorded state, so this is what happened
+        for frame, _ in enumerate(frames, start=1):
+            notes = {numbers.index(cav): note for cav, (_, note) in overrides.items()}
+            yield canvas.draw(road, len(numbers), time + frame / task.simulation_frequency, notes)
+
+
+def _glide(road: Road, before: Cars, after: Cars, frames: int) -> Iterator[None]:
+    """Evenly from one recorded state to the next."""
+    later = {car["number"]: car for car in after}
+    for share in np.arange(1, frames + 1) / frames:
+        for vehicle, car in zip(road.vehicles, before, strict=True):
+            end = later.get(car["number"], car)
+            x, y, vehicle.heading = (car[name] + share * (end[name] - car[name]) for name in ("x", "y", "heading"))
+            vehicle.position, vehicle.crashed = np.array([x, y]), bool((end if share == 1 else car)["crashed"])
+        yield
 
 
 class _Canvas:
-    def __init__(self, recording: Recording, layout: RoadLayout, title: str) -> None:
+    """It follows the CAVs or, with inflow, stays on the lane's end."""
+
+    def __init__(self, recording: Recording, title: str) -> None:
         pygame.font.init()
-        self._font, self._title, self._cavs = pygame.font.Font(None, 22), title, recording.cavs
+        layout, self._title, self._font = road_layout(recording.task), title, pygame.font.Font(None, 22)
         self._scenery, self._middle_y = Road(_scenery(layout)), layout.start_y[-1] / 2
-        self._surface = WorldSurface(SIZE, 0, pygame.Surface(SIZE))
-        widest = np.ptp(recording.field("x")[:, : recording.cavs], axis=1).max()
-        self._surface.scaling = min(MAX_ZOOM, SIZE[0] / (widest + 2 * MARGIN))
+        self._size = SIZE[0], SIZE[1] + LANE_HEIGHT * max(recording.task.through_lanes - 2, 0)
+        self._surface = WorldSurface(self._size, 0, pygame.Surface(self._size))
+        self._view = None
+        if recording.task.inflow:
+            self._view = max(layout.start, MERGE_END - VIEW[0]), min(layout.end, MERGE_END + VIEW[1])
+            width = self._view[1] - self._view[0]
+        else:
+            width = np.ptp(recording.of_cavs("x"), axis=1).max() + 2 * MARGIN
+        self._surface.scaling = min(MAX_ZOOM, SIZE[0] / width)
         self._key = [
             ("CAV", VehicleGraphics.EGO_COLOR),
             ("human-driven", VehicleGraphics.BLUE),
@@ -59,9 +82,9 @@ class _Canvas:
         if recording.task.supervisor_horizon:
             self._key.append(("overridden by the supervisor", ORANGE))
 
-    def draw(self, road: Road, time: float, notes: dict[int, str]) -> np.ndarray:
-        cavs, surface = road.vehicles[: self._cavs], self._surface
-        xs = [cav.position[0] for cav in cavs]
+    def draw(self, road: Road, count: int, time: float, notes: dict[int, str]) -> np.ndarray:
+        cavs, surface = road.vehicles[:count], self._surface
+        xs = self._view or [cav.position[0] for cav in cavs]
         surface.move_display_window_to(np.array([(min(xs) + max(xs)) / 2, self._middle_y]))
         for index, cav in enumerate(cavs):
             cav.color = None if cav.crashed else ORANGE if index in notes else VehicleGraphics.EGO_COLOR
@@ -76,8 +99,8 @@ class _Canvas:
         self._write(f"{time:4.1f} s", WHITE, topright=(SIZE[0] - 12, 10))
         left = 12
         for words, colour in self._key:
-            pygame.draw.rect(surface, colour, (left, SIZE[1] - 23, 20, 10))
-            left = self._write(words, WHITE, topleft=(left + 26, SIZE[1] - 26)).right + 20
+            pygame.draw.rect(surface, colour, (left, self._size[1] - 23, 20, 10))
+            left = self._write(words, WHITE, topleft=(left + 26, self._size[1] - 26)).right + 20
         return pygame.surfarray.array3d(surface).swapaxes(0, 1)
 
     def _write(self, text: str, colour: tuple[int, int, int], **place: tuple[float, float]) -> pygame.Rect:
@@ -90,5 +113,5 @@ def _scenery(layout: RoadLayout) -> RoadNetwork:
     network = build_network(layout)
     for lane in network.graph["c"]["d"]:
         y = lane.end[1]
-        network.add_lane("d", "e", StraightLane([ROAD_END, y], [1e6, y], line_types=lane.line_types))
+        network.add_lane("d", "e", StraightLane([layout.end, y], [1e6, y], line_types=lane.line_types))
     return network

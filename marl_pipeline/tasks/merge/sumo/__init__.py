@@ -1,0 +1,1 @@
+"""SUMO as a backend: its own drivers, lane changes and collisions, on our roads and scenes."""

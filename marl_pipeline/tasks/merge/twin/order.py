@@ -1,0 +1,26 @@
+"""The cars' order along the road, so that finding a neighbour takes no longer with more of them.
+
+It is kept in the cars themselves, so that a copy of a scene has it too. The car of rank r, counted from the rear, is
+`cars[r + cars[r].shift]`: zeroed shifts are a valid order to sort from.
+"""
+
+from marl_pipeline.tasks.merge.compiler import compiled
+from marl_pipeline.tasks.merge.state import Cars
+
+
+@compiled
+def at_rank(cars: Cars, rank: int) -> int:
+    return rank + cars[rank].shift
+
+
+@compiled
+def sort_along_road(cars: Cars) -> None:
+    """An insertion sort, since few cars pass each other in a frame. `cars` ends with the obstacle."""
+    for rank in range(len(cars)):
+        index, place = at_rank(cars, rank), rank
+        x = cars[index].x
+        while place > 0 and cars[at_rank(cars, place - 1)].x > x:
+            passed = at_rank(cars, place - 1)
+            cars[place].shift, cars[passed].rank = passed - place, place
+            place -= 1
+        cars[place].shift, cars[index].rank = index - place, place
