@@ -65,7 +65,7 @@ def compare_backends(task: MergeTask, driver_name: str, scenes: np.ndarray, calm
         result.decisions += int(twin.scenes["running"].sum())
         noise = torch.from_numpy(action_noise(stream.keys(scenes), decision, twin.agents, task.spaces().action_shape))
         actions = driver.decide(observation, noise, False)
-        actions[np.random.default_rng(decision).random(actions.shape) < calm] = 0 if task.continuous else IDLE
+        actions.numpy()[np.random.default_rng(decision).random(actions.shape) < calm] = 0 if task.continuous else IDLE
         observation, _, _, terminated, _ = twin.step(actions)
         reference.step(actions)
         result.crashes += int(terminated.sum())

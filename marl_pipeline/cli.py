@@ -116,11 +116,15 @@ def stage(names: Annotated[list[str], typer.Argument(metavar="STAGE...", help=",
 
 
 @app.command()
-def check(params: ParamsFile = None, assignments: Assignments = None) -> None:
+def check(
+    params: ParamsFile = None,
+    assignments: Assignments = None,
+    draw: Annotated[Path | None, typer.Option(help="Also draw the roads, in this .png, .pdf or .svg file.")] = None,
+) -> None:
     """Validate the settings, and say what they would run."""
     from marl_pipeline.commands.check import check_settings
 
-    check_settings(*_settings(params, assignments))
+    check_settings(*_settings(params, assignments), draw)
 
 
 @app.command()

@@ -11,12 +11,13 @@ from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.wording import duration, plural
 from marl_pipeline.jobs.ingredients import Reader
 from marl_pipeline.old_names import PACKAGE
+from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.settings import USUAL_LENGTH, metrics_of
 
 LONG_SECONDS, MOST_FILES = 3600, 12
 
 
-def check_settings(path: Path | None, overrides: Overrides) -> None:
+def check_settings(path: Path | None, overrides: Overrides, drawing: Path | None = None) -> None:
     experiment = load_experiment(path, overrides)
     variants, tune = experiment.variants, experiment.params.tune
     if tune.space:
@@ -36,6 +37,14 @@ def check_settings(path: Path | None, overrides: Overrides) -> None:
         say(f"  An edit to these counts as a change: {', '.join(files[:MOST_FILES])}{more}")
     for note in dict.fromkeys([*experiment.notes, *_task_notes(variants.values())]):
         say(f"Warning: {note}", style="yellow")
+    if drawing:
+        from marl_pipeline.report.merge.path_figures import write_roads  # slow to import
+
+        trained = [phase.task for variant in variants.values() for phase in variant.plans[0].phases[::-1]]
+        write_roads(
+            [*trained, *(one.task for variant in variants.values() for one in variant.test_conditions)], drawing
+        )
+        say(f"Wrote {drawing}")
 
 
 def _users_files(variants: Iterable[Variant]) -> list[str]:
@@ -53,6 +62,8 @@ def _task_notes(variants: Iterable[Variant]) -> Iterator[str]:
     for variant in variants:
         task, recipe = variant.recipe.task, variant.recipe
         yield from task.notes()
+        if isinstance(task, MergeTask):  # an outside task's notes would start each condition's environment
+            yield from (note for one in variant.test_conditions for note in one.task.notes())
         for metric in metrics_of(task):
             if metric.name == recipe.select.metric and metric.better not in (None, recipe.select.goal):
                 yield f"select.goal is {recipe.select.goal}, but the {metric.better} {metric.name} is the best."

@@ -11,6 +11,7 @@ import altair as alt
 import pandas as pd
 import vl_convert
 
+from marl_pipeline.core.metrics import Metric
 from marl_pipeline.report.print_style import for_print, legend_columns
 from marl_pipeline.report.settings import PlotSettings
 
@@ -60,17 +61,20 @@ class Figure:
         return cls(name, spec | {"config": _STYLE}, caption)
 
     def save(self, folder: Path, settings: PlotSettings) -> None:
+        for suffix, content in self.files(settings).items():
+            folder.mkdir(exist_ok=True)
+            (folder / f"{self.name}.{suffix}").write_bytes(content)
+
+    def files(self, settings: PlotSettings) -> dict[str, bytes]:
         if not settings.formats:
-            return
+            return {}
         svg = _as_svg(self.spec) if settings.style == "screen" else for_print(self.spec, settings.style, _as_svg)
         makers: dict[str, Callable[[], bytes]] = {
             "svg": svg.encode,
             "png": lambda: vl_convert.svg_to_png(svg, ppi=settings.dpi),
             "pdf": lambda: _in_fixed_order(vl_convert.svg_to_pdf(svg)),
         }
-        folder.mkdir(exist_ok=True)
-        for suffix in settings.formats:
-            (folder / f"{self.name}.{suffix}").write_bytes(makers[suffix]())
+        return {suffix: makers[suffix]() for suffix in settings.formats}
 
 
 def _as_svg(spec: dict[str, Any]) -> str:
@@ -145,6 +149,25 @@ class Variants(Protocol):
     def label(self, name: str) -> str: ...
 
 
+def marks_for(study: Variants, labels: list[str], width: int = PAGE_WIDTH) -> Marks:
+    colors = {study.label(name): color for name, color in study.plot.colors.items()}
+    return Marks("variant", labels, legend_columns(labels, min(width, 640), 6.5, 45), colors)
+
+
+def metric_axis(field: str, metric: Metric, title: str | None = None) -> alt.Y:
+    axis = alt.Axis(format="~%") if metric.is_rate else alt.Axis()
+    return alt.Y(f"{field}:Q", title=title, scale=alt.Scale(zero=False), axis=axis)
+
+
+def by_metric(
+    data: pd.DataFrame, metrics: Sequence[Metric], marks: Marks, draw: Callable[[alt.Chart, Marks, Metric], Any]
+) -> Any:
+    """A small panel for each metric that has rows, with one legend. None if there are none."""
+    rows = {metric: data[data["metric"] == metric.name].drop(columns="metric").round(6) for metric in metrics}
+    charts = {metric.heading: draw(alt.Chart(own), marks, metric) for metric, own in rows.items() if len(own)}
+    return panels(charts, height=150).resolve_scale(color="shared") if charts else None
+
+
 def by_scenario(
     study: Variants,
     data: pd.DataFrame,
@@ -156,11 +179,10 @@ def by_scenario(
     """A panel for each scenario, with marks for each of its variants."""
     charts, widest = {}, PAGE_WIDTH // min(len(study.scenarios), 3) - inset
     for index, (scenario, names) in enumerate(study.scenarios.items()):
-        rows, labels = data[data["variant"].isin(names)].round(6), list(map(study.label, names))
-        colors = {study.label(name): color for name, color in study.plot.colors.items() if name in names}
-        columns = legend_columns(labels, min(widest, 640), 6.5, 45)
-        chart = draw(
-            alt.Chart(rows.assign(variant=rows["variant"].map(study.label))), Marks("variant", labels, columns, colors)
+        rows, marks = (
+            data[data["variant"].isin(names)].round(6),
+            marks_for(study, list(map(study.label, names)), widest),
         )
+        chart = draw(alt.Chart(rows.assign(variant=rows["variant"].map(study.label))), marks)
         charts[scenario] = chart if isinstance(height, alt.Step) else explorable(chart, f"zoom{index}")
     return panels(charts, height, inset, key=key)

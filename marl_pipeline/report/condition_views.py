@@ -3,6 +3,7 @@
 from typing import Any
 
 import altair as alt
+import numpy as np
 import pandas as pd
 
 from marl_pipeline.core.files import slug
@@ -11,16 +12,28 @@ from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.evaluation.summary import metrics_in
 from marl_pipeline.report.charts import Figure, Marks, by_scenario
 from marl_pipeline.report.results import Results
-from marl_pipeline.report.tables import conditions_table
+from marl_pipeline.report.tables import OVERRIDES, conditions_table
 from marl_pipeline.report.text_table import Column, Row, TextTable, tabulate, text
 from marl_pipeline.report.verdicts import score_table
 from marl_pipeline.stats.differences import mean_interval
 
-_MEANING = "Intervals are 95%, over seeds and scenes, each for itself: compare variants by the verdicts instead."
+
+def interval_caption(results: Results) -> str:
+    return (
+        f"Test split, selected checkpoints; n = {results.seeds_text}. Intervals are 95%, over seeds and scenes, "
+        f"each for itself: compare variants by the verdicts instead.{results.caution_text}"
+    )
 
 
-def _metrics(results: Results) -> dict[str, Metric]:
-    every = (RETURN, *metrics_in(results.headline_policies.columns, results.metrics), *results.compared_metrics)
+def shown_metrics(results: Results) -> dict[str, Metric]:
+    """Without the share of overridden actions, if no supervisor was on."""
+    conditions = results.conditions
+    unused = [] if np.any(conditions.get("supervisor_horizon", 0)) else [OVERRIDES]
+    every = (
+        RETURN,
+        *metrics_in(conditions.columns.drop(unused, errors="ignore"), results.metrics),
+        *results.compared_metrics,
+    )
     return {metric.name: metric for metric in every}
 
 
@@ -28,7 +41,7 @@ def interval_rows(results: Results, headline: pd.DataFrame) -> pd.DataFrame:
     """A driver has rows if it was scored under the further conditions too."""
     rows, quoted = [], headline[~headline["scripted"]].set_index("variant")
     further = {key[:2] for key in results.episode_groups if key[0] == key[1] or key[2] != MAIN}
-    metrics = _metrics(results).values()
+    metrics = shown_metrics(results).values()
     for (name, host, condition), episodes in results.episode_groups.items():
         for metric in metrics if (name, host) in further else ():
             if found := mean_interval(score_table(episodes, metric).to_numpy(), metric.is_rate):
@@ -40,7 +53,9 @@ def interval_rows(results: Results, headline: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def intervals_table(results: Results, intervals: pd.DataFrame) -> TextTable:
+def intervals_tables(results: Results, intervals: pd.DataFrame) -> dict[str, TextTable]:
+    """One for the main metrics, whose CSV file has all, and one for each group of the others."""
+
     def column(metric: Metric) -> Column:
         def form(row: Row) -> str:
             mean, low, high = (row[f"{metric.name}{end}"] for end in ("", "_low", "_high"))
@@ -54,24 +69,34 @@ def intervals_table(results: Results, intervals: pd.DataFrame) -> TextTable:
         ends = {row["metric"] + suffix: row[key] for suffix, key in (("", "mean"), ("_low", "low"), ("_high", "high"))}
         wide.setdefault(tuple(labels.values()), labels).update(ends)
     columns = [text("Variant", "variant"), text("Driver", "driver"), text("Condition", "condition")]
-    caption = f"Test split, selected checkpoints; n = {results.seeds_text}. {_MEANING}"
+    caption = interval_caption(results)
     caption += " A driver is scored in the task of the variant beside it." * bool(intervals["driver"].notna().any())
-    columns += map(column, _metrics(results).values())
-    return tabulate(pd.DataFrame(wide.values()), columns, caption + results.caution_text)
+    data, groups = pd.DataFrame(wide.values()), dict[str, list[Metric]]()
+    for metric in shown_metrics(results).values():
+        groups.setdefault(metric.group, []).append(metric)
+    tables = {}
+    for group, metrics in groups.items():
+        own = [metric.name + end for metric in metrics for end in ("", "_low", "_high")]
+        rows = data.filter(["variant", "driver", "condition", *own]) if group else data
+        tables[slug(group.lower()) if group else "intervals"] = tabulate(
+            rows, [*columns, *map(column, metrics)], caption
+        )
+    return tables
 
 
 def conditions_with_intervals(results: Results, intervals: pd.DataFrame) -> TextTable:
     returns = intervals[(intervals["metric"] == RETURN.name) & intervals["driver"].isna()]
     ends = returns[["variant", "condition"]].assign(return_mean_low=returns["low"], return_mean_high=returns["high"])
-    return conditions_table(results.test("conditions").merge(ends, how="left"), results.metrics)
+    return conditions_table(results.conditions.merge(ends, how="left"), results.metrics)
 
 
 def condition_figures(results: Results, intervals: pd.DataFrame) -> list[Figure]:
-    intervals = intervals[intervals["driver"].isna()].drop(columns="driver")
+    swept = intervals["condition"].isin([one.name for conditions in results.swept.values() for one in conditions])
+    intervals = intervals[intervals["driver"].isna() & ~swept].drop(columns="driver")
     if intervals["condition"].nunique() < 2:
         return []
     intervals = intervals.assign(condition=intervals["condition"].map(results.label))
-    caption = f"Test split, selected checkpoints; n = {results.seeds_text}. {_MEANING}{results.caution_text}"
+    caption = interval_caption(results)
     step = alt.Step(max(12, 24 // max(map(len, results.scenarios.values()))))
     return [
         Figure.of(f"conditions_{slug(metric.name)}", by_scenario(results, rows, _drawer(metric), step, 170), caption)

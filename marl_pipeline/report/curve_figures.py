@@ -7,10 +7,20 @@ import numpy as np
 import pandas as pd
 
 from marl_pipeline.core.files import slug
-from marl_pipeline.core.metrics import CRASHED, RETURN, Metric
+from marl_pipeline.core.metrics import CRASHED, RETURN, REWARD_TERM, Metric
 from marl_pipeline.evaluation.stretches import STRETCHES, episode_means, update_means
 from marl_pipeline.evaluation.summary import metric_named, metrics_in
-from marl_pipeline.report.charts import Figure, Marks, by_scenario, colour, panels, training_axis
+from marl_pipeline.report.charts import (
+    Figure,
+    Marks,
+    by_metric,
+    by_scenario,
+    colour,
+    marks_for,
+    metric_axis,
+    panels,
+    training_axis,
+)
 from marl_pipeline.report.results import Results
 
 
@@ -20,8 +30,7 @@ def _banded(results: Results, data: pd.DataFrame, title: str, metric: Metric, ke
     data[["low", "high"]] = data[["low", "high"]].clip(*metric.limits)
 
     def y(field: str) -> alt.Y:
-        axis = alt.Axis(format="~%") if metric.is_rate else alt.Axis()
-        return alt.Y(f"{field}:Q", title=title, scale=alt.Scale(zero=False), axis=axis)
+        return metric_axis(field, metric, title)
 
     def draw(base: alt.Chart, marks: Marks) -> Any:
         base = base.encode(x=training_axis(unit), color=marks.color())
@@ -62,10 +71,38 @@ def learning_curves(results: Results) -> list[Figure]:
         for name, unit in (("learning_curves", results.unit), (f"learning_curves_by_{other}", other))
     }
     for metric in metrics_in(curves.columns, results.metrics):
-        if not metric.per:  # a share of counts is in the tables
+        if not (metric.per or metric.group):  # a share of counts is in the tables
             name = "collision_curves" if metric.name == CRASHED.name else f"curves_{slug(metric.key)}"
             charts[name] = _across_seeds(results, curves, metric.key, f"Validation: {metric.heading}", metric)
+    grouped = {metric.key: metric for metric in metrics_in(curves.columns, results.metrics) if metric.group}
+    charts |= _small_panels(results, curves, grouped, "curves_further")
     return [Figure.of(name, chart, caption) for name, chart in charts.items()]
+
+
+def _small_panels(results: Results, curves: pd.DataFrame, columns: dict[str, Metric], name: str) -> dict[str, Any]:
+    """A figure for each scenario, with a panel for each of these columns."""
+    if not columns:
+        return {}
+    parts = []
+    for column, metric in columns.items():
+        data = _with_band(curves.groupby(["variant", "checkpoint"])[column].agg(["mean", "std"]).fillna({"std": 0}))
+        parts.append(data.drop(columns="std").dropna().clip(*metric.limits).reset_index().assign(metric=metric.name))
+    data, charts = results.along(pd.concat(parts, ignore_index=True), results.unit), {}
+
+    def draw(base: alt.Chart, marks: Marks, metric: Metric) -> Any:
+        base = base.encode(x=training_axis(results.unit), color=marks.color())
+        return alt.layer(
+            base.mark_area(opacity=0.2).encode(y=metric_axis("low", metric), y2=alt.Y2("high:Q")),
+            base.mark_line(tooltip=True).encode(y=metric_axis("mean", metric), strokeDash=marks.dash()),
+        )
+
+    for place, (scenario, names) in enumerate(results.scenarios.items()):
+        rows, marks = data[data["variant"].isin(names)], marks_for(results, list(map(results.label, names)))
+        if chart := by_metric(
+            rows.assign(variant=rows["variant"].map(results.label)), [*columns.values()], marks, draw
+        ):
+            charts[name + f"_{place + 1}" * bool(place)] = chart.properties(title=scenario)
+    return charts
 
 
 def episode_spread(results: Results) -> list[Figure]:
@@ -113,16 +150,18 @@ def training_curves(results: Results) -> list[Figure]:
         "Exploration lowers these scores: quote the test instead."
     )
     titles = {"return": "Training return", "length": "Training episode length"}
-    titles |= {metric.name: f"Training: {metric.heading}" for metric in results.metrics if not metric.is_rate}
-    return [
-        Figure.of(
-            f"training_{slug(name)}",
-            _across_seeds(results, means, name, title, metric_named(name, results.metrics)),
-            caption,
-        )
+    titles |= {
+        metric.name: f"Training: {metric.heading}" for metric in results.metrics if not (metric.is_rate or metric.group)
+    }
+    charts = {
+        f"training_{slug(name)}": _across_seeds(results, means, name, title, metric_named(name, results.metrics))
         for name, title in titles.items()
         if name in means
-    ]
+    }
+    terms = (name for name in means if name.startswith(REWARD_TERM) and name not in titles)
+    labelled = {name: Metric(name, f"Reward: {name.removeprefix(REWARD_TERM)}") for name in terms}
+    charts |= _small_panels(results, means, labelled, "training_reward_terms")
+    return [Figure.of(name, chart, caption) for name, chart in charts.items()]
 
 
 def diagnostics(results: Results, variant: str) -> Figure | None:

@@ -79,13 +79,20 @@ def _tuning(results: Results) -> Iterator[str]:
         yield f"With Optuna, on separate scenes and seeds, we tuned {_each(results, search)}{same}."
 
 
+def _ends(limit: Any) -> str:
+    given = limit if isinstance(limit, dict) else {"": limit}
+    return ", ".join(f"{end} {value:g}".strip() for end, value in given.items() if value is not None)
+
+
 def _rule(select: dict[str, Any], has_crashes: bool) -> str:
     if select["rule"] == "last":
         return "the last checkpoint"
+    limits = listed([f"{name} ({_ends(limit)})" for name, limit in select.get("limits", {}).items()] or [""])
     limit = select["rule"] == "safety_first" and has_crashes
     return (
         f"the checkpoint with the {select['goal']} {select['metric']} on {select['episodes']:,} validation scenes"
         + f" among those with at most {100 * select['max_collision_rate']:g}% collisions (or else the safest)" * limit
+        + f", within limits on {limits}" * bool(limits)
     )
 
 
@@ -104,9 +111,7 @@ def _testing(results: Results) -> Iterator[str]:
         f"Each selected policy then ran {span(results.headline_policies['episodes'])} test scenes, with "
         f"{results.actions_text} actions, in {_each(results, setting)}."
     )
-    if further := [
-        f"“{results.label(name)}”" for name in results.test("conditions")["condition"].unique() if name != MAIN
-    ]:
+    if further := [f"“{results.label(name)}”" for name in results.conditions["condition"].unique() if name != MAIN]:
         yield f"It was also tested under {listed(further)}."
     if min(len(record["runs"]) for record in results.selection.values()) > 1:
         yield "We report means over seeds, with 95% intervals that cover the variation between both seeds and scenes."

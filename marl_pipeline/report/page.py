@@ -17,6 +17,7 @@ from marl_pipeline.report import (
     score_figures,
     score_tables,
     selection_tables,
+    sweep_views,
     verdict_views,
 )
 from marl_pipeline.report.charts import Figure
@@ -43,7 +44,9 @@ def write_report(results: Results, versions: dict[str, str], folder: Path) -> li
     """Returns warnings."""
     settings, found, headline = results.plot, findings(results), score_tables.headline_table(results)
     intervals = condition_views.interval_rows(results, headline.data)
-    tables = {"headline": headline} | _tables(results, found, intervals)
+    swept, by_group = sweep_views.sweep_rows(results, intervals), condition_views.intervals_tables(results, intervals)
+    tables = {"headline": headline, "sweeps": sweep_views.sweeps_table(results, swept)} | by_group
+    tables |= _tables(results, found, intervals)
     tables = {name: table.labelled(results.label) for name, table in tables.items()}
     figures: dict[str, list[Figure]] = {
         "forest": verdict_views.forest_plot(results, found),
@@ -51,6 +54,7 @@ def write_report(results: Results, versions: dict[str, str], folder: Path) -> li
         "spread": curve_figures.episode_spread(results),
         "safety": list(filter(None, [score_figures.return_against_collisions(results)])),
         "conditions": condition_views.condition_figures(results, intervals),
+        "sweeps": list(sweep_views.sweep_figures(results, swept)),
         "distributions": [score_figures.distributions(results)],
         "training": curve_figures.training_curves(results),
     }
@@ -76,6 +80,7 @@ def write_report(results: Results, versions: dict[str, str], folder: Path) -> li
         seeds_note=opening.seeds_note(results),
         methods=paragraph,
         tables=tables,
+        groups=[name for name in by_group if name != "intervals"],
         figures=figures,
         paths=paths,
         diagnostics=diagnostics,
@@ -95,7 +100,6 @@ def _tables(results: Results, found: list[Finding], intervals: pd.DataFrame) -> 
         "comparisons": verdict_views.comparisons_table(results, found),
         "policies": score_tables.policies_table(results),
         "conditions": condition_views.conditions_with_intervals(results, intervals),
-        "intervals": condition_views.intervals_table(results, intervals),
         "published": published_table(results),
         "failures": selection_tables.failures_table(results),
         "convergence": selection_tables.convergence_table(results),

@@ -37,6 +37,7 @@ class Results:
     compare: CompareSettings
     entrants: dict[str, Entrant]
     tuned: dict[str, dict[str, Any]]  # the search behind a variant's settings
+    swept: dict[str, list[Condition]]
 
     @cached_property
     def selection(self) -> dict[str, Any]:
@@ -132,7 +133,14 @@ class Results:
 
     @cached_property
     def metrics(self) -> tuple[Metric, ...]:
-        return metrics_of(*(condition.task for condition in self.headline_conditions.values()))
+        """Those that the study compares or selects by leave their groups, and so stand in the main tables."""
+        rules = [recipe["select"] for recipe in self.recipes.values()]
+        chosen = {
+            *(self.compare.metrics or ()),
+            *(name for one in rules for name in (one["metric"], *one.get("limits", ()))),
+        }
+        metrics = metrics_of(*(condition.task for condition in self.headline_conditions.values()))
+        return tuple(replace(metric, group="") if metric.name in chosen else metric for metric in metrics)
 
     @cached_property
     def crashes(self) -> pd.DataFrame:
@@ -150,6 +158,10 @@ class Results:
     @cached_property
     def _episodes(self) -> pd.DataFrame:
         return self.test("episodes")
+
+    @cached_property
+    def conditions(self) -> pd.DataFrame:
+        return self.test("conditions")
 
     @cached_property
     def headline_policies(self) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import pandas as pd
 from marl_pipeline.core.metrics import CUT_SHORT, Metric
 from marl_pipeline.core.wording import amount
 from marl_pipeline.evaluation import cautions
-from marl_pipeline.evaluation.summary import Metrics, metrics_in
+from marl_pipeline.evaluation.summary import Metrics, known, metrics_in
 from marl_pipeline.report.text_table import Column, Row, TextTable, count, number, tabulate, text, with_interval
 
 RUN = [text("Variant", "variant"), Column("Seed", "run_seed")]
@@ -24,9 +24,9 @@ SUPERVISOR = Column("Supervisor", "supervisor_horizon", _supervisor)
 
 
 def metric_columns(data: pd.DataFrame, metrics: Metrics = (), counts: bool = False) -> list[Column]:
-    """One for each of the task's metrics that the data have."""
+    """One for each of the task's metrics that the data have, but for those in groups."""
     columns = []
-    for metric in (metric for metric in metrics_in(data.columns, metrics) if metric.key != OVERRIDES):
+    for metric in (one for one in metrics_in(data.columns, metrics) if one.key != OVERRIDES and not one.group):
         bounded = metric.over_episodes == "bounded"
         columns += [count(metric.count_key.capitalize(), metric.count_key)] * (counts and bounded)
         columns.append(Column(metric.heading + " (bound)" * bounded, metric.key, partial(_cell, metric)))
@@ -86,7 +86,7 @@ def summary_table(summary: dict[str, float], metrics: Metrics = ()) -> TextTable
 
     rows = [("Return", spread("return")), ("Length", spread("length"))]
     rows.append(("Discounted return", f"mean {amount(summary['discounted_return_mean'], 2)}"))
-    for metric in metrics_in(summary, metrics):
+    for metric in sorted(metrics_in(known(summary), metrics), key=lambda metric: bool(metric.group)):
         value = ("" if metric.is_rate else "mean ") + metric.shown(summary[metric.key])
         if metric.over_episodes == "bounded":
             value += f" ({summary[metric.count_key]} of {summary['episodes']})"

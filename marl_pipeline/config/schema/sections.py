@@ -50,6 +50,9 @@ def definitions_of(root: type[BaseModel]) -> dict[str, Schema]:
         definitions[name] = _section(schema) if "properties" in schema else schema
         if name in REGISTRIES:
             definitions[name] = _chosen_by_name(REGISTRIES[name], schema["properties"]["name"])
+        elif "name" in schema.get("properties", {}) and schema["properties"]["name"].get("type") != "string":
+            definitions[name + OWN_KEYS] = definitions[name]  # a choice of ready values, with no plug-ins
+            definitions[name] = either(definitions[name]["properties"]["name"], ref(name + OWN_KEYS))
         elif "name" in schema.get("properties", {}) and name not in {model.__name__ for model in built_in}:
             definitions[name + OWN_KEYS] = definitions[name]
             definitions[name] = either({"type": "string"}, named(REFERENCE), ref(name + OWN_KEYS))

@@ -1,17 +1,22 @@
 """The road, and one episode on it: speed and position over time, and the paths."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import altair as alt
 import numpy as np
 import pandas as pd
 
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import replacing
 from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.report.charts import GREY, PAGE_WIDTH, Figure, Marks, colour
+from marl_pipeline.report.settings import PlotSettings
 from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END, RoadLayout, road_layout
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.viewing.recording import Recording
+from marl_pipeline.tasks.settings import TaskSettings
 
 MOST_NAMED = 16  # CAVs in a legend
 
@@ -40,10 +45,16 @@ def _size(layout: RoadLayout) -> dict[str, Any]:
     return {"width": PAGE_WIDTH - 70, "height": 70 + 25 * len(layout.start_y)}
 
 
-def roads(tasks: Mapping[str, MergeTask]) -> Figure:
-    """Each task's road, under its title, with the start of validation scene 0."""
-    charts = []
-    for title, task in tasks.items():
+def write_roads(tasks: Sequence[TaskSettings], path: Path) -> None:
+    """Each different road, with the start of validation scene 0 of the first task on it."""
+    if (form := path.suffix.lower().removeprefix(".")) not in ("png", "pdf", "svg"):
+        raise PipelineError(f"--draw must end in .png, .pdf or .svg, not {path.name}.")
+    charts, roads = [], dict[Any, MergeTask]()
+    for given in tasks:
+        if not isinstance(given, MergeTask):
+            raise PipelineError(f"Only the merge task can be drawn, not {given.name}.")
+        roads.setdefault((given.through_lanes, given.road), given)
+    for task in roads.values():
         with task.changed({"backend": "compiled"}).build(1, SceneStream("validation")) as env:
             env.reset(np.array([0]), np.array([0]))
             (recording := Recording(task))(env, None)
@@ -51,8 +62,9 @@ def roads(tasks: Mapping[str, MergeTask]) -> Figure:
         cars, marks = recording.paths().round(2), Marks("kind", ["CAV", "HDV"])
         start = alt.Chart(cars.assign(kind=cars["vehicle"].str[:3])).mark_point(filled=True, size=70, opacity=1)
         start = start.encode(x=along, y=across, color=marks.color(symbols=True), shape=marks.shape())
-        charts.append((surface + start).properties(title=title, **_size(layout)))
-    return Figure.of("roads", alt.vconcat(*charts), "")
+        charts.append((surface + start).properties(title=task.scenario(), **_size(layout)))
+    with replacing(path) as draft:
+        draft.write_bytes(Figure.of("roads", alt.vconcat(*charts), "").files(PlotSettings(formats=[form]))[form])
 
 
 def paths(name: str, recording: Recording, caption: str) -> Figure:

@@ -19,7 +19,7 @@ PUBLISHED = pd.DataFrame(
 
 def published_table(results: Results) -> TextTable:
     """Empty unless the condition `published_curve` was run."""
-    conditions = results.test("conditions")
+    conditions = results.conditions
     ours = conditions[conditions["condition"] == "published_curve"]
     columns = [
         text("Variant", "variant"),

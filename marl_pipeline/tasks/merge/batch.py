@@ -105,7 +105,7 @@ class MergeBatch(BatchedEnv):
             fit = reward.shape, traffic.cavs(traffic.is_cav), part.name
             terms = {name: checked(term, *fit) for name, term in part.terms(traffic, reward.copy()).items()}
             self._own.add_terms(terms, fit[1])
-            reward = checked(part.rewards(traffic, sum(terms.values()) if terms else reward), *fit)
+            reward = checked(part.rewards(traffic, np.sum([*terms.values()], 0) if terms else reward), *fit)
         return reward, score
 
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
@@ -147,8 +147,10 @@ class MergeBatch(BatchedEnv):
         sensing.observe(*state, 1 if self._faults else rows, features, legal, alive)
         if self._faults:
             self._faults.observe(slots, features)
+        if self.task.observe_acceleration:
+            sensing.observe_acceleration(self.cars, self.scenes, slots, rows * ROW_WIDTH, features)
         if self.task.continuous:
-            steering.observe_lanes(*state, rows * ROW_WIDTH, features)
+            steering.observe_lanes(*state, rows * ROW_WIDTH + self.task.observe_acceleration, features)
         self._seen, part = (features, legal, alive), self.task.observation
         if part.name != PUBLISHED:
             shape = self.slots, self.agents, self.task.spaces().observation_size

@@ -41,6 +41,7 @@ def description(task: "MergeTask") -> str:
         task.scenario(),
         f"supervisor {task.labels()['supervisor']}" if task.supervisor_horizon else "no supervisor",
         f"{task.observed_vehicles} vehicles observed" if task.observed_vehicles != 5 else "",
+        "own acceleration observed" if task.observe_acceleration else "",
         f"observation {task.observation.name}" if task.observation.name != PUBLISHED else "",
         backends.get(task.backend, ""),
     )

@@ -2,7 +2,7 @@
 
 from marl_pipeline.core.metrics import CRASHED, Metric
 
-SAFETY, COMFORT, HUMANS, FLOW = "Safety", "Comfort", "Humans", "Flow"
+SAFETY, COMFORT, HUMANS = "Safety", "Comfort", "Humans"
 
 METRICS = (
     CRASHED,
@@ -41,7 +41,7 @@ METRICS = (
 )
 # Only with inflow.
 FLOW_METRICS = (
-    Metric("throughput", "Throughput", "veh/h", "highest", decimals=0, least=0, group=FLOW),
-    Metric("travel_time", "Travel time", "s", "lowest", decimals=1, least=0, group=FLOW),
-    Metric("queue", "Queue", "vehicles", "lowest", over_steps="mean", decimals=2, least=0, group=FLOW),
+    Metric("throughput", "Throughput", "veh/h", "highest", decimals=0, least=0),
+    Metric("travel_time", "Travel time", "s", "lowest", decimals=1, least=0),
+    Metric("queue", "Queue", "vehicles", "lowest", over_steps="mean", decimals=2, least=0),
 )

@@ -76,7 +76,7 @@ def _regional_reward(cars: Cars, me: int, lanes: Lanes, local: np.ndarray) -> fl
     own = lanes[cars[me].lane]
     right = own.region_right if cars[me].x > own.region_start else NONE
     total, count = local[me], 1
-    for lane in (np.int64(cars[me].lane), own.region_left, right):
+    for lane in (own.index, own.region_left, right):
         if lane != NONE:
             for direction in (1, -1):
                 neighbour = _neighbour(cars, me, lanes, lane, direction)

@@ -57,6 +57,7 @@ def _layout(
         lane.segment = names.index(name.replace("ramp_merge", "main_merge"))
         lane.ramp, lane.merging, lane.last = name.startswith("ramp"), name == "ramp_merge", name == "main_exit"
         lane.track = through_lanes if lane.ramp else index[2]
+    lanes["index"] = range(len(rows))
     lanes.lowest_speed, lanes.top_speed, lanes.top_index = speeds[0], speeds[-1], len(speeds) - 1
     lanes.speed_step = (speeds[-1] - speeds[0]) / (len(speeds) - 1)
     lanes.lowest_acceleration, lanes.highest_acceleration = limits

@@ -3,6 +3,8 @@
 # The published code draws from NumPy's legacy generator. Compiled code has its own copy, with the same numbers.
 # ruff: noqa: NPY002
 
+from typing import Any
+
 import numpy as np
 
 from marl_pipeline.core.seeding import SceneStream
@@ -24,7 +26,8 @@ class StartSlots:
 
     def start(self, stream: SceneStream, slots: np.ndarray, indices: np.ndarray, keys: np.ndarray) -> None:
         """Put the scenes with these indices in these slots of the state arrays, which must hold zeros there."""
-        layout, state = self._layout, (self._cars, self._scenes, slots)
+        layout = self._layout
+        state: Any = self._cars, self._scenes, slots
         places = self._counts, layout.start, layout.start_y, self._free
         if stream.split == "test":
             _draw_as_published(*state, indices.astype(np.int64), self._forced_cavs(indices), *places)

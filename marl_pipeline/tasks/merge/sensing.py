@@ -13,6 +13,7 @@ from marl_pipeline.tasks.merge.vehicles import seat_of
 
 SENSING_RANGE = 180.0  # m
 X_SCALE, Y_SCALE, SPEED_SCALE = 150.0, 12.0, 45.0  # m, m, m/s
+ACCELERATION_SCALE = 5.0  # m/s2
 
 
 @compiled
@@ -82,3 +83,11 @@ def observe(
             for action in range(legal.shape[2]):
                 legal[slot, seat, action] = cars[cav].steered or is_legal(cars[cav], lanes, action)
             alive[slot, seat] = True
+
+
+@kernel
+def observe_acceleration(batch: Cars, scenes: Scenes, slots: np.ndarray, column: int, features: np.ndarray) -> None:
+    for slot in slots:
+        for cav in range(scenes[slot].cavs):
+            seat = seat_of(scenes[slot], batch[slot], cav)
+            features[slot, seat, column] = batch[slot, cav].last_acceleration / ACCELERATION_SCALE

@@ -92,6 +92,8 @@ class MergeTask(TaskSettings):
     """Decisions per second."""
     observed_vehicles: Annotated[Int, Field(ge=2, le=18)] = 5
     """Rows of the observation, the CAV's own included."""
+    observe_acceleration: bool = False
+    """Add the CAV's own acceleration in the last decision, which it needs in order to avoid jerk."""
     control: Literal["discrete", "continuous"] = "discrete"
     """Five manoeuvres, or acceleration and steering."""
     max_steering: Annotated[Positive, Field(le=0.8)] = 0.05
@@ -204,9 +206,10 @@ class MergeTask(TaskSettings):
     def published_spaces(self) -> Spaces:
         """Before an observation plug-in changes them."""
         rows = self.observed_vehicles
+        size = ROW_WIDTH * rows + self.observe_acceleration
         if self.continuous:
-            return Spaces(ROW_WIDTH * rows + 2 + self.waypoints, 2, rows, bounds=((-1.0, 1.0),) * 2)
-        return Spaces(ROW_WIDTH * rows, 5, rows)
+            return Spaces(size + 2 + self.waypoints, 2, rows, bounds=((-1.0, 1.0),) * 2)
+        return Spaces(size, 5, rows)
 
     def spaces(self) -> Spaces:
         return self.observation.spaces(self.published_spaces())
@@ -250,6 +253,7 @@ class MergeTask(TaskSettings):
             "reward",
             "observation",
             "observed_vehicles",
+            "observe_acceleration",
             "waypoints",
             *([] if self.continuous else ["max_steering"]),
         )

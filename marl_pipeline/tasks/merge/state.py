@@ -82,7 +82,7 @@ LANE = record(
     ),
     (
         np.int64,
-        "segment top_index"
+        "index segment top_index"
         " track"  # 0 is the leftmost through lane, and the last is the one that ends
         " left right"  # the lanes of the same segment that lie beside it
         " continuation"  # where a car steers at its end

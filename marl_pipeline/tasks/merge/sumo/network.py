@@ -39,7 +39,7 @@ def edges_of(task: MergeTask) -> list[Edge]:
 
 def write_network(task: MergeTask, slots: int, path: Path) -> None:
     net, edges, ramp = Element("net", version="1.20"), edges_of(task), task.through_lanes
-    junctions, connections = [], []
+    junctions, connections = list[tuple[str, float]](), []
     for slot in range(slots):
         for edge in edges:
             ends = (

@@ -80,13 +80,13 @@ def _slot_of(name: str) -> int:
 
 
 def main(options: list[str]) -> None:
-    answers = os.fdopen(os.dup(1), "wb")
+    requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # SUMO prints to the standard output
     import libsumo
 
     libsumo.start(["sumo", *options])
-    while sys.stdin.buffer.peek(1):
-        pickle.dump(decide(libsumo, *pickle.load(sys.stdin.buffer)), answers)
+    while requests.peek(1):
+        pickle.dump(decide(libsumo, *pickle.load(requests)), answers)
         answers.flush()
 
 

@@ -41,7 +41,7 @@ def observe_lanes(
     for slot in slots:
         for cav in range(scenes[slot].cavs):
             car, row = batch[slot, cav], features[slot, seat_of(scenes[slot], batch[slot], cav)]
-            index = np.int64(car.lane)
+            index = car.lane
             row[first] = lane_offset(lanes[index], car.x, car.y) / OFFSET_SCALE
             course = lane_heading(lanes[index], car.x - lanes[index].start, False)
             row[first + 1] = wrapped(car.heading - course) / HEADING_SCALE
