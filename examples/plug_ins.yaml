@@ -1,7 +1,10 @@
-# The merge task with five of the plug-ins in this folder, each beside the plain recipe.
+# The merge task with six of the plug-ins in this folder, beside the plain recipe.
 # The runs are too short to rank them. REINFORCE improves in training, but its greedy actions are still poor.
 experiment: plug-ins
-task: {density: easy}
+task:
+  density: easy
+  metrics:
+    tailgating: {name: metric.py:Tailgating, time_gap: 1.2}
 train: {seeds: [0], episodes: 3000, checkpoint_every: 1000}
 select: {episodes: 500, candidates: 2}
 test:

@@ -9,5 +9,6 @@ from marl_pipeline.tasks.merge.traffic import Traffic
 class Comfort(RewardSettings):
     comfort: float = 0.001  # becomes the key task.reward.comfort
 
-    def rewards(self, traffic: Traffic, published: np.ndarray) -> np.ndarray:
-        return published - self.comfort * traffic.cavs(traffic.acceleration) ** 2
+    def terms(self, traffic: Traffic, published: np.ndarray) -> dict[str, np.ndarray]:
+        """Their sum is the reward, and each is logged. For a reward with no parts, define `rewards` instead."""
+        return {"published": published, "comfort": -self.comfort * traffic.cavs(traffic.acceleration) ** 2}
