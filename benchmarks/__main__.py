@@ -9,6 +9,7 @@ from benchmarks.versions import RELEASE, version_at
 
 PARTS = {
     "speed": speed.simulation,
+    "traffic": speed.traffic,
     "training": speed.training,
     "outside": speed.outside,
     "compile": jobs.compiling,

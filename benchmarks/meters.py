@@ -25,7 +25,7 @@ from marl_pipeline.evaluation.rollout import Condition, evaluate
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.training.trainer import SceneStream, Trainer
 
-SLOTS = {"compiled": 256, "highway_env": 4}
+SLOTS = {"compiled": 256, "highway_env": 4, "sumo": 128}
 SAME_AS_PPO: dict[str, Any] = {"critic": "local", "shared_network": False, "width": 64, "epochs": 4, "minibatches": 4}
 Work = Iterator[tuple[int, float]]  # the steps and the seconds of each further piece
 

@@ -51,6 +51,34 @@ def simulation(baseline: Version) -> None:
         row(what, ratio(both[0], name, under), ratio(both[1], name, under), target)
 
 
+def traffic(_: Version) -> None:
+    """Half are CAVs, on roads that hold them at one density. All idle, so that the episodes are alike."""
+    sizes = {8: (1, 220), 15: (1, 460), 30: (2, 580), 60: (4, 700)}  # vehicles: through lanes, approach
+    tasks: dict[str, dict[str, Any]] = {
+        f"{count} vehicles": {
+            "through_lanes": lanes,
+            "road.approach": approach,
+            "cavs": count // 2,
+            "hdvs": count - count // 2,
+        }
+        for count, (lanes, approach) in sizes.items()
+    }
+    tasks["About 60 in flow"] = {"through_lanes": 4, "road.approach": 450, "inflow": {"main": 1700, "ramp": 500}}
+    print(f"\n{'':18}{'twin, steps/s':>14}{'us a vehicle':>13}{'highway-env':>12}{'ratio':>7}")
+    with NOW.meters() as meter:
+        for name, task in tasks.items():
+            task |= {"duration": 4}
+            rates: Rates = {"twin": [], "reference": []}
+            for _round in range(3):
+                rates["twin"].append(meter("stepping", "idle", task))
+                rates["reference"].append(meter("stepping", "idle", task | {"backend": "highway_env"}))
+            twin, reference = map(statistics.median, rates.values())
+            each = 1e6 / twin / int(next(word for word in name.split() if word.isdigit()))
+            print(f"{name:18}{twin:14,.0f}{each:13.2f}{reference:12.1f}{ratio(rates, 'twin', 'reference'):7,.0f}")
+        sumo = statistics.median(meter("stepping", POLICY, {"backend": "sumo"}) for _round in range(3))
+        print(f"SUMO on hard under {POLICY}: {sumo:,.0f} steps/s")
+
+
 def training(baseline: Version) -> None:
     files = {"params.yaml": "ratio 1.8", "examples/fast.yaml": "", None: ""}
     now, then = in_turns(baseline, 15, {str(file): ("training", file, {}, 8) for file in files})

@@ -14,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow
+import numpy as np
 import psutil
 import pytest
 from ruamel.yaml import YAML
@@ -21,8 +22,10 @@ from ruamel.yaml import YAML
 from marl_pipeline.cli import main
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.core import processes
+from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import merged
 from marl_pipeline.core.processes import SWITCHED_OFF, is_alive
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.core.study import RunFolder, Study
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.jobs.ingredients import Reader
@@ -135,6 +138,17 @@ class Listener:
 
     def note(self, text):
         self.notes.append(text)
+
+
+def started(split, run_seed=0, count=2000, **task):
+    env = MergeTask(**task).build(count, SceneStream(split, run_seed))
+    env.reset(np.arange(count), np.arange(count))
+    return env
+
+
+def refusal(overrides, message):
+    with pytest.raises(PipelineError, match=message):
+        load_experiment(None, overrides)
 
 
 def condition(task=None, episodes=32, split="validation", **others):

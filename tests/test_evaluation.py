@@ -74,6 +74,28 @@ def test_safety_comes_first_then_return():
     assert selector(rule="return").pick(curve, {}, "candidate")[0] == 200
 
 
+def test_limits_on_any_metric_come_after_safety_and_before_return():
+    def summary(score, crashes, jerk, ttc=3):
+        return {"return_mean": score, "collision_rate": crashes, "rms_jerk_mean": jerk, "min_ttc_mean": ttc}
+
+    selector = Selector(SelectSettings(limits={"rms_jerk": 6, "min_ttc": 2}), MergeTask())
+    scores = {
+        1: summary(80, 0, 30),
+        2: summary(60, 0, 6),
+        3: summary(70, 0, 5, 1.5),
+        4: summary(90, 0.5, 1),
+        5: summary(50, 0, 2),
+    }
+    assert selector.ranked(scores, {}) == [2, 5, 3, 1, 4]
+    assert selector.pick(scores, {}, "run")[1].endswith(
+        "the 2 of 5 runs with a collision rate of at most 1%, rms_jerk at most 6 and min_ttc at least 2."
+    )
+    assert [selector.cautions(scores[key], None) for key in (2, 3, 4)] == [[], ["outside_limits"], ["over_limit"]]
+    bold = Selector(SelectSettings(rule="return", limits={"rms_jerk": {"min": 1, "max": 6}}), MergeTask())
+    assert bold.ranked(scores | {0: summary(99, 0, 0)}, {})[:2] == [4, 3]
+    assert bold.ranked(scores, {4: "stands_still"})[0] == 3
+
+
 def test_with_none_safe_enough_the_fewest_crashes_win():
     checkpoint, reason = selector().pick(scores((80, 0.5), (20, 0.1), (30, 0.1)), {}, "candidate")
     assert checkpoint == 200

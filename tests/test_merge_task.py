@@ -9,7 +9,7 @@ import pytest
 import torch
 from pettingzoo.test import parallel_api_test
 from scipy import stats
-from support import condition, driver
+from support import condition, driver, started
 
 import marl_pipeline
 from marl_pipeline.core.seeding import SceneStream
@@ -18,12 +18,6 @@ from marl_pipeline.evaluation.summary import summarize
 from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.presets import START_SLOTS, share_of_lane, slot_x
 from marl_pipeline.tasks.merge.settings import MergeTask
-
-
-def started(split, run_seed=0, count=2000, **task):
-    env = MergeTask(**task).build(count, SceneStream(split, run_seed))
-    env.reset(np.arange(count), np.arange(count))
-    return env
 
 
 def test_splits_and_run_seeds_share_no_scene():

@@ -74,7 +74,15 @@ def test_it_does_not_know_the_habits_of_varied_hdvs(design):
 
 @pytest.mark.parametrize("design", ["joint", "priority"])
 @pytest.mark.parametrize(
-    "settings", [{}, {"density": "easy", "supervisor_extension": 9}, {"through_lanes": 2}], ids=str
+    "settings",
+    [
+        {},
+        {"density": "easy", "supervisor_extension": 9},
+        {"through_lanes": 2},
+        {"road": {"kind": "lane_drop"}, "target_speeds": [0, 10, 20, 30], "humans": "aggressive"},
+        {"road": {"approach": 400, "merge": 40}, "target_speeds": [10, 12, 14], "acceleration_limits": [-4, 2]},
+    ],
+    ids=str,
 )
 def test_the_screen_changes_no_decision(design, settings):
     task = MergeTask(supervisor=design, supervisor_horizon=8, **settings)

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from support import DISCRETE_LEARNERS, Listener, contents, plan, train_job
+from support import DISCRETE_LEARNERS, EXAMPLES, Listener, contents, plan, train_job
 
 from marl_pipeline import load_policy
 from marl_pipeline.core.errors import PipelineError
@@ -88,6 +88,11 @@ def test_neither_the_monitor_nor_checkpoints_nor_global_generators_touch_the_wei
         {"task__backend": "highway_env", "task__duration": 3, "task__control": "continuous"},
         {"task__supervisor_horizon": 3, "train__curriculum": [{"episodes": 30, "task": {"density": "medium"}}]},
         {"task__backend": "highway_env", "task__duration": 3},
+        {
+            "task": {"inflow.main": 1500, "sensing": {"delay": [0, 0.5], "dropout": 0.1}, "duration": 6},
+            "task__metrics__mine": f"{EXAMPLES}/metric.py:Tailgating",
+            "task__reward": f"{EXAMPLES}/reward.py:Comfort",
+        },
     ],
     ids=str,
 )
@@ -119,8 +124,8 @@ def test_a_resumed_run_falls_back_to_before_an_altered_file(tmp_path, file):
 
 
 def test_a_snapshot_of_a_newer_format_is_refused(tmp_path):
-    Snapshots(tmp_path).save(0, {"format_version": 2})
-    with pytest.raises(PipelineError, match="format version 2"):
+    Snapshots(tmp_path).save(0, {"format_version": 3})
+    with pytest.raises(PipelineError, match="format version 3"):
         list(Snapshots(tmp_path).newest_first())
 
 

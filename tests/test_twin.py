@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import run
 
-from benchmarks.agreement import TOLERANCE, compare_backends
+from benchmarks.agreement import CALM, TOLERANCE, compare_backends, random_task
 from marl_pipeline.tasks.merge.settings import MergeTask
 
 CASES = [
@@ -31,6 +31,15 @@ def test_twin_follows_highway_env(driver, settings):
     first = 100 * CASES.index((driver, settings))
     agreement = compare_backends(MergeTask(**settings), driver, np.arange(first, first + 5))
     assert agreement.decisions > 50
+    assert agreement.largest_gap <= TOLERANCE
+    assert agreement.disagreements == 0
+
+
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.drill] * (seed >= 5)) for seed in range(30)])
+def test_twin_follows_highway_env_on_any_road_with_any_traffic_and_limits(seed):
+    task = random_task(np.random.default_rng(seed), duration=5 if seed < 5 else 15)
+    agreement = compare_backends(task, "random", np.arange(1 if seed < 5 else 2), CALM)
+    assert agreement.decisions > 0
     assert agreement.largest_gap <= TOLERANCE
     assert agreement.disagreements == 0
 

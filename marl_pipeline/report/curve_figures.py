@@ -90,7 +90,9 @@ def _small_panels(results: Results, curves: pd.DataFrame, columns: dict[str, Met
     data, charts = results.along(pd.concat(parts, ignore_index=True), results.unit), {}
 
     def draw(base: alt.Chart, marks: Marks, metric: Metric) -> Any:
-        base = base.encode(x=training_axis(results.unit), color=marks.color())
+        base = base.encode(
+            x=training_axis(results.unit).scale(domain=[0, data["checkpoint"].max()]), color=marks.color()
+        )
         return alt.layer(
             base.mark_area(opacity=0.2).encode(y=metric_axis("low", metric), y2=alt.Y2("high:Q")),
             base.mark_line(tooltip=True).encode(y=metric_axis("mean", metric), strokeDash=marks.dash()),

@@ -6,7 +6,9 @@ from typing import Any
 from marl_pipeline.core.metrics import CRASHED, Metric
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.wording import listed, plural
-from marl_pipeline.evaluation.settings import MAIN
+from marl_pipeline.evaluation.selection import Bound
+from marl_pipeline.evaluation.settings import MAIN, SelectSettings
+from marl_pipeline.evaluation.summary import metric_named
 from marl_pipeline.report.results import Results, span
 from marl_pipeline.report.verdicts import Finding
 from marl_pipeline.tasks.settings import task_from
@@ -79,26 +81,22 @@ def _tuning(results: Results) -> Iterator[str]:
         yield f"With Optuna, on separate scenes and seeds, we tuned {_each(results, search)}{same}."
 
 
-def _ends(limit: Any) -> str:
-    given = limit if isinstance(limit, dict) else {"": limit}
-    return ", ".join(f"{end} {value:g}".strip() for end, value in given.items() if value is not None)
-
-
-def _rule(select: dict[str, Any], has_crashes: bool) -> str:
+def _rule(select: dict[str, Any], has_crashes: bool, results: Results) -> str:
     if select["rule"] == "last":
         return "the last checkpoint"
-    limits = listed([f"{name} ({_ends(limit)})" for name, limit in select.get("limits", {}).items()] or [""])
+    given = SelectSettings(limits=select.get("limits")).limits
+    limits = [str(Bound.of(metric_named(name, results.metrics), limit)) for name, limit in given.items()]
     limit = select["rule"] == "safety_first" and has_crashes
     return (
         f"the checkpoint with the {select['goal']} {select['metric']} on {select['episodes']:,} validation scenes"
         + f" among those with at most {100 * select['max_collision_rate']:g}% collisions (or else the safest)" * limit
-        + f", within limits on {limits}" * bool(limits)
+        + (f", with {listed(limits)} (or else the nearest to that)" if limits else "")
     )
 
 
 def _testing(results: Results) -> Iterator[str]:
     has_crashes = CRASHED.key in results.headline_policies
-    rules = _each(results, lambda name: _rule(results.recipes[name]["select"], has_crashes))
+    rules = _each(results, lambda name: _rule(results.recipes[name]["select"], has_crashes, results))
     yield f"From each run we selected {rules}."
     if pinned := [results.label(name) for name, record in results.selection.items() if record["best"].get("pinned")]:
         yield f"One checkpoint of {listed(pinned)} was chosen by us instead."

@@ -58,16 +58,20 @@ def sweep_figures(results: Results, rows: pd.DataFrame) -> Iterator[Figure]:
         caption = f"Against {key}; at {first['value']} the task is: {first['task']}. {interval_caption(results)}"
         for grouped in (False, True):
             metrics = [one for one in shown_metrics(results).values() if bool(one.group) == grouped]
-            if chart := by_metric(data, metrics, marks_for(results, list(who.unique())), _drawer(title, numeric)):
+            if chart := by_metric(
+                data, metrics, marks_for(results, list(who.unique())), _drawer(title, data["value"], numeric)
+            ):
                 yield Figure.of(name + "_further" * grouped, chart, caption)
 
 
-def _drawer(title: str, numeric: bool) -> Any:
+def _drawer(title: str, values: pd.Series, numeric: bool) -> Any:
     def draw(base: alt.Chart, marks: Marks, metric: Metric) -> Any:
         x = (
-            alt.X("value:Q", title=title, scale=alt.Scale(zero=False, nice=False, padding=10))
+            alt.X("value:Q", title=title, scale=alt.Scale(domain=[values.min(), values.max()], nice=False, padding=10))
             if numeric
-            else alt.X("value:N", title=title, sort=None, axis=alt.Axis(labelAngle=0))
+            else alt.X(
+                "value:N", title=title, scale=alt.Scale(domain=list(values.unique())), axis=alt.Axis(labelAngle=0)
+            )
         )
         base = base.encode(x=x, color=marks.color(symbols=True))
         if not numeric:

@@ -1,6 +1,7 @@
 """Draws a recorded episode with highway-env's renderer, on a surface that needs no display."""
 
 import os
+import textwrap
 from collections.abc import Iterator
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -20,6 +21,7 @@ from marl_pipeline.tasks.merge.viewing.recording import Recording
 SIZE = 1280, 208  # px; multiples of 16, which video codecs want
 LANE_HEIGHT = 32  # px more for each through lane past the second
 VIEW = 260.0, 60.0  # m before and after the lane's end
+TITLE_LETTERS = 150  # in a line
 MAX_ZOOM = 6.0  # px per m
 MARGIN = 30.0  # m of road shown beyond the outermost CAVs
 OVERRIDE_SHOWN = 0.6  # s; a single decision is too short to read
@@ -63,7 +65,8 @@ class _Canvas:
 
     def __init__(self, recording: Recording, title: str) -> None:
         pygame.font.init()
-        layout, self._title, self._font = road_layout(recording.task), title, pygame.font.Font(None, 22)
+        layout, self._font = road_layout(recording.task), pygame.font.Font(None, 22)
+        self._title = textwrap.wrap(title, TITLE_LETTERS, max_lines=2, placeholder=" ...")
         self._scenery, self._middle_y = Road(_scenery(layout)), layout.start_y[-1] / 2
         self._size = SIZE[0], SIZE[1] + LANE_HEIGHT * max(recording.task.through_lanes - 2, 0)
         self._surface = WorldSurface(self._size, 0, pygame.Surface(self._size))
@@ -95,7 +98,8 @@ class _Canvas:
             x, y = surface.vec2pix(cavs[index].position)
             self._write(words, ORANGE, center=(x, y + (-24 if cavs[index].position[1] < 2 else 24)))
 
-        self._write(self._title, WHITE, topleft=(12, 10))
+        for line, words in enumerate(self._title):
+            self._write(words, WHITE, topleft=(12, 10 + 18 * line))
         self._write(f"{time:4.1f} s", WHITE, topright=(SIZE[0] - 12, 10))
         left = 12
         for words, colour in self._key:
