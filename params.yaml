@@ -7,12 +7,17 @@ experiment: merge            # names the report, the MLflow experiment and the r
 task:
   name: merge                # or an environment such as CartPole-v1, with its own keys: see docs/extending.md
   density: hard              # easy, medium or hard
-  backend: compiled          # the Numba twin, or highway_env itself
+  backend: compiled          # the Numba twin, highway_env itself, or sumo
   supervisor_horizon: 0      # decisions that the safety supervisor looks ahead; 0 is off
   supervisor: joint          # our design, or priority for the paper's
   control: discrete          # or continuous: acceleration and steering
-  through_lanes: 1           # 1 or 2
-  varied_hdvs: false         # draw each human driver's habits with the scene
+  through_lanes: 1           # 1 to 4; docs/driving.md explains this key and the next five
+  road: {}                   # such as {kind: lane_drop, approach: 400}
+  inflow: null               # such as {main: 1200, ramp: 400, cav_share: 0.5}
+  humans: null               # nominal, varied, aggressive, textbook, or ranges such as {time_gap: [1, 2]}
+  sensing: {}                # such as {position_noise: 1, dropout: 0.1, delay: 0.2}
+  acceleration_limits: null  # such as [-4, 2.4]
+  varied_hdvs: false         # the same as humans: varied
   observed_vehicles: 5       # rows of the observation, the vehicle's own included
   reward:                    # shapes training only; scores always use the published reward
     name: published          # or file.py:Class
@@ -51,6 +56,7 @@ interval_eval:               # the learning curves
 select:
   rule: safety_first         # or return, or last
   max_collision_rate: 0.01   # safety_first takes the best return within this limit
+  limits: {}                 # on other metrics, such as {rms_jerk: 6}
   candidates: 3              # checkpoints of each run that are rescored
   episodes: 2000             # on this many fresh validation scenes
   pin: {}                    # your own choice, written by `marl-pipeline pin`
@@ -58,7 +64,7 @@ select:
 test:                        # the headline figures
   episodes: 3000
   seeds: null                # or a list of test scenes, such as the published [0, 20, 40]
-  conditions:                # also ready: easy, medium, hard, two_lanes, varied_hdvs, published_curve
+  conditions:                # also ready: sumo, easy, medium, hard, two_lanes, varied_hdvs, published_curve
     highway_env:
       episodes: null         # test scenes on highway-env itself; null is the first 30
       episodes_per_seed: 6   # the seeds share them out; null has each seed play them all
