@@ -63,7 +63,7 @@ class Mine(EncoderSettings):
         (
             REWARD,
             "class Mine(RewardSettings):\n def compute(self, t, p): return p",
-            "must define rewards. It has compute",
+            "must define rewards or terms. It has compute",
         ),
         (REWARD, "class Mine(RewardSettings):\n def __call__(self, t, p): return p", "must define rewards"),
         (REWARD, "class Mine(RewardSettings):\n comfort: float = 1", "must define rewards"),

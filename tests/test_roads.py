@@ -118,8 +118,8 @@ def test_a_cav_can_observe_its_own_acceleration():
     ("task", "message"),
     [
         ({"through_lanes": 5}, "task.through_lanes: .* 4"),
-        ({"cavs": 6, "hdvs": 7}, "13 vehicles, but 2 lanes with an approach of 220 m have room for 12"),
-        ({"road.approach": 100}, "11 vehicles.* room for 6"),
+        ({"cavs": 6, "hdvs": 7}, "13 vehicles, but each of the 2 lanes has room for 6 on an approach of 220 m"),
+        ({"road.approach": 100}, "11 vehicles.* room for 3"),
         ({"road.curve": 0}, "task.road: an on-ramp's curve needs at least 20 m"),
         ({"road.merge": -5}, "task.road.merge: .* 20"),
         ({"road.kind": "roundabout"}, "on_ramp"),

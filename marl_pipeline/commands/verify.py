@@ -80,7 +80,7 @@ def _wrong_summaries(study: Study, episodes: pd.DataFrame, metrics: Metrics) -> 
 def _difference(found: pd.DataFrame, logged: pd.DataFrame) -> str | None:
     if list(found["scene"]) != list(logged["scene"]):
         return f"the log has {plural(len(logged), 'scene')} that are not the {len(found):,} of the settings."
-    numbers = found.select_dtypes("number").columns
+    numbers = found.select_dtypes("number").columns.intersection(logged.columns)  # an earlier release had fewer
     differs = ~np.isclose(found[numbers], logged[numbers], rtol=0, atol=TOLERANCE, equal_nan=True).all(axis=1)
     if not differs.any():
         return None

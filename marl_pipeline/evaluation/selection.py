@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from marl_pipeline.core.metrics import CRASHED, Metric
+from marl_pipeline.core.metrics import CRASHED
 from marl_pipeline.core.wording import amount, listed, plural
 from marl_pipeline.evaluation import cautions
-from marl_pipeline.evaluation.settings import Limit, Pin, SelectSettings
+from marl_pipeline.evaluation.limits import Bound
+from marl_pipeline.evaluation.settings import Pin, SelectSettings
 from marl_pipeline.evaluation.summary import Summary, known, metric_named
 from marl_pipeline.tasks.settings import TaskSettings, metrics_of
 
@@ -15,31 +16,6 @@ Scores = Mapping[int, Summary]  # by checkpoint, or by seed
 Doubts = Mapping[int, str]  # those that may be safe for the wrong reason, each with its caution
 LEARNT_SHARE = 0.1  # of the way from the untrained checkpoint to the run's best
 PINNED = "Pinned in select.pin."
-
-
-class Bound(NamedTuple):
-    metric: Metric
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, metric: Metric, limit: float | Limit) -> "Bound":
-        if not isinstance(limit, Limit):
-            limit = Limit(max=limit) if metric.better == "lowest" else Limit(min=limit)
-        return cls(metric, -math.inf if limit.min is None else limit.min, math.inf if limit.max is None else limit.max)
-
-    def excess(self, summary: Summary) -> float:
-        """As a share of the limit, so that those of several metrics can be added. No value at all misses it."""
-        if (value := known(summary).get(self.metric.key)) is None:
-            return math.inf
-        nearest = min(max(value, self.low), self.high)
-        return abs(value - nearest) / (abs(nearest) or 1)
-
-    def __str__(self) -> str:
-        ends = {"at least": self.low, "at most": self.high}
-        return f"{self.metric.name} " + " and ".join(
-            f"{word} {end:g}" for word, end in ends.items() if math.isfinite(end)
-        )
 
 
 class Selector:

@@ -6,7 +6,7 @@ from typing import Any
 from marl_pipeline.core.metrics import CRASHED, Metric
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.wording import listed, plural
-from marl_pipeline.evaluation.selection import Bound
+from marl_pipeline.evaluation.limits import Bound
 from marl_pipeline.evaluation.settings import MAIN, SelectSettings
 from marl_pipeline.evaluation.summary import metric_named
 from marl_pipeline.report.results import Results, span

@@ -153,8 +153,8 @@ class MergeTask(TaskSettings):
             )
         if not self.inflow and most > lanes * slots:
             raise ValueError(
-                f"there can be {most} vehicles, but {lanes} lanes with an approach of {self.road.approach:g} m have "
-                f"room for {lanes * slots}. Lower density, cavs or hdvs, or add to road.approach: 40 m hold {lanes}"
+                f"there can be {most} vehicles, but each of the {lanes} lanes has room for {slots} on an approach of "
+                f"{self.road.approach:g} m. Lower density, cavs or hdvs, or add 40 m to road.approach for one more"
             )
 
     def _check_sumo(self) -> None:
