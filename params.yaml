@@ -8,14 +8,14 @@ task:
   name: merge                # or an environment such as CartPole-v1, with its own keys: see docs/extending.md
   density: hard              # easy, medium or hard
   backend: compiled          # the Numba twin, highway_env itself, or sumo
-  supervisor_horizon: 0      # decisions that the safety supervisor looks ahead; 0 is off
-  supervisor: joint          # our design, or priority for the paper's
+  supervisor_horizon: null   # decisions that the safety supervisor looks ahead; null or 0 is off
+  supervisor: joint          # or the paper's priority; envelope or file.py:Class turn it on by themselves
   control: discrete          # or continuous: acceleration and steering
   through_lanes: 1           # 1 to 4; docs/driving.md explains this key and the next five
-  road: {}                   # such as {kind: lane_drop, approach: 400}
+  road: null                 # such as {kind: lane_drop, approach: 400}
   inflow: null               # such as {main: 1200, ramp: 400, cav_share: 0.5}
   humans: null               # nominal, varied, aggressive, textbook, or ranges such as {time_gap: [1, 2]}
-  sensing: {}                # such as {position_noise: 1, dropout: 0.1, delay: 0.2}
+  sensing: null              # such as {position_noise: 1, dropout: 0.1, delay: 0.2}
   acceleration_limits: null  # such as [-4, 2.4]
   varied_hdvs: false         # the same as humans: varied
   observed_vehicles: 5       # rows of the observation, the vehicle's own included

@@ -6,11 +6,12 @@ import pandas as pd
 import pytest
 import torch
 from pettingzoo.test import parallel_api_test
-from support import DISCRETE_LEARNERS, condition, driver, plan, started
+from support import DISCRETE_LEARNERS, condition, driver, plan, started, train_job
 
 import marl_pipeline
 import marl_pipeline.envs
 from marl_pipeline.core.interfaces import Observation
+from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.settings import MergeTask
@@ -25,7 +26,9 @@ def test_light_traffic_passes_at_its_rate_and_speed_from_the_first_second():
     task = MergeTask(inflow=MAIN_ONLY | {"cav_share": 0.3}, through_lanes=2, duration=10, **CALM)
     rows = evaluate(driver("idle"), condition(task, 512))
     assert rows["throughput"].mean() == pytest.approx(1200, rel=0.06)
-    assert rows["travel_time"].mean() == pytest.approx(520 / 25, rel=0.02)
+    assert rows["travel_time"].isna().all()  # nobody has driven the whole way
+    longer = evaluate(driver("idle"), condition(task.changed({"duration": 40})))
+    assert longer["travel_time"].mean() == pytest.approx(520 / 25, rel=0.02)
     assert rows["cavs"].mean() == pytest.approx(0.3 * 1200 / 3600 * 520 / 25, rel=0.08)
 
 
@@ -71,6 +74,29 @@ def test_the_share_changes_who_drives_but_not_who_comes():
         assert sorted(one["x"][:count]) == sorted(other["x"][:count])
     shares = [env.scenes["cavs"].sum() / env.scenes["vehicles"].sum() for env in (few, many)]
     assert shares == pytest.approx([0.2, 0.8], abs=0.04)
+
+
+def test_cavs_that_park_on_the_ramp_have_not_merged():
+    task = MergeTask(inflow={"main": 0, "ramp": 900, "cav_share": 1}, target_speeds=[0, 10, 20, 30])
+    rows = evaluate(driver("brake"), condition(task))
+    assert rows["merged_cavs"].sum() == 0 < 64 < rows["ramp_cavs"].sum()
+    assert rows[["hdv_mean_speed", "hdv_stalled", "hdv_crashed"]].isna().all().all()
+
+
+def test_slow_traffic_has_room_for_everybody():
+    env = started("test", count=20, inflow={"main": 900, "cav_share": 0}, humans={"speed": 6}, road={"approach": 1500})
+    assert env.scenes["vehicles"].mean() > 80
+    assert env.scenes["vehicles"].max() < env.task.room[1]
+
+
+def test_a_later_phase_may_bring_inflow_and_its_metrics(tmp_path):
+    phases = [{"episodes": 8, "task": {"inflow": None}}]
+    train = {"episodes": 16, "checkpoint_every": 8, "curriculum": phases, "monitor_episodes": 0}
+    run, _ = train_job(
+        plan(task={"inflow.main": 900, "duration": 2}, train=train, learner__parallel_scenes=4), tmp_path
+    )
+    log = read_table(run.log("episodes"))
+    assert list(log["queue"].notna()) == list(log["phase"] == 1) == [False] * 8 + [True] * 8
 
 
 def test_without_cavs_the_humans_are_still_measured():

@@ -147,6 +147,18 @@ def test_impossible_settings_are_refused(task, message):
     refusal({"task": task}, message)
 
 
+@pytest.mark.parametrize(
+    ("assignment", "warning"),
+    [
+        ("task.inflow.main=900", "travel_time says little"),
+        ("task.road.merge=2000", "no CAV can reach the lane's end"),
+        ("test.conditions.clean.task={sensing: {}}", "clean is the same as the headline"),
+    ],
+)
+def test_check_warns_of_settings_that_would_mislead(tmp_path, assignment, warning):
+    assert warning in cli(tmp_path, "check", "--set", assignment)
+
+
 def test_check_draws_each_road_once(tmp_path):
     cli(tmp_path, "check", "--draw", "one.png")
     cli(tmp_path, "check", "--draw", "two.png", "--set", "test.conditions.drop.task.road.kind=lane_drop")

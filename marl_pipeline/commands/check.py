@@ -61,9 +61,15 @@ def _task_notes(variants: Iterable[Variant]) -> Iterator[str]:
     seconds = 0.0
     for variant in variants:
         task, recipe = variant.recipe.task, variant.recipe
-        yield from task.notes()
-        if isinstance(task, MergeTask):  # an outside task's notes would start each condition's environment
-            yield from (note for one in variant.test_conditions for note in one.task.notes())
+        headline, *further = variant.test_conditions
+        # An outside task's notes would start each condition's environment.
+        scored_on = [one.task for one in variant.test_conditions] if isinstance(task, MergeTask) else [task]
+        yield from (note for one in scored_on for note in one.notes())
+        for one in (
+            one for one in further if not one.point and (one.seeds, one.actions) == (headline.seeds, headline.actions)
+        ):
+            if one.task.effective_settings() == headline.task.effective_settings():
+                yield f"the condition {one.name} is the same as the headline. To clear a section, set it to null."
         for metric in metrics_of(task):
             if metric.name == recipe.select.metric and metric.better not in (None, recipe.select.goal):
                 yield f"select.goal is {recipe.select.goal}, but the {metric.better} {metric.name} is the best."

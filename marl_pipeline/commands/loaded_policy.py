@@ -98,6 +98,8 @@ def _saved(study: Study, name: str, settings: LayeredSettings, drivers: list[str
     _check_fit(name, policy, condition)
     if scoring.supervision and not condition.task.supervision():
         say(f"Warning: {scoring.warning(name)}", style="yellow")
+    if (lanes := (own_task or {}).get("through_lanes")) and lanes != condition.task.plain()["through_lanes"]:
+        say(f"Warning: {name} was trained with task.through_lanes={lanes}, and will misread this road.", style="yellow")
     if scoring.cautions:
         say(f"Caution: {cautions.of_runs([scoring.plain()])}.", style="yellow")
     seed, checkpoint = origin.get("run_seed"), origin.get("checkpoint")

@@ -160,11 +160,11 @@ def _condition(headline: Condition, name: str, settings: ConditionSettings, epis
 
 def _points(base: Condition, settings: ConditionSettings, taken: Container[str]) -> Iterator[Condition]:
     ((key, values),) = settings.sweep.items()
-    for point in (SweepPoint(sweep=base.name, key=key, value=value) for value in values):
-        with under("sweep"):
-            task = _changed(base.task, {key: point.value}).for_scoring()
-            if point.name in taken:
-                raise BadSettings(Problem((), f"gives a condition named {point.name}, and there is one already."))
-            if task == base.task and len({repr(_changed(task, {key: one}).for_scoring()) for one in values}) == 1:
-                raise BadSettings(Problem((), f"{key} changes nothing that is scored."))
-        yield base.model_copy(update={"name": point.name, "task": task, "point": point})
+    with under("sweep"):
+        points = [(SweepPoint(sweep=base.name, key=key, value=one), _changed(base.task, {key: one})) for one in values]
+        if len({repr(task.effective_settings()) for _, task in points}) == 1:
+            raise BadSettings(Problem((), f"{key} changes nothing that is scored."))
+        for name in (point.name for point, _ in points if point.name in taken):
+            raise BadSettings(Problem((), f"gives a condition named {name}, and there is one already."))
+    for point, task in points:
+        yield base.model_copy(update={"name": point.name, "task": task.for_scoring(), "point": point})

@@ -22,6 +22,7 @@ _DOMAINS = {
     "observation": 7,
     "global": 8,
     "metric": 9,
+    "supervisor": 10,
 }
 
 

@@ -7,6 +7,8 @@ from marl_pipeline.core.metrics import Metric
 from marl_pipeline.evaluation.settings import Limit
 from marl_pipeline.evaluation.summary import Summary, known
 
+NO_VALUE = 1000.0  # a miss that is worse than most, and finite, so that the other limits still rank
+
 
 class Bound(NamedTuple):
     metric: Metric
@@ -22,7 +24,7 @@ class Bound(NamedTuple):
     def excess(self, summary: Summary) -> float:
         """As a share of the limit, so that those of several metrics can be added. No value at all misses it."""
         if (value := known(summary).get(self.metric.key)) is None:
-            return math.inf
+            return NO_VALUE
         nearest = min(max(value, self.low), self.high)
         return abs(value - nearest) / (abs(nearest) or 1)
 

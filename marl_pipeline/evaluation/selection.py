@@ -130,7 +130,9 @@ class Selector:
             limits = listed([*collisions, *map(str, self.bounds)])
             if within := sum(not (self.excess_risk(one) or self.excess(one)) for one in scores.values()):
                 return f"{extreme} among the {within} of {field} with {limits}."
-            return f"The nearest to the limits of {field}; none had {limits}."
+            absent = [one.metric.name for one in self.bounds if one.metric.key not in known(scores[best])]
+            why = f" No episode gave {listed(absent)}." if absent else ""
+            return f"The nearest to the limits of {field}; none had {limits}.{why}"
         if not self._puts_safety_first(scores[best]):
             return f"{extreme} of {field}."
 

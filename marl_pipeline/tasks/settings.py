@@ -52,6 +52,10 @@ class TaskSettings(plugins.PlugIn):
             else {"scenario": self.scenario()}
         )
 
+    def effective_settings(self) -> dict[str, Any]:
+        """Those that can change a score."""
+        return self.for_scoring().plain()
+
     def describe(self) -> str:
         """The scenario and whatever else a reader must know of a score, in a few words."""
         return self.scenario()

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.files import replacing
 from marl_pipeline.core.study import RunFolder
 from marl_pipeline.core.tables import csv_text
 from marl_pipeline.training.integrity import Marks
@@ -45,12 +46,23 @@ class RunLog:
         keys = list(dict.fromkeys(key for chunk in chunks for key in chunk))
         if self.marks[name][0]:
             header = list(pd.read_csv(self._folder.log(name), nrows=0))
-            if late := [key for key in keys if key not in header and not self.fixed]:
+            late = [key for key in keys if key not in header and not self.fixed]
+            if late and name != "episodes":
                 raise PipelineError(
                     f"{late[0]} first came after a checkpoint. Give every metric of {name}.csv from the start."
                 )
-            keys = header
+            if late:
+                self._widen(name, late)
+            keys = header + late
         gaps = [np.full(np.size(next(iter(chunk.values()))), np.nan) for chunk in chunks]
         return pd.DataFrame(
             {key: np.hstack([chunk.get(key, gap) for chunk, gap in zip(chunks, gaps, strict=True)]) for key in keys}
         )
+
+    def _widen(self, name: str, columns: list[str]) -> None:
+        """A later phase of a curriculum can have further metrics."""
+        earlier = pd.read_csv(self._folder.log(name), dtype=str, keep_default_na=False)
+        text = earlier.assign(**dict.fromkeys(columns, "")).to_csv(index=False, lineterminator="\n").encode()
+        with replacing(self._folder.log(name)) as draft:
+            draft.write_bytes(text)
+        self.marks[name] = [len(text), zlib.crc32(text)]

@@ -18,7 +18,7 @@ from marl_pipeline.tasks.merge.sensor_faults import SensorFaults
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import ACTIONS, CAR, IDLE, SCENE, Cars, Scenes
 from marl_pipeline.tasks.merge.sumo.backend import SumoBackend
-from marl_pipeline.tasks.merge.supervisor import Supervisor
+from marl_pipeline.tasks.merge.tracker import Tracker
 from marl_pipeline.tasks.merge.traffic import Traffic, checked, traffic_of
 from marl_pipeline.tasks.merge.twin import steering
 from marl_pipeline.tasks.merge.twin.dynamics import CompiledBackend
@@ -44,11 +44,13 @@ class MergeBatch(BatchedEnv):
         self._at_rest = np.zeros((slots, self.agents, 2)) if task.continuous else self._idle
         self.executed = self._at_rest.copy()  # the last actions, after the supervisor
         self._rate = float(task.policy_frequency)
-        self._inflow = Inflow(task, self.cars, self.scenes) if task.inflow else None
-        self._starts = self._inflow or StartSlots(task, self.cars, self.scenes)
+        self.inflow = Inflow(task, self.cars, self.scenes) if task.inflow else None
+        self._starts = self.inflow or StartSlots(task, self.cars, self.scenes)
         self._faults = None if task.sensing.perfect else SensorFaults(task, self.cars, self.scenes, self.keys)
         self._backend = _backend(task, self.cars, self.scenes)
-        self._supervisor = Supervisor(task, self.cars, self.scenes) if task.supervisor_horizon else None
+        self._tracker: Tracker | None = None
+        self._observed_tracks = self.tracker if task.tracker and self._faults else None
+        self._supervisor = task.supervisor.build(self) if task.supervisor_horizon else None
         self._weights, self._own = rewards.reward_weights(task), OwnColumns(task.metrics, slots)
         self._scratch = np.zeros(self.cars.shape[1])
         self.observe()
@@ -65,24 +67,24 @@ class MergeBatch(BatchedEnv):
         # The other running scenes look as they did; only the new ones need observing.
         stale = ~self.scenes["running"]
         stale[slots] = True
-        arrays, stale = [array.copy() for array in self._seen], stale.nonzero()[0]
+        arrays, stale = [array.copy() for array in self.seen], stale.nonzero()[0]
         for array in arrays:
             array[stale] = 0
         return self._observe_into(slots, *arrays)
 
     def step(self, actions: torch.Tensor) -> Step:
-        self.executed, inflow = self._checked(actions), self._inflow
-        by_row = inflow.by_row(self.executed) if inflow else self.executed
+        self.executed, inflow = self.checked_actions(actions.numpy()), self.inflow
         if self._supervisor:
-            self._supervisor.correct(by_row)
-            if inflow:
-                inflow.put_by_seat(by_row, self.executed)
-        self._backend.advance(by_row)
+            proposed = self.executed.copy()
+            self._supervisor(self.executed)
+            changed = (self.executed != proposed).reshape(self.slots, self.agents, -1).any(-1)
+            self.scenes["overrides"] += (changed & self.seen[2]).sum(1)
+        self._backend.advance(inflow.by_row(self.executed) if inflow else self.executed)
         terminated, truncated = np.zeros(self.slots, bool), np.zeros(self.slots, bool)
         outcomes.measure_decision(self.cars, self.scenes, self.layout.lanes, self._rate, terminated)
         reward, score = self.reward(self._idle if self.task.continuous else self.executed)
         if self.task.metrics:
-            self._own.measure(self._traffic("metric"), self.scenes["running"])
+            self._own.measure(self.traffic("metric"), self.scenes["running"])
         if inflow:
             self._backend.exchange(inflow.exchange(self.keys))
         observation = self.observe()
@@ -101,7 +103,7 @@ class MergeBatch(BatchedEnv):
         lanes, part = self.layout.lanes, self.task.reward
         rewards.reward_decision(self.cars, self.scenes, lanes, actions, self._weights, self._scratch, reward, score)
         if part.name != PUBLISHED:
-            traffic = self._traffic("reward")
+            traffic = self.traffic("reward")
             fit = reward.shape, traffic.cavs(traffic.is_cav), part.name
             terms = {name: checked(term, *fit) for name, term in part.terms(traffic, reward.copy()).items()}
             self._own.add_terms(terms, fit[1])
@@ -110,14 +112,39 @@ class MergeBatch(BatchedEnv):
 
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         state = self.cars, self.scenes, slots, self.layout
-        return outcomes.outcomes(*state, self._rate, bool(self._inflow)) | self._own.columns(slots)
+        return outcomes.outcomes(*state, self._rate, bool(self.inflow)) | self._own.columns(slots)
 
-    def traffic(self) -> Traffic:
-        """The true state of every slot's scene, even if it has ended."""
-        return self._traffic("metric", np.ones(self.slots, bool))
+    def traffic(self, purpose: str = "metric", ended_too: bool = False) -> Traffic:
+        """The true state. `purpose` keeps the draws of different plug-ins apart."""
+        random = KeyedRandom.of_scenes(purpose, self.keys, self.scenes["decisions"])
+        shown = self.scenes["running"] | ended_too
+        return traffic_of(self.cars, self.scenes, self.layout.lanes, shown, self._rate, self.executed, random)
+
+    @property
+    def tracker(self) -> Tracker:
+        """It runs only once somebody has asked for it, so ask before a scene starts."""
+        self._tracker = self._tracker or Tracker(self.cars, self.scenes, self.keys, self.agents, self._rate)
+        return self._tracker
+
+    def cavs_by_seat(self) -> Cars:
+        """[scenes, agents]. An empty seat holds anything."""
+        cavs = self.cars[:, : self.agents].copy()
+        if self.inflow:
+            rows = (np.arange(self.agents) < self.scenes["cavs"][:, None]).nonzero()
+            cavs[rows[0], self.cars["seat"][rows]] = self.cars[rows]
+        return cavs
+
+    def copy_scenes(self, source: "MergeBatch", slots: np.ndarray) -> Observation:
+        """Go on from those slots of another batch of this task, in this one's first. Its others become empty."""
+        theirs = source._arrays()
+        for name, array in self._arrays().items():
+            array[: len(slots)] = theirs[name][slots]
+        self.scenes["running"][len(slots) :] = False
+        self._backend.load(np.arange(len(slots)))
+        return self.observe()
 
     def state(self) -> torch.Tensor:
-        return torch.from_numpy(self.traffic().table())
+        return torch.from_numpy(self.traffic(ended_too=True).table())
 
     def state_dict(self) -> dict[str, Any] | None:
         if not self._backend.resumes:
@@ -137,7 +164,8 @@ class MergeBatch(BatchedEnv):
 
     def _arrays(self) -> dict[str, np.ndarray]:
         arrays = {"cars": self.cars, "scenes": self.scenes, "executed": self.executed, "keys": self.keys}
-        arrays |= {"entries": self._inflow.entries} if self._inflow else {}
+        arrays |= {"entries": self.inflow.entries} if self.inflow else {}
+        arrays |= {"tracks": self._tracker.tracks, "counts": self._tracker.counts} if self._tracker else {}
         return arrays | ({"past": self._faults.past} if self._faults else {})
 
     def _observe_into(
@@ -146,34 +174,35 @@ class MergeBatch(BatchedEnv):
         state, rows = (self.cars, self.scenes, self.layout.lanes, slots), self.task.observed_vehicles
         sensing.observe(*state, 1 if self._faults else rows, features, legal, alive)
         if self._faults:
+            self._faults.look_back(slots)
+        if self._tracker:
+            self._tracker.update(slots, self._faults.then if self._faults else None)
+        if self._observed_tracks:
+            self._observed_tracks.observe(slots, rows, features)
+        elif self._faults:
             self._faults.observe(slots, features)
         if self.task.observe_acceleration:
             sensing.observe_acceleration(self.cars, self.scenes, slots, rows * ROW_WIDTH, features)
         if self.task.continuous:
             steering.observe_lanes(*state, rows * ROW_WIDTH + self.task.observe_acceleration, features)
-        self._seen, part = (features, legal, alive), self.task.observation
+        self.seen, part = (features, legal, alive), self.task.observation
         if part.name != PUBLISHED:
             shape = self.slots, self.agents, self.task.spaces().observation_size
-            features = checked(part.observe(self._traffic("observation"), features.copy()), shape, alive, part.name)
+            features = checked(part.observe(self.traffic("observation"), features.copy()), shape, alive, part.name)
         return Observation(torch.from_numpy(features), torch.from_numpy(legal), torch.from_numpy(alive))
 
-    def _traffic(self, purpose: str, shown: np.ndarray | None = None) -> Traffic:
-        random = KeyedRandom.of_scenes(purpose, self.keys, self.scenes["decisions"])
-        shown = self.scenes["running"] if shown is None else shown
-        return traffic_of(self.cars, self.scenes, self.layout.lanes, shown, self._rate, self.executed, random)
-
-    def _checked(self, actions: torch.Tensor) -> np.ndarray:
+    def checked_actions(self, given: np.ndarray, whose: str = "Actions") -> np.ndarray:
         """A copy of the actions. Compiled code checks no bounds, so they are checked here."""
-        if (given := actions.numpy()).shape != self._at_rest.shape:
-            raise ValueError(f"Actions must have shape {self._at_rest.shape}, not {given.shape}.")
+        if given.shape != self._at_rest.shape:
+            raise ValueError(f"{whose} must have shape {self._at_rest.shape}, not {given.shape}.")
         if given.dtype == self._at_rest.dtype == np.int64 and given.view(np.uint64).max() < ACTIONS:
             return given.copy()
         with np.errstate(invalid="ignore"):
             array = given.astype(self._at_rest.dtype, order="C")
         if self.task.continuous:
-            if np.isnan(array[self._seen[2]]).any():
-                raise ValueError("Actions hold NaN.")
+            if np.isnan(array[self.seen[2]]).any():
+                raise ValueError(f"{whose} hold NaN.")
             return array.clip(-1, 1)
-        if (wrong := ((array < 0) | (array >= ACTIONS) | (array != given)) & self._seen[2]).any():
-            raise ValueError(f"Actions must be whole numbers from 0 to {ACTIONS - 1}, not {given[wrong][0]:g}.")
+        if (wrong := ((array < 0) | (array >= ACTIONS) | (array != given)) & self.seen[2]).any():
+            raise ValueError(f"{whose} must be whole numbers from 0 to {ACTIONS - 1}, not {given[wrong][0]:g}.")
         return array

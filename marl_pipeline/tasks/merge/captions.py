@@ -8,6 +8,7 @@ from marl_pipeline.tasks.merge.sections import RoadSettings
 if TYPE_CHECKING:
     from marl_pipeline.tasks.merge.settings import MergeTask
 
+SIGHTS = {"truth": "sees the truth", "sensing": "own sensing"}
 _FAULTS = {
     "position_noise": "noise {} m",
     "speed_noise": "noise {} m/s",
@@ -39,8 +40,11 @@ def description(task: "MergeTask") -> str:
     backends = {"highway_env": "on highway-env", "sumo": f"on SUMO ({task.sumo.car_following}{habits})"}
     return _listed(
         task.scenario(),
-        f"supervisor {task.labels()['supervisor']}" if task.supervisor_horizon else "no supervisor",
+        f"supervisor {task.supervisor.label(task)} ({SIGHTS[task.supervisor.sees]})"
+        if task.supervisor_horizon
+        else "no supervisor",
         f"{task.observed_vehicles} vehicles observed" if task.observed_vehicles != 5 else "",
+        "tracker" if task.tracker else "",
         "own acceleration observed" if task.observe_acceleration else "",
         f"observation {task.observation.name}" if task.observation.name != PUBLISHED else "",
         backends.get(task.backend, ""),

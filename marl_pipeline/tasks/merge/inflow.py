@@ -258,7 +258,9 @@ def _release(cars: Cars, scene: Scene, end: float, now: float) -> bool:
             kept += 1
             continue
         scene.finished += 1
-        scene.travel_time += now - car.arrival
+        if car.arrival > 0:  # those that were there at the start have not driven the whole way
+            scene.timed += 1
+            scene.travel_time += now - car.arrival
         scene.vehicles -= 1
         scene.cavs -= car.kind == CAV
         scene.ramp_cavs += car.kind == CAV and car.from_ramp

@@ -36,8 +36,7 @@ _ROW = record(
     (np.int64, "crashed"),
     (np.float64, "mean_speed cavs"),
     (np.int64, "ramp_cavs merged_cavs overrides crash crash_lane at_fault"),
-    (np.float64, "min_ttc max_drac hard_braking rms_jerk time_to_merge hdv_mean_speed"),
-    (np.int64, "hdv_stalled hdv_crashed"),
+    (np.float64, "min_ttc max_drac hard_braking rms_jerk time_to_merge hdv_mean_speed hdv_stalled hdv_crashed"),
     (np.float64, "throughput travel_time queue"),
 )
 
@@ -180,14 +179,18 @@ def _fill_rows(
             if car.from_ramp:
                 merged = not (lanes[car.lane].ramp or car.crashed)
                 row.merged_cavs += merged
-                row.ramp_cavs += scene.flowing and (merged or car.crashed or car.age / rate > overdue)
+                failed = car.crashed or seconds - car.arrival > overdue or car.speed < STALLED
+                row.ramp_cavs += scene.flowing and (merged or failed)
         row.mean_speed, row.cavs = scene.speed_sum / scene.scored_decisions, scene.cav_decisions / scene.decisions
         row.overrides = scene.overrides
         row.min_ttc, row.max_drac = (scene.min_ttc, scene.max_drac) if scene.cav_decisions else (math.nan, math.nan)
+        if row.at_fault:  # even if it came from the side
+            row.min_ttc, row.max_drac = 0.0, GREATEST_DRAC
         row.hard_braking = scene.hard_brakes / scene.judged_decisions
         row.rms_jerk = math.sqrt(scene.jerk_squares / scene.jerks)
         row.time_to_merge = scene.merging_time / scene.merges
         row.hdv_mean_speed = scene.hdv_speed_sum / scene.hdv_decisions
-        row.hdv_stalled, row.hdv_crashed = scene.hdv_stalled, scene.hdv_crashed
-        row.throughput, row.travel_time = 3600 * scene.finished / seconds, scene.travel_time / scene.finished
+        row.hdv_stalled = scene.hdv_stalled if scene.hdv_decisions else math.nan
+        row.hdv_crashed = scene.hdv_crashed if scene.hdv_decisions else math.nan
+        row.throughput, row.travel_time = 3600 * scene.finished / seconds, scene.travel_time / scene.timed
         row.queue = scene.queue_sum / scene.decisions

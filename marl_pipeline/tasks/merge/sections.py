@@ -11,7 +11,6 @@ from marl_pipeline.tasks.merge.presets import (
     HUMANS,
     NOMINAL,
     SLOT_SPACING,
-    START_SPEEDS,
     VARIED_HABITS,
     VARIED_SPREAD,
     slot_x,
@@ -130,9 +129,11 @@ class InflowSettings(Settings):
             raise ValueError("main and ramp are both 0, so nobody would come")
         return self
 
-    def most_in_episode(self, road: RoadSettings, through_lanes: int, duration: float) -> tuple[int, int]:
-        """Counts of CAVs and HDVs that fewer than one episode in a billion would pass."""
-        crossing = (road.ending_length + road.exit) / START_SPEEDS[0]
+    def most_in_episode(
+        self, road: RoadSettings, through_lanes: int, duration: float, slowest: float
+    ) -> tuple[int, int]:
+        """Counts of CAVs and HDVs that fewer than one episode in a billion would pass. None enters below `slowest`."""
+        crossing = (road.ending_length + road.exit) / slowest
         expected = (self.main[1] * through_lanes + self.ramp[1]) / 3600 * (duration + crossing)
         cavs, hdvs = (
             math.ceil(mean + 6 * math.sqrt(mean) + 7) if (mean := share * expected) else 0
@@ -140,9 +141,9 @@ class InflowSettings(Settings):
         )
         return max(cavs, 1), hdvs
 
-    def most_at_once(self, road: RoadSettings, through_lanes: int, duration: float) -> tuple[int, int]:
+    def most_at_once(self, road: RoadSettings, through_lanes: int, duration: float, slowest: float) -> tuple[int, int]:
         room = math.ceil((road.ending_length * (through_lanes + 1) + road.exit * through_lanes) / JAM_SPACING)
-        cavs, hdvs = self.most_in_episode(road, through_lanes, duration)
+        cavs, hdvs = self.most_in_episode(road, through_lanes, duration, slowest)
         return min(cavs, room), min(hdvs, room)
 
 

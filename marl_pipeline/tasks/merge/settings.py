@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from marl_pipeline.core import plugins
 from marl_pipeline.core.interfaces import ROW_WIDTH, Actor, BatchedEnv, Spaces
 from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, REWARD_TERM, TOTALS, Metric
-from marl_pipeline.core.overrides import Overrides
+from marl_pipeline.core.overrides import Overrides, merged
 from marl_pipeline.core.settings import Int, Positive
 from marl_pipeline.tasks.merge import captions
 from marl_pipeline.tasks.merge.metrics import FLOW_METRICS, METRICS
@@ -22,7 +23,7 @@ from marl_pipeline.tasks.merge.parts import (
     ObservationSettings,
     RewardSettings,
 )
-from marl_pipeline.tasks.merge.presets import CONDITIONS, COUNTS, DENSITIES, WITHOUT_INFLOW
+from marl_pipeline.tasks.merge.presets import CONDITIONS, COUNTS, DENSITIES, START_SPEEDS, WITHOUT_INFLOW
 from marl_pipeline.tasks.merge.sections import (
     AccelerationLimits,
     CountRange,
@@ -33,6 +34,7 @@ from marl_pipeline.tasks.merge.sections import (
     SumoSettings,
     TargetSpeeds,
 )
+from marl_pipeline.tasks.merge.supervision import USUAL_HORIZON, AnySupervisor
 from marl_pipeline.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
@@ -47,6 +49,11 @@ _OTHER_COLUMNS = (
 )
 
 
+def _is_on_when_named(supervisor: Any) -> bool:
+    name = supervisor.get("name") if isinstance(supervisor, dict) else getattr(supervisor, "name", supervisor)
+    return bool(name) and str(name).lower() not in ("joint", "priority")
+
+
 class MergeTask(TaskSettings):
     implementation: ClassVar = "marl_pipeline.tasks.merge.batch:MergeBatch"
 
@@ -57,9 +64,9 @@ class MergeTask(TaskSettings):
     backend: Literal["compiled", "highway_env", "sumo"] = "compiled"
     """The Numba twin, highway-env itself, or SUMO."""
     supervisor_horizon: Annotated[Int, Field(ge=0, le=100)] = 0
-    """Decisions that the safety supervisor looks ahead; 0 is off."""
-    supervisor: Literal["joint", "priority"] = "joint"
-    """The supervisor's design: ours, or the paper's."""
+    """Decisions that the safety supervisor looks ahead; 0 turns any supervisor off."""
+    supervisor: AnySupervisor = "joint"  # type: ignore[assignment]
+    """`joint`, the paper's `priority`, `envelope`, or a plug-in. Naming one of the last two turns it on."""
     supervisor_extension: Annotated[Int, Field(ge=0, le=500)] = 0
     """Further decisions that `joint` looks ahead while an HDV in front of a CAV is below 10 m/s."""
     through_lanes: Annotated[Int, Field(ge=1, le=4)] = 1
@@ -94,6 +101,8 @@ class MergeTask(TaskSettings):
     """Rows of the observation, the CAV's own included."""
     observe_acceleration: bool = False
     """Add the CAV's own acceleration in the last decision, which it needs in order to avoid jerk."""
+    tracker: bool = False
+    """Observe the others as a tracker estimates them now, in place of the raw detections."""
     control: Literal["discrete", "continuous"] = "discrete"
     """Five manoeuvres, or acceleration and steering."""
     max_steering: Annotated[Positive, Field(le=0.8)] = 0.05
@@ -104,6 +113,16 @@ class MergeTask(TaskSettings):
     observation: AnyObservation = ObservationSettings()
     metrics: Annotated[dict[str, AnyMetric], Field(max_length=100)] = Field(default_factory=dict)
     """A column's name to the plug-in that measures it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _turn_on_a_named_supervisor(cls, values: Any) -> Any:
+        named = isinstance(values, dict) and values.get("supervisor") and values.get("supervisor_horizon") is None
+        return (
+            values | {"supervisor_horizon": USUAL_HORIZON}
+            if named and _is_on_when_named(values["supervisor"])
+            else values
+        )
 
     @field_validator("metrics")
     @classmethod
@@ -130,9 +149,10 @@ class MergeTask(TaskSettings):
     def _check_consistency(self) -> Self:
         if self.simulation_frequency % self.policy_frequency:
             raise ValueError("simulation_frequency must be a multiple of policy_frequency")
-        if self.continuous and self.supervisor_horizon:
+        if self.supervisor_horizon and self.control not in self.supervisor.controls:
             raise ValueError(
-                "the supervisor picks among the five manoeuvres, so continuous control needs supervisor_horizon 0"
+                f"the supervisor {self.supervisor.name} cannot guard {self.control} control, so that needs "
+                "supervisor_horizon 0, or a plug-in that can"
             )
         if self.decisions < 1:
             raise ValueError("duration is shorter than one decision")
@@ -181,8 +201,15 @@ class MergeTask(TaskSettings):
     def room(self) -> tuple[int, int]:
         """The most CAVs and HDVs that can be on the road at once."""
         if self.inflow:
-            return self.inflow.most_at_once(self.road, self.through_lanes, self.duration)
+            return self.inflow.most_at_once(self.road, self.through_lanes, self.duration, self.start_speed)
         return self.cav_range[1], self.hdv_range[1]
+
+    @property
+    def start_speed(self) -> float:
+        """The lowest with which a scene's vehicles can start."""
+        return (
+            min(START_SPEEDS[0], self.target_speeds[-1], *(self.humans.speed or ())) if self.inflow else START_SPEEDS[0]
+        )
 
     @property
     def named_humans(self) -> HumanSettings:
@@ -239,13 +266,12 @@ class MergeTask(TaskSettings):
         return (outcomes["crashed"] == 0) & (outcomes["merged_cavs"] == outcomes["ramp_cavs"])
 
     def labels(self) -> dict[str, Any]:
-        extension = f"+{self.supervisor_extension}" if self.supervisor == "joint" and self.supervisor_extension else ""
-        supervisor = f"{self.supervisor} {self.supervisor_horizon}{extension}" if self.supervisor_horizon else "off"
         return {
             "density": "inflow" if self.inflow else self.density,
             "backend": self.backend,
             "supervisor_horizon": self.supervisor_horizon,
-            "supervisor": supervisor,
+            "supervisor": self.supervisor.label(self) if self.supervisor_horizon else "off",
+            "supervisor_sees": self.supervisor.sees if self.supervisor_horizon else "nothing",
         }
 
     def scenario_settings(self) -> dict[str, Any]:
@@ -254,12 +280,18 @@ class MergeTask(TaskSettings):
             "observation",
             "observed_vehicles",
             "observe_acceleration",
+            "tracker",
             "waypoints",
             *([] if self.continuous else ["max_steering"]),
         )
         others = "backend", "sumo", "supervisor", "supervisor_horizon", "supervisor_extension", "metrics", "varied_hdvs"
         values = self.plain() | {"humans": self.named_humans.plain()} | ({"density": None} if self.inflow else {})
         return {key: value for key, value in values.items() if key not in (*of_the_agent, *others)}
+
+    def effective_settings(self) -> dict[str, Any]:
+        unused = {"sumo": self.backend != "sumo", "density": bool(self.inflow or (self.cavs and self.hdvs))}
+        unused |= dict.fromkeys(("supervisor", "supervisor_extension"), not self.supervisor_horizon)
+        return {key: value for key, value in super().effective_settings().items() if not unused.get(key)}
 
     def scenario(self) -> str:
         return captions.scenario(self)
@@ -271,8 +303,20 @@ class MergeTask(TaskSettings):
         humans, found = self.humans, []
         if self.varied_hdvs and humans.name not in (None, "varied"):
             found.append(f"task.varied_hdvs does nothing, since task.humans names {humans.name}.")
-        if self.supervisor_horizon and not self.sensing.perfect:
-            found.append("the supervisor sees the true state, whatever task.sensing says.")
+        if self.supervisor_horizon:
+            found += self.supervisor.notes(self)
+        elif not self.supervisor.predicts:
+            found.append(f"the supervisor {self.supervisor.name} is off, since task.supervisor_horizon is 0.")
+        crossing = (self.road.ending_length + self.road.exit) / self.start_speed
+        if self.inflow and self.duration < 2 * crossing:
+            found.append(
+                f"the road takes about {crossing:.0f} s, so in {self.duration:g} s few arrivals reach its end, and "
+                "travel_time says little. Score with a longer duration."
+            )
+        if not self.inflow and self.road.curve + self.road.merge > self.duration * max(
+            self.target_speeds[-1], START_SPEEDS[1]
+        ):
+            found.append(f"no CAV can reach the lane's end in {self.duration:g} s. Raise task.duration.")
         unused = [
             key for key in ("exponent", "politeness", "lane_change_gain", "imposed_braking") if getattr(humans, key)
         ]
@@ -288,7 +332,8 @@ class MergeTask(TaskSettings):
 
     def scenes_at_once(self) -> int | None:
         plain = type(self) is MergeTask and self.reward.name == self.observation.name == PUBLISHED
-        return 1024 if plain and self.backend == "compiled" and not (self.inflow or self.metrics) else None
+        others = self.inflow or self.metrics or plugins.is_reference(self.supervisor.name)
+        return 1024 if plain and self.backend == "compiled" and not others else None
 
     def seconds_per_episode(self) -> float:
         """From docs/performance.md, and not measured here, which would mean compiling the twin."""
@@ -297,7 +342,7 @@ class MergeTask(TaskSettings):
 
     def ready_conditions(self) -> dict[str, Overrides]:
         # In continuous control this stays 0, so the condition equals the headline and is left out.
-        switched = 0 if self.supervisor_horizon or self.continuous else 8
+        switched = 0 if self.supervisor_horizon or self.control not in self.supervisor.controls else USUAL_HORIZON
         switch = {"supervisor_switched": {"task": {"supervisor_horizon": switched}}}
         return switch | CONDITIONS | ({} if self.inflow else WITHOUT_INFLOW)
 
@@ -306,7 +351,15 @@ class MergeTask(TaskSettings):
 
     def supervision(self) -> Overrides:
         keys = "supervisor", "supervisor_horizon", "supervisor_extension"
-        return {key: getattr(self, key) for key in keys} if self.supervisor_horizon else {}
+        return {key: value for key, value in self.plain().items() if key in keys} if self.supervisor_horizon else {}
+
+    def changed(self, overrides: Overrides) -> Self:
+        """Another supervisor takes none of this one's keys and, unless the overrides say so, not its being off."""
+        given, values = merged({}, overrides), self.plain()
+        if name := plugins.as_section(given.get("supervisor") or {}).get("name"):
+            values |= {"supervisor": None} if name != self.supervisor.name else {}
+            values |= {"supervisor_horizon": self.supervisor_horizon or None}
+        return type(self).model_validate(merged(values, overrides))
 
     def unsupervised(self) -> Self:
         return self.model_copy(update={"supervisor_horizon": 0})

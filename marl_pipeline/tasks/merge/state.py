@@ -57,7 +57,7 @@ CAR = record(
 )
 
 SCENE = record(
-    (np.int64, "cavs vehicles decisions overrides entered"),  # entered: all vehicles so far
+    (np.int64, "cavs vehicles decisions overrides entered tracked"),  # entered: all vehicles so far
     (
         np.float64,
         "position_noise speed_noise dropout delay lateral_noise main_flow ramp_flow cav_share",
@@ -65,7 +65,7 @@ SCENE = record(
     # What the metrics are made from.
     (np.float64, "speed_sum min_ttc max_drac jerk_squares hdv_speed_sum merging_time travel_time queue_sum"),
     (np.int64, "cav_decisions scored_decisions judged_decisions hard_brakes jerks hdv_decisions merges"),
-    (np.int64, "ramp_cavs finished"),  # with inflow, only the ramp CAVs that have left
+    (np.int64, "ramp_cavs finished timed"),  # with inflow, only the ramp CAVs that have left
     (np.bool_, "running flowing hdv_stalled hdv_crashed"),
 )
 

@@ -28,7 +28,11 @@ class MergeParallelEnv(ParallelEnv):
         self._episodes = Episodes(1, split, task)
         self._batch, sizes = self._episodes.batch, self._episodes.spaces
         one = self._batch.task
-        most = one.inflow.most_in_episode(one.road, one.through_lanes, one.duration) if one.inflow else one.room
+        most = (
+            one.inflow.most_in_episode(one.road, one.through_lanes, one.duration, one.start_speed)
+            if one.inflow
+            else one.room
+        )
         self.possible_agents = [f"cav_{index}" for index in range(most[0])]
         self.agents: list[str] = []
         self._seats: dict[str, int] = {}  # of those agents

@@ -1,13 +1,19 @@
-"""The safety supervisor: replaces actions that it predicts will end in a crash."""
+"""Safety supervisors, which replace dangerous actions. Here are the two that predict with the twin."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from marl_pipeline.tasks.merge.road import road_layout
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import CAR, Cars, Scenes
+from marl_pipeline.tasks.merge.supervision import Corrector, SupervisorSettings
 from marl_pipeline.tasks.merge.supervisor import joint, priority
 from marl_pipeline.tasks.merge.supervisor.prediction import Outlook
 from marl_pipeline.tasks.merge.supervisor.screen import REACH, suits
+
+if TYPE_CHECKING:
+    from marl_pipeline.tasks.merge.batch import MergeBatch
 
 
 class Supervisor:
@@ -15,7 +21,7 @@ class Supervisor:
 
     def __init__(self, task: MergeTask, cars: Cars, scenes: Scenes, screened: bool = True) -> None:
         self._cars, self._scenes = cars, scenes
-        self._correct = {"joint": joint.correct, "priority": priority.correct}[task.supervisor]
+        self._correct = {"joint": joint.correct, "priority": priority.correct}[task.supervisor.name]
         self._lanes = road_layout(task).lanes
         timing = task.frames_per_decision, 1 / task.simulation_frequency
         reaches = np.zeros(cars.shape[1] if screened and suits(task) else 0, REACH)
@@ -24,7 +30,16 @@ class Supervisor:
         self._notes = np.zeros((6, cars.shape[1]), np.int64)
 
     def correct(self, actions: np.ndarray) -> None:
-        """Change `actions` [scenes, agents] in place, and count the changes."""
-        proposed = actions.copy()
+        """Change `actions` [scenes, agents] in place. They are in the order of the CAVs' rows."""
         self._correct(self._cars, self._scenes, self._lanes, self._outlook, self._imagined, self._notes, actions)
-        self._scenes["overrides"] += (actions != proposed).sum(axis=1)
+
+
+def predicting(_: SupervisorSettings, env: "MergeBatch") -> Corrector:
+    supervisor, inflow = Supervisor(env.task, env.cars, env.scenes), env.inflow
+
+    def correct_by_seat(actions: np.ndarray) -> None:
+        assert inflow
+        supervisor.correct(by_row := inflow.by_row(actions))
+        inflow.put_by_seat(by_row, actions)
+
+    return correct_by_seat if inflow else supervisor.correct

@@ -1,0 +1,134 @@
+"""Safety supervisors as plug-ins. The built-in ones go through the same door."""
+
+from __future__ import annotations
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
+
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_serializer, model_validator
+
+from marl_pipeline.core import plugins
+from marl_pipeline.core.interfaces import ActionKind
+from marl_pipeline.core.settings import Float
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from marl_pipeline.tasks.merge.batch import MergeBatch
+    from marl_pipeline.tasks.merge.settings import MergeTask
+    from marl_pipeline.tasks.merge.traffic import Traffic
+
+Sight = Literal["sensing", "truth"]
+USUAL_HORIZON = 8
+
+
+class View(NamedTuple):
+    """What each CAV knows, in m, m/s and rad. Its own state is [scenes, agents]."""
+
+    alive: np.ndarray
+    legal: np.ndarray  # [scenes, agents, actions]
+    x: np.ndarray
+    y: np.ndarray
+    heading: np.ndarray
+    speed: np.ndarray
+    target_speed: np.ndarray
+    on_ramp: np.ndarray
+    # The others, [scenes, agents, tracks]: where the CAV's tracker puts them now, relative to it.
+    seen: np.ndarray  # where this is false, the next four mean nothing
+    ahead: np.ndarray
+    right: np.ndarray
+    relative_speed: np.ndarray  # along the road; negative if it is slower
+    lateral_speed: np.ndarray  # its own, to the right
+    truth: Traffic | None  # only for a supervisor that declares that it sees it
+
+
+class Corrector(Protocol):
+    def __call__(self, actions: np.ndarray) -> None:
+        """Change the actions [scenes, agents, *action_shape] in place."""
+
+
+class SupervisorSettings(plugins.PlugIn):
+    hooks: ClassVar = ("correct", "build")
+    sees: ClassVar[Sight] = "sensing"  # every result says which
+    controls: ClassVar[tuple[ActionKind, ...]] = ("discrete", "continuous")  # that it can guard
+    predicts: ClassVar = False  # whether `task.supervisor_horizon` is more to it than a switch
+
+    name: str
+    """Which supervisor."""
+
+    @model_validator(mode="after")
+    def _check_sight(self) -> SupervisorSettings:
+        if self.sees not in ("sensing", "truth"):
+            raise ValueError(f"{type(self).__name__}.sees must be 'sensing' or 'truth', not {self.sees!r}")
+        return self
+
+    def correct(self, view: View, actions: np.ndarray) -> np.ndarray:
+        """The actions to carry out, in place of those proposed. Both are [scenes, agents, *action_shape]."""
+        return actions
+
+    def build(self, env: MergeBatch) -> Corrector:
+        """For a compiled supervisor, or one with a state of its own. It is trusted to see only what it declares."""
+        default = "marl_pipeline.tasks.merge.supervisor.plug_in:PlugInCorrector"
+        return resolve_name(self.implementation or default)(self, env)
+
+    def label(self, task: MergeTask) -> str:
+        return self.name.rpartition(":")[2]
+
+    def notes(self, task: MergeTask) -> list[str]:
+        """What `check` should warn of."""
+        return []
+
+
+class PrioritySettings(SupervisorSettings):
+    implementation: ClassVar = "marl_pipeline.tasks.merge.supervisor:predicting"
+    sees: ClassVar[Sight] = "truth"
+    controls: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
+    predicts: ClassVar = True
+
+    @model_serializer
+    def _as_name(self) -> str:
+        """As released: it has no keys of its own."""
+        return self.name
+
+    def label(self, task: MergeTask) -> str:
+        return f"{self.name} {task.supervisor_horizon}"
+
+    def notes(self, task: MergeTask) -> list[str]:
+        return [f"{self.name} sees the true state, whatever task.sensing says."] * (not task.sensing.perfect)
+
+
+class JointSettings(PrioritySettings):
+    def label(self, task: MergeTask) -> str:
+        return super().label(task) + f"+{task.supervisor_extension}" * bool(task.supervisor_extension)
+
+
+class EnvelopeSettings(SupervisorSettings):
+    implementation: ClassVar = "marl_pipeline.tasks.merge.supervisor.envelope:Envelope"
+    controls: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
+
+    braking: Annotated[Float, Field(ge=1, le=30)] = 8
+    """The hardest that a vehicle ahead is taken to brake, m/s²."""
+    follower_braking: Annotated[Float, Field(ge=1, le=30)] = 6
+    """What a vehicle behind is taken to manage, m/s²."""
+    follower_response: Annotated[Float, Field(ge=0, le=5)] = 0.3
+    """Seconds before it starts to."""
+    follower_acceleration: Annotated[Float, Field(ge=0, le=20)] = 3
+    """The most that it speeds up until then, m/s²."""
+    margin: Annotated[Float, Field(ge=0, le=20)] = 1
+    """Metres that must remain between bumpers."""
+    deviations: Annotated[Float, Field(ge=0, le=10)] = 2
+    """Standard deviations of the tracker's error that it allows for."""
+
+    def notes(self, task: MergeTask) -> list[str]:
+        stops = "the envelope cannot stop a CAV, so it guarantees nothing: start task.target_speeds at 0."
+        return [stops] * bool(task.target_speeds[0])
+
+
+SUPERVISORS = {name: f"{__name__}:{name.capitalize()}Settings" for name in ("joint", "priority", "envelope")}
+
+
+def supervisor_from(values: Any) -> SupervisorSettings:
+    return plugins.choose(values, SupervisorSettings, SUPERVISORS)
+
+
+AnySupervisor = Annotated[SerializeAsAny[SupervisorSettings], BeforeValidator(supervisor_from)]

@@ -1,0 +1,210 @@
+"""A safety envelope in the spirit of Responsibility-Sensitive Safety (Shalev-Shwartz et al. 2017).
+
+Each CAV decides alone, from its own state and its tracker. An action stands if, after it, the CAV can still stop behind
+where anyone in its way could stop, and if a lane change leaves the new follower the same room.
+"""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
+from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END
+from marl_pipeline.tasks.merge.sensing import is_legal
+from marl_pipeline.tasks.merge.state import (
+    CAR,
+    CAR_LENGTH,
+    CAR_WIDTH,
+    IDLE,
+    LEFT,
+    MAX_SPEED,
+    OBSTACLE_LENGTH,
+    SLOWER,
+    Car,
+    Cars,
+    Lanes,
+    Scenes,
+)
+from marl_pipeline.tasks.merge.supervision import EnvelopeSettings
+from marl_pipeline.tasks.merge.tracker import next_centre
+from marl_pipeline.tasks.merge.twin.control import LATERAL_GAIN, apply_action, hold_speed, set_speed_index
+from marl_pipeline.tasks.merge.vehicles import seat_of
+
+if TYPE_CHECKING:
+    from marl_pipeline.tasks.merge.batch import MergeBatch
+
+SPEED_GRID = 0.05  # m/s, of the table of stopping distances
+SIDE_CLEARANCE = CAR_WIDTH + 0.5  # m between centres, across the road
+CRAWL, CRAWLER_SWING = 3.0, 0.9  # m/s, m; a car this slow may stand at any angle, and so reach that much further
+DRIFT = 0.25  # m/s across the road, from which a vehicle is taken to be changing lanes
+PULL_OUT = 8.0  # m kept before the lane's end, to steer round it from a standstill
+BLIND_JOINT = 25.0  # m before the merging lane, from which its vehicles may cut in without having seen a CAV
+
+
+class Bounds(NamedTuple):
+    braking: float
+    follower_braking: float
+    follower_response: float
+    follower_acceleration: float
+    margin: float
+    deviations: float
+    frames: int  # in a decision
+    dt: float  # s in a frame
+    ramp_y: float
+    merge_start: float
+
+
+class Envelope:
+    def __init__(self, settings: EnvelopeSettings, env: "MergeBatch") -> None:
+        task, layout = env.task, env.layout
+        timing = task.frames_per_decision, 1 / task.simulation_frequency
+        stated = (float(getattr(settings, name)) for name in Bounds._fields[:6])
+        self._bounds = Bounds(*stated, *timing, layout.obstacle_y, layout.merge_start)  # type: ignore[arg-type, call-arg]
+        self._env, self._tracker, self._scratch = env, env.tracker, np.zeros(1, CAR)
+        self._stops = np.zeros(int(MAX_SPEED / SPEED_GRID) + 2)
+        _fill_stops(self._scratch, layout.lanes, self._bounds, self._stops)
+
+    def __call__(self, actions: np.ndarray) -> None:
+        env, tracker = self._env, self._tracker
+        known = env.layout.lanes, self._bounds, self._stops, self._scratch
+        _correct(env.cars, env.scenes, tracker.tracks, tracker.counts, *known, actions)
+
+
+@kernel
+def _fill_stops(scratch: Cars, lanes: Lanes, bounds: Bounds, stops: np.ndarray) -> None:
+    """For each speed, the furthest that a CAV's stopping point gets while it takes `slower` at every decision.
+
+    That point is where it would stop at the leader's braking. So a CAV that keeps it behind the leader's never touches
+    the leader on the way, even where it brakes harder. One that cannot stop is counted until its lowest speed.
+    """
+    car, lane, furthest = scratch[0], lanes[0], 0.0
+    for place in range(len(stops)):
+        car.x, car.speed = 0.0, place * SPEED_GRID
+        for _ in range(100_000):
+            set_speed_index(car, lane, -1)
+            for _ in range(bounds.frames):
+                furthest = max(furthest, car.x + car.speed**2 / (2 * bounds.braking))
+                hold_speed(car, lane)
+                car.x, car.speed = car.x + car.speed * bounds.dt, car.speed + car.acceleration * bounds.dt
+            if car.speed <= lane.lowest_speed + SPEED_GRID:
+                break
+        stops[place] = furthest
+
+
+@compiled
+def _way_to_clear(offset: float, speed: float) -> float:
+    """Metres until a CAV that is this far from its target lane is clear of the lane that it leaves."""
+    clear = LANE_WIDTH - SIDE_CLEARANCE
+    if offset <= clear:
+        return 0.0
+    return max(speed * (0.25 + math.log(offset / clear) / LATERAL_GAIN), 2 + 1.5 * (offset - clear))
+
+
+@compiled
+def _sideways(track: Car, car: Car, bounds: Bounds) -> tuple[float, float]:
+    """Between which y it may be in the CAV's way, now or as it changes lanes. The ramp counts as straight."""
+    y = min(track.y_now, bounds.ramp_y)
+    reach = SIDE_CLEARANCE + bounds.deviations * math.sqrt(track.var_y) + CRAWLER_SWING * (abs(track.vx) < CRAWL)
+    heading_for = (
+        next_centre(y, track.vy)
+        if abs(track.vy) > DRIFT and track.x_now > bounds.merge_start - 1e9 * (y < bounds.ramp_y - 0.5)
+        else y
+    )
+    unseen = car.x < bounds.merge_start - CAR_LENGTH and track.x_now > max(
+        bounds.merge_start - BLIND_JOINT, car.x + CAR_LENGTH
+    )
+    if unseen and y > bounds.ramp_y - 0.5 and track.x_now < bounds.merge_start + BLIND_JOINT:
+        heading_for = bounds.ramp_y - LANE_WIDTH
+    return min(y, heading_for) - reach, max(y, heading_for) + reach
+
+
+@compiled
+def _stop_of_leader(track: Car, bounds: Bounds) -> float:
+    """The least x at which it can stop, counted from its last detection, so that delay and loss are allowed for."""
+    speed = track.vx - bounds.deviations * math.sqrt(track.var_v)
+    return track.x - bounds.deviations * math.sqrt(track.var_x) + speed * abs(speed) / (2 * bounds.braking)
+
+
+@compiled
+def _stop_of_follower(track: Car, bounds: Bounds) -> float:
+    time, speed = track.age + bounds.follower_response, max(track.vx + bounds.deviations * math.sqrt(track.var_v), 0.0)
+    gained = bounds.follower_acceleration * time
+    way = (speed + gained / 2) * time + (speed + gained) ** 2 / (2 * bounds.follower_braking)
+    return track.x + bounds.deviations * math.sqrt(track.var_x) + way
+
+
+@compiled_apart
+def _is_safe(car: Car, action: int, tracks: Cars, lanes: Lanes, bounds: Bounds, stops: np.ndarray, after: Car) -> bool:
+    after.x, after.y, after.speed, after.target_speed = car.x, car.y, car.speed, car.target_speed
+    after.lane, after.target_lane = car.lane, car.target_lane
+    apply_action(after, lanes, action)
+    for _ in range(bounds.frames):
+        hold_speed(after, lanes[car.lane])
+        after.x, after.speed = after.x + after.speed * bounds.dt, after.speed + after.acceleration * bounds.dt
+    target = lanes[after.target_lane]
+    y, goal, turns = min(car.y, bounds.ramp_y), LANE_WIDTH * target.track, target.track != lanes[car.target_lane].track
+    stop = (
+        after.x + stops[min(max(math.ceil(after.speed / SPEED_GRID), 0), len(stops) - 1)] + CAR_LENGTH + bounds.margin
+    )
+    cleared = min(stop, car.x + _way_to_clear(abs(y - goal), max(car.speed, after.speed)) + CAR_LENGTH + bounds.margin)
+
+    end = MERGE_END + (CAR_LENGTH - OBSTACLE_LENGTH) / 2
+    if target.ramp and stop + PULL_OUT > end:
+        return False
+    if not target.ramp and y > bounds.ramp_y - SIDE_CLEARANCE and car.x < MERGE_END and cleared > end:
+        return False
+    for place in range(len(tracks)):
+        track = tracks[place]
+        low, high = _sideways(track, car, bounds)
+        if low < goal < high:
+            room = CAR_LENGTH + bounds.margin + bounds.deviations * math.sqrt(track.var_x)
+            if track.x_now > car.x and stop > _stop_of_leader(track, bounds):
+                return False
+            if turns and abs(track.x_now - car.x) < room:
+                return False
+            own_stop = car.x + car.speed**2 / (2 * bounds.follower_braking)
+            if (
+                turns
+                and track.x_now < car.x
+                and _stop_of_follower(track, bounds) + CAR_LENGTH + bounds.margin > own_stop
+            ):
+                return False
+        elif low < y < high:
+            if track.x_now > car.x and cleared > _stop_of_leader(track, bounds):
+                return False
+        elif (
+            turns
+            and low < goal + math.copysign(LANE_WIDTH, goal - y) < high
+            and abs(track.x_now - car.x) < 2 * CAR_LENGTH + abs(track.vx - car.speed)
+        ):
+            return False  # it may turn into the same gap
+    return True
+
+
+@kernel
+def _correct(
+    batch: Cars,
+    scenes: Scenes,
+    tracks: Cars,
+    counts: np.ndarray,
+    lanes: Lanes,
+    bounds: Bounds,
+    stops: np.ndarray,
+    scratch: Cars,
+    actions: np.ndarray,
+) -> None:
+    for slot in range(len(scenes)):
+        scene = scenes[slot]
+        for cav in range(scene.cavs * scene.running):
+            car, seat = batch[slot, cav], seat_of(scene, batch[slot], cav)
+            own, proposed = tracks[slot, seat, : counts[slot, seat]], actions[slot, seat]
+            if proposed == SLOWER or _is_safe(car, proposed, own, lanes, bounds, stops, scratch[0]):
+                continue
+            may_merge = lanes[car.target_lane].merging and proposed != LEFT and is_legal(car, lanes, LEFT)
+            if proposed != IDLE and _is_safe(car, IDLE, own, lanes, bounds, stops, scratch[0]):
+                actions[slot, seat] = IDLE
+            elif may_merge and _is_safe(car, LEFT, own, lanes, bounds, stops, scratch[0]):
+                actions[slot, seat] = LEFT
+            else:
+                actions[slot, seat] = SLOWER if is_legal(car, lanes, SLOWER) else IDLE
