@@ -15,7 +15,7 @@ learner:
 
 train:
   seeds: [0, 1, 2]
-  episodes: 30000
+  episodes: 20000
   checkpoint_every: 5000
 
 evaluation:

@@ -52,6 +52,7 @@ class MergeBatch(BatchedEnv):
         self._observed_tracks = self.tracker if task.tracker and self._faults else None
         self._supervisor = task.supervisor.build(self) if task.supervisor_horizon else None
         self._weights, self._own = rewards.reward_weights(task), OwnColumns(task.metrics, slots)
+        self._overridden = np.zeros((slots, self.agents), bool)
         self._scratch = np.zeros(self.cars.shape[1])
         self.observe()
 
@@ -77,8 +78,9 @@ class MergeBatch(BatchedEnv):
         if self._supervisor:
             proposed = self.executed.copy()
             self._supervisor(self.executed)
-            changed = (self.executed != proposed).reshape(self.slots, self.agents, -1).any(-1)
-            self.scenes["overrides"] += (changed & self.seen[2]).sum(1)
+            changed = self.executed != proposed
+            self._overridden = (changed.any(-1) if self.task.continuous else changed) & self.seen[2]
+            self.scenes["overrides"] += self._overridden.sum(1)
         self._backend.advance(inflow.by_row(self.executed) if inflow else self.executed)
         terminated, truncated = np.zeros(self.slots, bool), np.zeros(self.slots, bool)
         outcomes.measure_decision(self.cars, self.scenes, self.layout.lanes, self._rate, terminated)
@@ -102,6 +104,8 @@ class MergeBatch(BatchedEnv):
         reward, score = np.zeros((self.slots, self.agents), np.float32), np.zeros(self.slots)
         lanes, part = self.layout.lanes, self.task.reward
         rewards.reward_decision(self.cars, self.scenes, lanes, actions, self._weights, self._scratch, reward, score)
+        if part.override:
+            reward -= part.override * self._overridden
         if part.name != PUBLISHED:
             traffic = self.traffic("reward")
             fit = reward.shape, traffic.cavs(traffic.is_cav), part.name

@@ -45,6 +45,8 @@ class RewardSettings(plugins.PlugIn):
     """Cost of a lane-change action, with more than one through lane."""
     jerk: NonNegative = 0
     """Weight of the squared jerk, in m/s³."""
+    override: NonNegative = 0
+    """Cost of an action that the supervisor replaces, to the CAV that proposed it."""
 
     def terms(self, traffic: Traffic, published: np.ndarray) -> dict[str, np.ndarray]:
         """The reward in named parts, each [scenes, agents]. Each is logged, and their sum replaces `published`."""

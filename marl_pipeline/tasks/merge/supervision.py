@@ -114,6 +114,8 @@ class EnvelopeSettings(SupervisorSettings):
     """Seconds before it starts to."""
     follower_acceleration: Annotated[Float, Field(ge=0, le=20)] = 3
     """The most that it speeds up until then, m/s²."""
+    passing_speed: Annotated[Float, Field(ge=1, le=80)] = 80
+    """How much faster than a moving vehicle in the ending lane a CAV may pass it, m/s."""
     margin: Annotated[Float, Field(ge=0, le=20)] = 1
     """Metres that must remain between bumpers."""
     deviations: Annotated[Float, Field(ge=0, le=10)] = 2

@@ -16,6 +16,7 @@ from marl_pipeline.tasks.merge.state import (
     CAR,
     CAR_LENGTH,
     CAR_WIDTH,
+    FASTER,
     IDLE,
     LEFT,
     MAX_SPEED,
@@ -40,6 +41,8 @@ CRAWL, CRAWLER_SWING = 3.0, 0.9  # m/s, m; a car this slow may stand at any angl
 DRIFT = 0.25  # m/s across the road, from which a vehicle is taken to be changing lanes
 PULL_OUT = 8.0  # m kept before the lane's end, to steer round it from a standstill
 BLIND_JOINT = 25.0  # m before the merging lane, from which its vehicles may cut in without having seen a CAV
+ENTRY = 3.0  # m that a CAV drives after it turns, before it is in the next lane
+UNSAFE, EXPOSED, SAFE = range(3)  # exposed: it can stop for all ahead, but one behind may not
 
 
 class Bounds(NamedTuple):
@@ -47,6 +50,7 @@ class Bounds(NamedTuple):
     follower_braking: float
     follower_response: float
     follower_acceleration: float
+    passing_speed: float
     margin: float
     deviations: float
     frames: int  # in a decision
@@ -59,7 +63,7 @@ class Envelope:
     def __init__(self, settings: EnvelopeSettings, env: "MergeBatch") -> None:
         task, layout = env.task, env.layout
         timing = task.frames_per_decision, 1 / task.simulation_frequency
-        stated = (float(getattr(settings, name)) for name in Bounds._fields[:6])
+        stated = (float(getattr(settings, name)) for name in Bounds._fields[:7])
         self._bounds = Bounds(*stated, *timing, layout.obstacle_y, layout.merge_start)  # type: ignore[arg-type, call-arg]
         self._env, self._tracker, self._scratch = env, env.tracker, np.zeros(1, CAR)
         self._stops = np.zeros(int(MAX_SPEED / SPEED_GRID) + 2)
@@ -104,18 +108,14 @@ def _way_to_clear(offset: float, speed: float) -> float:
 @compiled
 def _sideways(track: Car, car: Car, bounds: Bounds) -> tuple[float, float]:
     """Between which y it may be in the CAV's way, now or as it changes lanes. The ramp counts as straight."""
-    y = min(track.y_now, bounds.ramp_y)
-    reach = SIDE_CLEARANCE + bounds.deviations * math.sqrt(track.var_y) + CRAWLER_SWING * (abs(track.vx) < CRAWL)
-    heading_for = (
-        next_centre(y, track.vy)
-        if abs(track.vy) > DRIFT and track.x_now > bounds.merge_start - 1e9 * (y < bounds.ramp_y - 0.5)
-        else y
-    )
-    unseen = car.x < bounds.merge_start - CAR_LENGTH and track.x_now > max(
-        bounds.merge_start - BLIND_JOINT, car.x + CAR_LENGTH
-    )
-    if unseen and y > bounds.ramp_y - 0.5 and track.x_now < bounds.merge_start + BLIND_JOINT:
+    y = heading_for = min(track.y_now, bounds.ramp_y)
+    on_ramp = y > bounds.ramp_y - 0.5
+    if abs(track.vy) > DRIFT and (track.x_now > bounds.merge_start or not on_ramp):
+        heading_for = next_centre(y, track.vy)
+    unseen = car.x < min(bounds.merge_start, track.x_now) - CAR_LENGTH
+    if unseen and on_ramp and abs(track.x_now - bounds.merge_start) < BLIND_JOINT:
         heading_for = bounds.ramp_y - LANE_WIDTH
+    reach = SIDE_CLEARANCE + bounds.deviations * math.sqrt(track.var_y) + CRAWLER_SWING * (track.vx < CRAWL)
     return min(y, heading_for) - reach, max(y, heading_for) + reach
 
 
@@ -127,59 +127,79 @@ def _stop_of_leader(track: Car, bounds: Bounds) -> float:
 
 
 @compiled
-def _stop_of_follower(track: Car, bounds: Bounds) -> float:
-    time, speed = track.age + bounds.follower_response, max(track.vx + bounds.deviations * math.sqrt(track.var_v), 0.0)
+def _stop_of_follower(track: Car, response: float, bounds: Bounds) -> float:
+    time, speed = track.age + response, max(track.vx + bounds.deviations * math.sqrt(track.var_v), 0.0)
     gained = bounds.follower_acceleration * time
     way = (speed + gained / 2) * time + (speed + gained) ** 2 / (2 * bounds.follower_braking)
     return track.x + bounds.deviations * math.sqrt(track.var_x) + way
 
 
+@compiled
+def _is_run_into(track: Car, x: float, speed: float, lanes: Lanes, bounds: Bounds) -> bool:
+    """Whether a follower could not slow to this speed in time. One behind a joint of the road sees nothing past it."""
+    closing, time = track.vx - speed, bounds.follower_response
+    if closing <= 0:
+        return False
+    for index in range(len(lanes)):
+        joint = lanes[index].start
+        if track.x_now < joint < x + speed - CAR_LENGTH and (
+            joint >= bounds.merge_start or track.y_now > bounds.ramp_y
+        ):
+            time = max(time, (joint - track.x_now) / track.vx)
+    return x - track.x_now < CAR_LENGTH + bounds.margin + closing * (time + closing / (2 * bounds.follower_braking))
+
+
 @compiled_apart
-def _is_safe(car: Car, action: int, tracks: Cars, lanes: Lanes, bounds: Bounds, stops: np.ndarray, after: Car) -> bool:
+def _judge(
+    car: Car, action: int, tracks: Cars, lanes: Lanes, bounds: Bounds, stops: np.ndarray, delay: float, after: Car
+) -> int:
     after.x, after.y, after.speed, after.target_speed = car.x, car.y, car.speed, car.target_speed
     after.lane, after.target_lane = car.lane, car.target_lane
     apply_action(after, lanes, action)
     for _ in range(bounds.frames):
         hold_speed(after, lanes[car.lane])
         after.x, after.speed = after.x + after.speed * bounds.dt, after.speed + after.acceleration * bounds.dt
-    target = lanes[after.target_lane]
-    y, goal, turns = min(car.y, bounds.ramp_y), LANE_WIDTH * target.track, target.track != lanes[car.target_lane].track
-    stop = (
-        after.x + stops[min(max(math.ceil(after.speed / SPEED_GRID), 0), len(stops) - 1)] + CAR_LENGTH + bounds.margin
-    )
-    cleared = min(stop, car.x + _way_to_clear(abs(y - goal), max(car.speed, after.speed)) + CAR_LENGTH + bounds.margin)
+    target, room = lanes[after.target_lane], CAR_LENGTH + bounds.margin
+    y, goal = min(car.y, bounds.ramp_y), LANE_WIDTH * target.track
+    # A slow CAV takes long to enter the next lane, and can still wait outside it.
+    turns = target.track != lanes[car.target_lane].track or (car.speed < 2 * CRAWL and abs(y - goal) > SIDE_CLEARANCE)
+    stop = after.x + stops[min(max(math.ceil(after.speed / SPEED_GRID), 0), len(stops) - 1)] + room
+    cleared = min(stop, car.x + _way_to_clear(abs(y - goal), max(car.speed, after.speed)) + room)
 
     end = MERGE_END + (CAR_LENGTH - OBSTACLE_LENGTH) / 2
-    if target.ramp and stop + PULL_OUT > end:
-        return False
-    if not target.ramp and y > bounds.ramp_y - SIDE_CLEARANCE and car.x < MERGE_END and cleared > end:
-        return False
+    if stop + PULL_OUT > end if target.ramp else y > bounds.ramp_y - SIDE_CLEARANCE and cleared > end > car.x:
+        return UNSAFE
+    verdict = SAFE
     for place in range(len(tracks)):
         track = tracks[place]
         low, high = _sideways(track, car, bounds)
+        ahead = track.x_now - car.x
         if low < goal < high:
-            room = CAR_LENGTH + bounds.margin + bounds.deviations * math.sqrt(track.var_x)
-            if track.x_now > car.x and stop > _stop_of_leader(track, bounds):
-                return False
-            if turns and abs(track.x_now - car.x) < room:
-                return False
-            own_stop = car.x + car.speed**2 / (2 * bounds.follower_braking)
-            if (
-                turns
-                and track.x_now < car.x
-                and _stop_of_follower(track, bounds) + CAR_LENGTH + bounds.margin > own_stop
-            ):
-                return False
+            if ahead > 0 and stop > _stop_of_leader(track, bounds):
+                return UNSAFE
+            if turns and abs(ahead) < room + bounds.deviations * math.sqrt(track.var_x):
+                return UNSAFE
+            if turns and ahead <= 0:
+                response = bounds.follower_response + delay + ENTRY / max(car.speed, 2.0)
+                if _stop_of_follower(track, response, bounds) + room > car.x + car.speed**2 / (
+                    2 * bounds.follower_braking
+                ):
+                    return UNSAFE
+            if ahead <= 0 and _is_run_into(track, car.x, after.target_speed, lanes, bounds):
+                if turns:
+                    return UNSAFE
+                verdict = EXPOSED
         elif low < y < high:
-            if track.x_now > car.x and cleared > _stop_of_leader(track, bounds):
-                return False
-        elif (
-            turns
-            and low < goal + math.copysign(LANE_WIDTH, goal - y) < high
-            and abs(track.x_now - car.x) < 2 * CAR_LENGTH + abs(track.vx - car.speed)
-        ):
-            return False  # it may turn into the same gap
-    return True
+            if ahead > 0 and cleared > _stop_of_leader(track, bounds):
+                return UNSAFE
+        elif turns and low < goal + math.copysign(LANE_WIDTH, goal - y) < high:
+            if abs(ahead) < 2 * CAR_LENGTH + abs(track.vx - car.speed):
+                return UNSAFE  # it may turn into the same gap
+        elif goal == bounds.ramp_y - LANE_WIDTH and high > bounds.ramp_y and track.x_now > bounds.merge_start:
+            too_fast = after.speed - track.vx - bounds.passing_speed
+            if track.vx > CRAWL and too_fast > 0 and 0 < ahead < (after.speed - track.vx) * (0.4 + too_fast / 4):
+                return UNSAFE
+    return verdict
 
 
 @kernel
@@ -199,12 +219,13 @@ def _correct(
         for cav in range(scene.cavs * scene.running):
             car, seat = batch[slot, cav], seat_of(scene, batch[slot], cav)
             own, proposed = tracks[slot, seat, : counts[slot, seat]], actions[slot, seat]
-            if proposed == SLOWER or _is_safe(car, proposed, own, lanes, bounds, stops, scratch[0]):
-                continue
-            may_merge = lanes[car.target_lane].merging and proposed != LEFT and is_legal(car, lanes, LEFT)
-            if proposed != IDLE and _is_safe(car, IDLE, own, lanes, bounds, stops, scratch[0]):
-                actions[slot, seat] = IDLE
-            elif may_merge and _is_safe(car, LEFT, own, lanes, bounds, stops, scratch[0]):
-                actions[slot, seat] = LEFT
-            else:
-                actions[slot, seat] = SLOWER if is_legal(car, lanes, SLOWER) else IDLE
+            chosen, best = SLOWER if is_legal(car, lanes, SLOWER) else IDLE, UNSAFE
+            for turn, action in enumerate((proposed, np.int64(IDLE), np.int64(LEFT), np.int64(FASTER))):
+                wanted = action != LEFT or lanes[car.target_lane].merging
+                if turn == 0 or (action != proposed and wanted and is_legal(car, lanes, action)):
+                    verdict = _judge(car, action, own, lanes, bounds, stops, scene.delay, scratch[0])
+                    if verdict > best:
+                        chosen, best = action, verdict
+                    if best == SAFE:
+                        break
+            actions[slot, seat] = chosen
