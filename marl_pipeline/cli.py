@@ -23,8 +23,8 @@ PolicyName = Annotated[
     str,
     typer.Argument(
         metavar="POLICY",
-        help="A saved policy's folder; a models:/ address; best-easy, best-medium or best-hard, which are shipped; "
-        "idle, merge_now, brake or random; or a driver plug-in.",
+        help="A saved policy's folder; a models:/ address; a shipped one: best-easy, best-medium, best-hard, "
+        "smooth-hard or robust-hard; idm, mpc, idle, merge_now, brake or random; or a driver plug-in.",
     ),
 ]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")]

@@ -18,7 +18,7 @@ from marl_pipeline.core.interfaces import Actor
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.study import Study
 from marl_pipeline.evaluation import cautions
-from marl_pipeline.evaluation.drivers import driver_from
+from marl_pipeline.evaluation.drivers import RIVALS, driver_from
 from marl_pipeline.evaluation.row_actor import RowActor
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.policies.card import read_card
@@ -52,6 +52,7 @@ def find_policy(
     condition, name = settings.condition(recipe), str(policy)
     task = condition.task
     actor: Actor | None = None
+    driver = None
     if isinstance(policy, Policy):
         name, actor = "given", policy
         _check_fit(name, policy, condition)
@@ -62,15 +63,24 @@ def find_policy(
     elif name in task.driver_names():
         actor = task.driver(name)
     elif name in recipe.test.drivers:
-        actor = recipe.test.drivers[name].build(task.spaces())
+        driver = recipe.test.drivers[name]
+    elif name in RIVALS and not Path(name).exists():
+        driver = driver_from(name)
     elif plugins.is_reference(name) and not (name.startswith("models:/") or Path(name).exists()):
         try:
-            actor = driver_from(name).build(task.spaces())
+            driver = driver_from(name)
         except ValueError as error:
             raise PipelineError(f"{name} is not a folder or a usable driver plug-in: {error}") from None
+    if driver:
+        if reason := driver.why_unfit(task):
+            raise PipelineError(reason)
+        actor = driver.build(task.spaces())
     if actor is None:
-        return _saved(study, name, settings, [*task.driver_names(), *recipe.test.drivers])
-    return LoadedPolicy(actor, f"The {name} driver", {"variant": name, "run_seed": None, "checkpoint": None}, condition)
+        return _saved(study, name, settings, [*task.driver_names(), *RIVALS, *recipe.test.drivers])
+    kind = f" ({driver.kind()})" if driver and driver.name in RIVALS else ""
+    return LoadedPolicy(
+        actor, f"The {name} driver{kind}", {"variant": name, "run_seed": None, "checkpoint": None}, condition
+    )
 
 
 def _saved(study: Study, name: str, settings: LayeredSettings, drivers: list[str]) -> LoadedPolicy:

@@ -37,6 +37,9 @@ def plan_variant(recipe: Recipe, device: str) -> Variant:
     with under("select", "limits"):
         check_limits(recipe.select, headline.task)
     tests = _test_conditions(headline, recipe.test.conditions)
+    for name, driver in recipe.test.drivers.items():
+        for reason in filter(None, (driver.why_unfit(test.task) for test in tests)):
+            raise BadSettings(Problem(("test", "drivers", name), reason))
     if max(max(test.seeds or [0]) for test in tests) >= recipe.task.test_scenes:
         raise BadSettings(Problem(("test",), f"this task's test seeds must be below {recipe.task.test_scenes:,}."))
     validation = headline.model_copy(update={"split": "validation", "seeds": None})

@@ -98,6 +98,7 @@ class Actor(Protocol):
     """Whatever the evaluator can score: a trained policy, a scripted driver or someone else's agent.
 
     It is scored faster if it has `is_deterministic(sampled)`, and that says that only the observation matters to it.
+    If it has `bind(env)`, that is called with the environment before any scene starts.
     """
 
     def decide(self, observation: Observation, noise: Tensor, sampled: bool) -> Tensor:

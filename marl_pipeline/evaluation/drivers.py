@@ -1,4 +1,4 @@
-"""Other people's policies, as plug-ins that the evaluator scores beside ours."""
+"""Other people's policies and our rivals, as plug-ins that the evaluator scores beside the learners."""
 
 from __future__ import annotations
 
@@ -12,6 +12,10 @@ from marl_pipeline.core.interfaces import Actor, Spaces
 if TYPE_CHECKING:
     import numpy as np
 
+    from marl_pipeline.tasks.settings import TaskSettings
+
+RIVALS = {name: f"marl_pipeline.evaluation.rivals:{name.capitalize()}Settings" for name in ("idm", "mpc")}
+
 
 class DriverSettings(plugins.PlugIn):
     """Define `act` or, to see whole scenes and the evaluator's noise, `build`."""
@@ -21,6 +25,14 @@ class DriverSettings(plugins.PlugIn):
         if type(self).act is DriverSettings.act and type(self).build is DriverSettings.build:
             raise ValueError(f"{type(self).__name__} must define act or build")
         return self
+
+    def kind(self) -> str:
+        """What tables say of it, after its name."""
+        return "outside"
+
+    def why_unfit(self, task: TaskSettings) -> str | None:
+        """If it cannot drive this task."""
+        return None
 
     def act(self, observations: np.ndarray, legal: np.ndarray) -> np.ndarray:
         """An action for each row of observations and of legal flags, as a saved policy's `act` gives.
@@ -36,7 +48,9 @@ class DriverSettings(plugins.PlugIn):
 
 
 def driver_from(values: Any) -> DriverSettings:
-    return plugins.choose(values, DriverSettings, {})
+    if not (isinstance(values, DriverSettings) or plugins.as_section(values).get("name")):
+        raise ValueError(f"should name {', '.join(RIVALS)}, or a class as file.py:Class or module:Class")
+    return plugins.choose(values, DriverSettings, RIVALS)
 
 
 Driver = Annotated[SerializeAsAny[DriverSettings], BeforeValidator(driver_from)]

@@ -33,6 +33,8 @@ def play(actor: Actor, condition: Condition, watcher: Watcher | None = None) -> 
     widest = condition.task.scenes_at_once() if deterministic and not watcher else None
     slots = BATCH_SIZE * math.ceil(min(widest or BATCH_SIZE, len(scenes)) / BATCH_SIZE)
     with global_generators(0, 0), condition.task.build(slots, SceneStream(condition.split)) as env:
+        if hasattr(actor, "bind"):
+            actor.bind(env)
         for batch in np.split(scenes, range(slots, len(scenes), slots)):
             with global_generators(0, batch[0]):
                 results.append(_run_batch(actor, deterministic, env, condition, batch, watcher))
@@ -40,8 +42,8 @@ def play(actor: Actor, condition: Condition, watcher: Watcher | None = None) -> 
     return pd.DataFrame({"scene": scenes} | columns).round(6)
 
 
-def _decide(actor: Actor, observation: Observation, noise: torch.Tensor, sampled: bool) -> torch.Tensor:
-    if len(noise) <= BATCH_SIZE:
+def decide_in_pieces(actor: Actor, observation: Observation, noise: torch.Tensor, sampled: bool) -> torch.Tensor:
+    if len(noise) <= BATCH_SIZE or hasattr(actor, "bind"):
         return actor.decide(observation, noise, sampled)
     pieces = zip(*(tensor.split(BATCH_SIZE) for tensor in (noise, *observation)), strict=True)
     return torch.cat([actor.decide(Observation(*seen), its_noise, sampled) for its_noise, *seen in pieces])
@@ -68,7 +70,7 @@ def _run_batch(
     for decision in range(env.max_steps):
         if not deterministic:
             noise = torch.from_numpy(action_noise(keys, decision, env.agents, action_shape))
-        actions = _decide(actor, observation, noise, sampled)
+        actions = decide_in_pieces(actor, observation, noise, sampled)
         step = env.step(actions)
         lengths += running
         blame.check_step(observation, step, scenes, lengths)

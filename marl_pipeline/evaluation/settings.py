@@ -139,7 +139,7 @@ class TestSettings(Settings):
     baselines: bool = True
     """Also score the scripted drivers."""
     drivers: dict[Name, Driver] = Field(default_factory=dict)
-    """Name to a driver plug-in: other people's policies, scored beside ours."""
+    """Name to `idm`, `mpc` or a driver plug-in, which are scored beside the learners."""
 
     @field_validator("conditions", mode="before")
     @classmethod

@@ -7,6 +7,7 @@ import pandas as pd
 
 from marl_pipeline.core.metrics import RETURN
 from marl_pipeline.core.wording import amount
+from marl_pipeline.evaluation.drivers import RIVALS, driver_from
 from marl_pipeline.evaluation.summary import over_seeds, summarize, summarize_by
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.tables import CAUTION, RUN, SUPERVISOR, metric_columns, notes
@@ -43,8 +44,9 @@ def headline_table(results: Results) -> TextTable:
         drivers = results.baselines[results.baselines["variant"].isin(names)]
         for (name, driver), episodes in drivers.groupby(["variant", "driver"], sort=False):
             summary = summarize(episodes, results.metrics) | _intervals(episodes["return"].to_numpy()[None])
-            kind = "outside" if driver in results.recipes[name]["test"]["drivers"] else "scripted"
-            if kind == "outside" and drivers.loc[drivers["driver"] == driver, "variant"].nunique() > 1:
+            given = results.recipes[name]["test"]["drivers"].get(driver)
+            kind = "scripted" if not given else driver_from(given).kind() if given["name"] in RIVALS else "outside"
+            if given and drivers.loc[drivers["driver"] == driver, "variant"].nunique() > 1:
                 kind += f", in the task of {name}"
             rows.append({"variant": f"{results.label(driver)} ({kind})", "scripted": True, **labels[name], **summary})
     data = pd.DataFrame(rows)

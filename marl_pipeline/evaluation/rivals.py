@@ -1,0 +1,98 @@
+"""The built-in drivers that do not learn, and are worth beating."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from marl_pipeline import pretrained
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.interfaces import Actor, Spaces
+from marl_pipeline.core.settings import Float, Int
+from marl_pipeline.evaluation.drivers import DriverSettings
+from marl_pipeline.policies.card import read_card
+from marl_pipeline.tasks.merge.settings import MergeTask
+from marl_pipeline.tasks.settings import TaskSettings
+
+Rate = Annotated[Float, Field(ge=0.1, le=30)]
+Amount = Annotated[Float, Field(ge=0, le=30)]
+
+
+class MergeRival(DriverSettings):
+    def why_unfit(self, task: TaskSettings) -> str | None:
+        fits = isinstance(task, MergeTask) and not task.continuous
+        return None if fits else f"{self.name} drives only the merge task, with discrete control."
+
+
+class IdmSettings(MergeRival):
+    """The defaults are those that `python -m benchmarks.rivals` found."""
+
+    time_gap: Amount = 1.0
+    """IDM's, s."""
+    jam_distance: Amount = 5
+    """IDM's, m between bumpers."""
+    acceleration: Rate = 3
+    """IDM's, m/s²."""
+    braking: Rate = 5
+    """IDM's, m/s²."""
+    eagerness: Rate = 2
+    """IDM's acceleration is multiplied by this before the nearest action is chosen."""
+    accepted_gap: Amount = 2
+    """Metres that a lane change needs, ahead and behind."""
+    accepted_time: Amount = 0.3
+    """And so many seconds of the rear one's way."""
+    accepted_braking: Rate = 5
+    """And room for it to slow to the front one's speed at this rate, m/s²."""
+    yielding_range: Annotated[Float, Field(ge=0, le=5000)] = 150
+    """Metres before the merge from which the two lanes fall in behind each other."""
+    yielding_braking: Amount = 3
+    """The most that it brakes for that, m/s²."""
+    yielding_speed: Amount = 10
+    """It does not yield to one that is slower than this, m/s."""
+    end_braking: Rate = 6
+    """It brakes for the lane's end when stopping would need this, m/s²."""
+    lane_change_gain: Amount = 2
+    """MOBIL's threshold between through lanes, m/s²."""
+
+    def kind(self) -> str:
+        return "rules, own sensing"
+
+    def build(self, spaces: Spaces) -> Actor:
+        from marl_pipeline.tasks.merge.idm_driver import IdmDriver
+
+        return IdmDriver(self)
+
+
+class MpcSettings(MergeRival):
+    policy: str | None = None
+    """The base driver: a shipped policy's name or a saved one's folder. Empty means `idm`."""
+    every: Annotated[Int, Field(ge=1, le=100)] = 2
+    """Decisions between searches, for which a departure lasts."""
+    horizon: Annotated[Int, Field(ge=1, le=1000)] = 40
+    """Decisions that each plan is followed."""
+    crash_cost: Annotated[Float, Field(ge=0, le=1e6)] = 100
+    """Taken off a plan that crashes, beside the score's own penalty."""
+
+    def kind(self) -> str:
+        return "search, perfect model"
+
+    def files(self) -> list[Path]:
+        return [Path(self.policy)] if self.policy and not pretrained.is_pretrained(self.policy) else []
+
+    def why_unfit(self, task: TaskSettings) -> str | None:
+        if (reason := super().why_unfit(task)) or not self.policy:
+            return reason
+        try:
+            needed = read_card(pretrained.locate(self.policy)).policy.spaces
+        except PipelineError as error:
+            return str(error)
+        return None if needed == task.spaces() else f"{self.policy} needs {needed}, but the task has {task.spaces()}."
+
+    def build(self, spaces: Spaces) -> Actor:
+        from marl_pipeline.evaluation.lookahead import Lookahead
+        from marl_pipeline.policies.saved import load_policy
+
+        def base() -> Actor:
+            return load_policy(pretrained.locate(self.policy)) if self.policy else IdmSettings(name="idm").build(spaces)
+
+        return Lookahead(self, base)
