@@ -27,6 +27,9 @@ PolicyName = Annotated[
         "smooth-hard or robust-hard; idm, mpc, idle, merge_now, brake or random; or a driver plug-in.",
     ),
 ]
+ConditionName = Annotated[
+    str | None, typer.Option("--condition", metavar="NAME", help="One of test.conditions, or a ready one.")
+]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")]
 
 
@@ -158,6 +161,7 @@ def evaluate(
     split: Annotated[
         str, typer.Option(metavar="test|validation", help="Validation scenes are those that `select` uses.")
     ] = "test",
+    condition: ConditionName = None,
 ) -> None:
     """Score a policy or a scripted driver on test or validation scenes."""
     from marl_pipeline.commands.evaluate import evaluate_policy
@@ -165,17 +169,19 @@ def evaluate(
 
     path, overrides = _settings(params, assignments)
     scenes = {} if seeds is None else {"test.seeds": seeds}
-    evaluate_policy(find_policy(Study.here(), policy, path, overrides | scenes, split), csv)
+    evaluate_policy(find_policy(Study.here(), policy, path, overrides | scenes, split, condition), csv)
 
 
 @app.command()
 def replay(
     policy: PolicyName,
-    seed: Annotated[int | None, typer.Option(min=0, help="The test scene; 0 by default.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="The scene; the first by default.")] = None,
     worst: Annotated[bool, typer.Option("--worst", help="Find the test scene with the lowest return.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="An .mp4 or .gif file.")] = None,
     assignments: Assignments = None,
     params: ParamsFile = None,
+    condition: ConditionName = None,
+    split: Annotated[str, typer.Option(metavar="test|validation", help="Whose scene --seed numbers.")] = "test",
 ) -> None:
     """Draw one test episode as a video, at real speed."""
     from marl_pipeline.commands.loaded_policy import find_policy
@@ -184,8 +190,25 @@ def replay(
     if worst and seed is not None:
         raise PipelineError("--worst chooses the scene, so it cannot go with --seed.")
     path, overrides = _settings(params, assignments)
-    scenes = {} if worst else {"test.seeds": [seed or 0]}
-    replay_policy(find_policy(Study.here(), policy, path, overrides | scenes), out)
+    scenes = {} if seed is None else {"test.seeds": [seed]}
+    replay_policy(find_policy(Study.here(), policy, path, overrides | scenes, split, condition), out, worst)
+
+
+@app.command("find-failures")
+def find_failures(
+    policy: PolicyName,
+    name: Annotated[str, typer.Option(help="Of the test condition that keeps the crashes.")] = "failures",
+    scenes: Annotated[int, typer.Option(min=1, max=50_000, help="Of each trial.")] = 256,
+    seed: Annotated[int, typer.Option(min=0, help="Of the search.")] = 0,
+    assignments: Assignments = None,
+    params: ParamsFile = None,
+) -> None:
+    """Search validation scenes and human drivers for crashes, and save them as a test condition."""
+    from marl_pipeline.commands.find_failures import find_failures
+    from marl_pipeline.commands.loaded_policy import find_policy
+
+    path, overrides = _settings(params, assignments)
+    find_failures(find_policy(Study.here(), policy, path, overrides, "validation"), policy, path, name, scenes, seed)
 
 
 @app.command()

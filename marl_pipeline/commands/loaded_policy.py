@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from marl_pipeline import pretrained
-from marl_pipeline.commands.policy_settings import LayeredSettings, trusted_task
+from marl_pipeline.commands.policy_settings import LayeredSettings, trusted_supervision, trusted_task
 from marl_pipeline.config.problems import nearest, one_of
 from marl_pipeline.core import plugins
 from marl_pipeline.core.console import say
@@ -38,7 +38,12 @@ class LoadedPolicy:
 
 
 def find_policy(
-    study: Study, policy: Any, params: Path | None, overrides: Overrides, split: str = "test"
+    study: Study,
+    policy: Any,
+    params: Path | None,
+    overrides: Overrides,
+    split: str = "test",
+    condition_name: str | None = None,
 ) -> LoadedPolicy:
     """A driver runs the task of params.yaml, and a saved policy its own. `evaluation` and `--set` apply to both.
 
@@ -47,7 +52,7 @@ def find_policy(
     if split not in ("test", "validation"):
         raise PipelineError(f"The split {one_of(split, ('test', 'validation'))}")
     torch.set_num_threads(1)  # as in the pipeline, so that the scores are the same
-    settings = LayeredSettings(params, overrides, split)
+    settings = LayeredSettings(params, overrides, split, condition_name)
     recipe = settings.recipe()
     condition, name = settings.condition(recipe), str(policy)
     task = condition.task
@@ -104,6 +109,10 @@ def _saved(study: Study, name: str, settings: LayeredSettings, drivers: list[str
 
     if (own_task := trusted_task(name, origin.get("task") or {}, named.task.plain())) and scoring.task:
         own_task |= {"supervisor_horizon": 0} | supervised_as(scoring.supervision).supervision
+    if own_task:
+        own_task = trusted_supervision(
+            name, own_task, named.task.changed(named.evaluation.task).plain(), settings.overrides
+        )
     condition = settings.condition(settings.recipe(own_task))
     _check_fit(name, policy, condition)
     if scoring.supervision and not condition.task.supervision():

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from marl_pipeline.config.experiment import explained, file_values
 from marl_pipeline.config.params import Params
-from marl_pipeline.config.problems import under
-from marl_pipeline.config.variants import headline_condition
+from marl_pipeline.config.problems import one_of, under
+from marl_pipeline.config.variants import headline_condition, plan_conditions
 from marl_pipeline.core import plugins
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides, flattened, merged, with_variant
-from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, Condition
+from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, STRESS, Condition, ConditionSettings
 from marl_pipeline.tasks.merge.parts import PUBLISHED
 
 
@@ -23,6 +23,7 @@ class LayeredSettings:
     params: Path | None
     overrides: Overrides
     split: str = "test"
+    condition_name: str | None = None
     variant: Overrides = field(default_factory=dict)
 
     def of_variant(self, name: str | None) -> Self:
@@ -33,7 +34,9 @@ class LayeredSettings:
         in_file = with_variant(file_values(self.params, self.overrides), self.variant)
         values = merged(in_file, self.overrides, clear=True)
         with explained(self.params, self.overrides):
-            return Params.model_validate(values | ({"task": merged(own_task, self._task_keys)} if own_task else {}))
+            return Params.model_validate(
+                values | ({"task": merged(self._without_replaced(own_task), self._task_keys)} if own_task else {})
+            )
 
     def condition(self, recipe: Params) -> Condition:
         with explained(self.params, self.overrides):
@@ -41,18 +44,61 @@ class LayeredSettings:
                 task = recipe.task.changed(recipe.evaluation.task)
             with under("task"):
                 headline = headline_condition(recipe, task.changed(self._task_keys))  # these outrank `evaluation.task`
-        if self.split == "test":
+        asked = flattened(merged({}, self.overrides))
+        if self.condition_name:
+            headline = self._named(headline, recipe, asked)
+        if self.split in ("test", headline.split):
             return headline
         # The scenes of `select`, unless the command line asks for others.
-        asked = flattened(merged({}, self.overrides))
         seeds = headline.seeds if "test.seeds" in asked else None
         episodes = len(seeds) if seeds else recipe.test.episodes if "test.episodes" in asked else recipe.select.episodes
         scenes = {"first_scene": FIRST_SELECTION_SCENE, "seeds": seeds, "episodes": episodes}
         return headline.model_copy(update={"split": "validation", **scenes})
 
+    def _without_replaced(self, task: Overrides) -> Overrides:
+        """A supervisor that the command line names takes none of the saved one's keys, nor its being off."""
+        if not plugins.as_section(self._task_keys.get("supervisor") or {}).get("name"):
+            return task
+        return task | {"supervisor": None, "supervisor_horizon": task.get("supervisor_horizon") or None}
+
+    def _named(self, headline: Condition, recipe: Params, asked: Overrides) -> Condition:
+        """What the command line sets outranks the condition."""
+        name, listed = str(self.condition_name), recipe.test.conditions or {}
+        known = dict.fromkeys([*listed, *headline.task.ready_conditions(), STRESS])
+        if (entry := name if name in known else name.partition("=")[0]) not in known:
+            raise PipelineError(f"--condition {one_of(name, known)}")
+        with explained(self.params, self.overrides):
+            _, *found = plan_conditions(headline, {entry: listed.get(entry, ConditionSettings())})
+            by_name = {
+                condition.name: condition for condition in found or [headline.model_copy(update={"name": entry})]
+            }
+            if name not in by_name:
+                raise PipelineError(f"--condition {one_of(name, by_name)}")
+            changes: dict[str, Any] = {"task": by_name[name].task.changed(self._task_keys)}
+        if "test.seeds" in asked:
+            changes |= {"seeds": headline.seeds, "episodes": headline.episodes}
+        elif "test.episodes" in asked and not by_name[name].seeds:
+            changes["episodes"] = headline.episodes
+        return by_name[name].model_copy(update=changes)
+
     @property
     def _task_keys(self) -> Overrides:
         return plugins.as_section(merged({}, self.overrides, clear=True).get("task") or {})
+
+
+def trusted_supervision(policy: str, keys: Overrides, named: Overrides, asked: Overrides) -> Overrides:
+    """A saved supervisor's keys. A plug-in's code is run only if the user's settings, `named`, name it too."""
+    wanted, own = (str(plugins.as_section(one.get("supervisor") or {}).get("name", "")) for one in (keys, named))
+    if not plugins.is_reference(wanted):
+        return keys
+    if plugins.is_reference(own):
+        return keys | {"supervisor": plugins.as_section(keys["supervisor"]) | {"name": own}}
+    if any(key.startswith("task.supervisor") for key in flattened(asked)) or not keys.get("supervisor_horizon"):
+        return keys | {"supervisor": None}
+    raise PipelineError(
+        f"{policy} comes with the plug-in supervisor {wanted}, whose code is run only if you name it. Use the --params "
+        f"file that trained it, or add --set task.supervisor={wanted} or --set task.supervisor_horizon=0"
+    )
 
 
 def trusted_task(policy: str, saved: Overrides, named: Overrides) -> Overrides | None:

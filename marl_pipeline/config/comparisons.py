@@ -29,7 +29,8 @@ def entrants(settings: CompareSettings, variants: Variants) -> dict[str, Entrant
 
 def _conditions(variant: Variant) -> dict[str, Condition]:
     """One that was asked for, and left out since it equals the headline, is the headline."""
-    single = (name for name, one in (variant.recipe.test.conditions or {}).items() if not one.sweep)
+    sets = {condition.point.sweep for condition in variant.test_conditions if condition.point}
+    single = (name for name in variant.recipe.test.conditions or () if name not in sets)
     asked = dict.fromkeys(single, variant.test_conditions[0])
     return asked | {condition.name: condition for condition in variant.test_conditions}
 

@@ -10,7 +10,14 @@ from marl_pipeline.config.params import Recipe
 from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides, flattened, merged
-from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, MAIN, Condition, ConditionSettings, SweepPoint
+from marl_pipeline.evaluation.settings import (
+    FIRST_SELECTION_SCENE,
+    MAIN,
+    STRESS,
+    Condition,
+    ConditionSettings,
+    SweepPoint,
+)
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.tasks.settings import TaskSettings
 from marl_pipeline.training.settings import Instance, Phase, TrainingPlan, TrainSettings
@@ -36,7 +43,7 @@ def plan_variant(recipe: Recipe, device: str) -> Variant:
         headline = headline_condition(recipe, _changed(recipe.task, recipe.evaluation.task))
     with under("select", "limits"):
         check_limits(recipe.select, headline.task)
-    tests = _test_conditions(headline, recipe.test.conditions)
+    tests = plan_conditions(headline, recipe.test.conditions)
     for name, driver in recipe.test.drivers.items():
         for reason in filter(None, (driver.why_unfit(test.task) for test in tests)):
             raise BadSettings(Problem(("test", "drivers", name), reason))
@@ -123,7 +130,7 @@ def _start_weights(recipe: Recipe, folder: Path) -> str:
     return card.weights_sha256
 
 
-def _test_conditions(headline: Condition, asked: dict[str, ConditionSettings] | None) -> list[Condition]:
+def plan_conditions(headline: Condition, asked: dict[str, ConditionSettings] | None) -> list[Condition]:
     ready = headline.task.ready_conditions()
     if asked is None:
         asked = dict.fromkeys(headline.task.default_conditions(), ConditionSettings())
@@ -132,15 +139,24 @@ def _test_conditions(headline: Condition, asked: dict[str, ConditionSettings] | 
         with under("test", "conditions", name):
             if name == MAIN:
                 raise BadSettings(Problem((), "is the name of the headline condition. Choose another."))
-            if name not in ready and not given.model_fields_set:
+            stress = headline.task.stress_conditions() if name == STRESS and not given.sweep else {}
+            if name not in ready and not stress and not given.model_fields_set:
                 hint = f" As a ready condition, {one_of(name, ready)}" if ready else ""
                 raise BadSettings(Problem((), f"sets no task, episodes, seeds, actions or sweep.{hint}"))
             own = given.model_dump(exclude_unset=True)
             settings = ConditionSettings(**merged(ready.get(name, {}), own))
             condition = _condition(headline, name, settings, given.episodes)
-            if settings.sweep:
+            if stress:
+                conditions += _stressed(condition, stress)
+            elif settings.sweep:
                 conditions += _points(condition, settings, asked)
-            elif name not in ready or condition.task != headline.task or settings.seeds or settings.actions:
+            elif (
+                name not in ready
+                or condition.task != headline.task
+                or settings.seeds
+                or settings.actions
+                or settings.split != "test"
+            ):
                 conditions.append(condition)  # a ready one that would compare the headline with itself is left out
     return conditions
 
@@ -154,11 +170,19 @@ def _condition(headline: Condition, name: str, settings: ConditionSettings, epis
         "name": name,
         "task": task,
         "seeds": seeds,
+        "split": settings.split,
         "episodes": min(episodes or usual, len(seeds)) if seeds else episodes or usual,
         "episodes_per_seed": settings.episodes_per_seed,
         "actions": settings.actions or headline.actions,
     }
     return headline.model_copy(update=changes)
+
+
+def _stressed(base: Condition, stresses: dict[str, Overrides]) -> Iterator[Condition]:
+    for point in (SweepPoint(sweep=STRESS, key=STRESS, value=name) for name in stresses):
+        with under(point.value):
+            task = _changed(base.task, stresses[point.value])
+        yield base.model_copy(update={"name": point.name, "task": task, "point": point})
 
 
 def _points(base: Condition, settings: ConditionSettings, taken: Container[str]) -> Iterator[Condition]:

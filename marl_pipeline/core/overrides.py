@@ -70,6 +70,18 @@ def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def differences(base: dict[str, Any], changed: dict[str, Any]) -> Overrides:
+    """The dotted overrides that turn one complete set of settings into another. A plug-in's section goes whole."""
+    found: Overrides = {}
+    for key, value in changed.items():
+        before = base.get(key)
+        if isinstance(value, dict) and isinstance(before, dict) and before.keys() == value.keys():
+            found |= {f"{key}.{inner}": one for inner, one in differences(before, value).items()}
+        elif before != value:
+            found[key] = value
+    return found
+
+
 def as_plain(value: Any) -> Any:
     """What a Python caller gave, as a file would hold it: NumPy's numbers and arrays, ranges, tuples and paths."""
     if isinstance(value, Mapping):

@@ -38,7 +38,9 @@ def by_condition(episodes: pd.DataFrame, metrics: Metrics = ()) -> pd.DataFrame:
 
 def _gap(rows: pd.DataFrame, headline: pd.DataFrame) -> dict[str, float]:
     """This condition minus the headline, for the same policies on the scene numbers that both ran."""
-    pairs = rows.merge(headline, on=["run_seed", "scene"], suffixes=("", "_headline"))
+    pairs = rows.merge(
+        headline, on=[key for key in ("run_seed", "scene", "split") if key in rows], suffixes=("", "_headline")
+    )
     return {
         gap: round(float((pairs[column] - pairs[f"{column}_headline"]).mean()), 6) + 0.0  # never -0.0
         for column, gap in (("return", "return_gap"), (CRASHED.name, f"{CRASHED.key}_gap"))

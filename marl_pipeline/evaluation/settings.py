@@ -14,6 +14,7 @@ from marl_pipeline.tasks.settings import Task
 
 MAIN = "main"  # the condition that is the task itself
 UNSUPERVISED = "unsupervised"
+STRESS = "stress"  # the name of a task's ready set of harder conditions
 FIRST_SELECTION_SCENE = MAX_EVALUATION_EPISODES  # past any that the monitor or the interval evaluation can use
 MOST_SWEPT = 100
 Actions = Literal["greedy", "sampled"]
@@ -106,6 +107,8 @@ class ConditionSettings(Settings):
     """Share those scenes out: each training seed takes the next so many. Empty means that each plays all."""
     seeds: Seeds | None = None
     """Use these test scenes instead."""
+    split: Literal["test", "validation"] = "test"
+    """Whose scenes those are."""
     actions: Actions | None = None
     """In place of `evaluation.actions`."""
     sweep: dict[str, Any] = Field(default_factory=dict)

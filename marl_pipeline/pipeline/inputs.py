@@ -138,7 +138,7 @@ class PlotInput(StageInput):
     compare: CompareSettings = CompareSettings()
     entrants: dict[str, Entrant] = Field(default_factory=dict)
     tuned: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    swept: dict[str, list[Condition]] = Field(default_factory=dict)
+    further: dict[str, list[Condition]] = Field(default_factory=dict)
     users_code: str = ""
     """The share of `code` that must not change. A later release may draw these results."""
 

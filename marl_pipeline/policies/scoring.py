@@ -66,4 +66,6 @@ def supervised_as(task: dict[str, Any]) -> Scoring:
     if not task.get("supervisor_horizon"):
         return Scoring()
     keys = {key: value for key, value in task.items() if key.startswith("supervisor")}
-    return Scoring(supervisor=f"{keys.get('supervisor')} {keys['supervisor_horizon']}", supervision=keys)
+    given = keys.get("supervisor")
+    label = given.get("name") if isinstance(given, dict) else f"{given} {keys['supervisor_horizon']}"
+    return Scoring(supervisor=label, supervision=keys)

@@ -160,12 +160,17 @@ def metric_axis(field: str, metric: Metric, title: str | None = None) -> alt.Y:
 
 
 def by_metric(
-    data: pd.DataFrame, metrics: Sequence[Metric], marks: Marks, draw: Callable[[alt.Chart, Marks, Metric], Any]
+    data: pd.DataFrame,
+    metrics: Sequence[Metric],
+    marks: Marks,
+    draw: Callable[[alt.Chart, Marks, Metric], Any],
+    height: int | alt.Step = 150,
+    inset: int = 70,
 ) -> Any:
     """A small panel for each metric that has rows, with one legend. None if there are none."""
     rows = {metric: data[data["metric"] == metric.name].drop(columns="metric").round(6) for metric in metrics}
     charts = {metric.heading: draw(alt.Chart(own), marks, metric) for metric, own in rows.items() if len(own)}
-    return panels(charts, height=150).resolve_scale(color="shared") if charts else None
+    return panels(charts, height, inset).resolve_scale(color="shared") if charts else None
 
 
 def by_scenario(

@@ -91,7 +91,9 @@ def conditions_with_intervals(results: Results, intervals: pd.DataFrame) -> Text
 
 
 def condition_figures(results: Results, intervals: pd.DataFrame) -> list[Figure]:
-    swept = intervals["condition"].isin([one.name for conditions in results.swept.values() for one in conditions])
+    swept = intervals["condition"].isin(
+        [one.name for conditions in results.further.values() for one in conditions if one.point]
+    )
     intervals = intervals[intervals["driver"].isna() & ~swept].drop(columns="driver")
     if intervals["condition"].nunique() < 2:
         return []
@@ -106,20 +108,18 @@ def condition_figures(results: Results, intervals: pd.DataFrame) -> list[Figure]
 
 
 def _drawer(metric: Metric) -> Any:
-    axis = alt.Axis(format="~%") if metric.is_rate else alt.Axis()
-    scale = alt.Scale(zero=metric.is_rate)
+    return lambda base, marks: interval_bars(base, marks, metric, f"{metric.heading}, 95% interval")
 
-    def draw(base: alt.Chart, marks: Marks) -> Any:
-        base = base.encode(
-            y=alt.Y("condition:N", title=None, sort=None, scale=alt.Scale(paddingInner=0.3, paddingOuter=0.15)),
-            yOffset=alt.YOffset("variant:N", sort=marks.names),
-            color=marks.color(symbols=True),
-        )
-        return alt.layer(
-            base.mark_rule(strokeWidth=2).encode(
-                x=alt.X("low:Q", title=f"{metric.heading}, 95% interval", scale=scale, axis=axis), x2="high:Q"
-            ),
-            base.mark_point(filled=True, size=60, opacity=1, tooltip=True).encode(x="mean:Q", shape=marks.shape()),
-        )
 
-    return draw
+def interval_bars(base: alt.Chart, marks: Marks, metric: Metric, title: str | None) -> Any:
+    """A row for each condition."""
+    axis, scale = alt.Axis(format="~%") if metric.is_rate else alt.Axis(), alt.Scale(zero=metric.is_rate)
+    base = base.encode(
+        y=alt.Y("condition:N", title=None, sort=None, scale=alt.Scale(paddingInner=0.3, paddingOuter=0.15)),
+        yOffset=alt.YOffset("variant:N", sort=marks.names),
+        color=marks.color(symbols=True),
+    )
+    return alt.layer(
+        base.mark_rule(strokeWidth=2).encode(x=alt.X("low:Q", title=title, scale=scale, axis=axis), x2="high:Q"),
+        base.mark_point(filled=True, size=60, opacity=1, tooltip=True).encode(x="mean:Q", shape=marks.shape()),
+    )

@@ -2,14 +2,16 @@
 
 import json
 import shlex
+from functools import cache, partial
 
 import pandas as pd
 
-from marl_pipeline.core.overrides import flattened
+from marl_pipeline.core.overrides import differences, flattened
 from marl_pipeline.report.merge.replays import can_record
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.tables import RUN
-from marl_pipeline.report.text_table import Column, TextTable, number, tabulate, text
+from marl_pipeline.report.text_table import Column, TextTable, count, number, tabulate, text
+from marl_pipeline.tasks.settings import task_from
 
 
 def worst_table(results: Results, each: int) -> TextTable:
@@ -23,13 +25,40 @@ def crashes_table(results: Results) -> TextTable:
     return _episodes_table(results, results.crashes, caption)
 
 
+def crash_kinds_table(results: Results) -> TextTable:
+    """Under every condition, with the first crash of each kind to replay."""
+    crashes = [
+        rows[rows["crashed"] == 1]
+        for (name, host, _), rows in results.episode_groups.items()
+        if name == host and "crash" in rows
+    ]
+    if not sum(map(len, crashes)):
+        return tabulate(pd.DataFrame(), [], "")
+    data = pd.concat(crashes)
+    kind = [key for key in ("variant", "condition", "crash", "crash_lane", "at_fault") if key in data]
+    data = data.assign(
+        count=data.groupby(kind)["scene"].transform("size"), order=data.groupby(kind[:2], sort=False).ngroup()
+    )
+    first = data.drop_duplicates(kind).sort_values(["order", "count"], ascending=[True, False], kind="stable")
+    first = first[[*kind, "count", "run_seed", "checkpoint", "scene"]]
+    columns = [
+        text("Variant", "variant"),
+        text("Condition", "condition"),
+        text("Crash", "crash"),
+        text("Lane", "crash_lane"),
+        Column("Fault", "at_fault", lambda row: "CAV" if row["at_fault"] else "other", numeric=False),
+        count("Count", "count"),
+        text("Replay", "command"),
+    ]
+    caption = (
+        "Selected checkpoints, all seeds together. The vehicle further back is said to have hit the other. A CAV is at "
+        "fault if it ran into something or was changing lanes. Run the commands in the study's folder."
+    )
+    return tabulate(first.assign(command=_commands(results, first)), columns, caption)
+
+
 def _episodes_table(results: Results, episodes: pd.DataFrame, caption: str) -> TextTable:
-    options = {name: _replay_options(results, name) for name in results.selection}
-    commands = []
-    for row in episodes.itertuples():
-        folder = results.study.run(row.variant, row.run_seed).policy(row.checkpoint).relative_to(results.study.folder)
-        command = ["marl-pipeline", "replay", folder.as_posix(), "--seed", str(row.scene), *options[row.variant]]
-        commands.append(shlex.join(command) if can_record(results.headline_conditions[row.variant]) else None)
+    commands = _commands(results, episodes)
     columns = [*RUN, Column("Scene", "scene"), number("Return", "return"), Column("Length", "length")]
     columns += [text(metric.heading, metric.name) for metric in results.metrics if metric.over_episodes == "none"]
     columns.append(text("Replay", "command"))
@@ -37,14 +66,27 @@ def _episodes_table(results: Results, episodes: pd.DataFrame, caption: str) -> T
     return tabulate(episodes.assign(command=commands), columns, caption + hint)
 
 
-def _replay_options(results: Results, variant: str) -> list[str]:
+def _commands(results: Results, episodes: pd.DataFrame) -> list[str | None]:
+    options, commands = cache(partial(_replay_options, results)), list[str | None]()
+    for row in episodes.itertuples():
+        folder = results.study.run(row.variant, row.run_seed).policy(row.checkpoint).relative_to(results.study.folder)
+        own = options(row.variant, row.condition)
+        command = ["marl-pipeline", "replay", folder.as_posix(), "--seed", str(row.scene)]
+        commands.append(None if own is None else shlex.join([*command, *own]))
+    return commands
+
+
+def _replay_options(results: Results, variant: str, name: str) -> list[str] | None:
     """Spell out how the variant was scored, so that the command does not depend on today's params.yaml."""
-    condition, recipes = results.headline_conditions[variant], results.recipes.values()
-    task = flattened(condition.task.plain())
-    changed = {key for recipe in recipes for key in flattened(recipe["evaluation"]["task"])}
-    values = {f"task.{key}": task[key] for key in sorted({"supervisor_horizon", *changed} & set(task))}
+    known = results.headline_conditions[variant], *results.further.get(variant, ())
+    if not (condition := next((one for one in known if one.name == name), None)) or not can_record(condition):
+        return None
+    trained, task = task_from(results.recipes[variant]["task"]).for_scoring().plain(), condition.task.plain()
+    changed = {key for recipe in results.recipes.values() for key in flattened(recipe["evaluation"]["task"])}
+    spelt = {key: value for key, value in flattened(task).items() if key in {"supervisor_horizon", *changed}}
+    values = {f"task.{key}": value for key, value in sorted((spelt | differences(trained, task)).items())}
     values["evaluation.actions"] = condition.actions
-    return [
+    return ["--split", condition.split] * (condition.split != "test") + [
         word
         for key, value in values.items()
         for word in ("--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}")

@@ -46,6 +46,7 @@ def write_report(results: Results, versions: dict[str, str], folder: Path) -> li
     intervals = condition_views.interval_rows(results, headline.data)
     swept, by_group = sweep_views.sweep_rows(results, intervals), condition_views.intervals_tables(results, intervals)
     tables = {"headline": headline, "sweeps": sweep_views.sweeps_table(results, swept)} | by_group
+    tables["robustness"] = sweep_views.robustness_table(results, swept)
     tables |= _tables(results, found, intervals)
     tables = {name: table.labelled(results.label) for name, table in tables.items()}
     figures: dict[str, list[Figure]] = {
@@ -107,7 +108,7 @@ def _tables(results: Results, found: list[Finding], intervals: pd.DataFrame) -> 
         "candidates": selection_tables.candidates_table(results),
         "selection_bias": selection_tables.bias_table(results),
         "worst_episodes": episode_tables.worst_table(results, results.plot.worst_episodes),
-        "crash_kinds": episodes.crash_kinds_table(results),
+        "crash_kinds": episode_tables.crash_kinds_table(results),
         "crashes": episode_tables.crashes_table(results),
         "records": record_views.records_table(results),
     }

@@ -23,6 +23,7 @@ from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.saved import load_policy
 from marl_pipeline.report.settings import PlotSettings
 from marl_pipeline.stats.differences import FEWEST_SEEDS
+from marl_pipeline.tasks.merge.captions import SIGHTS
 from marl_pipeline.tasks.settings import metrics_of
 from marl_pipeline.training.settings import TrainSettings
 
@@ -37,7 +38,7 @@ class Results:
     compare: CompareSettings
     entrants: dict[str, Entrant]
     tuned: dict[str, dict[str, Any]]  # the search behind a variant's settings
-    swept: dict[str, list[Condition]]
+    further: dict[str, list[Condition]]  # each variant's test conditions but the headline
 
     @cached_property
     def selection(self) -> dict[str, Any]:
@@ -240,7 +241,9 @@ class Results:
         """Under which supervisor each variant was scored."""
         groups: dict[str, list[str]] = {}
         for name in self.selection:
-            if label := self.headline_conditions[name].task.labels().get("supervisor"):
+            labels = self.headline_conditions[name].task.labels()
+            if label := labels.get("supervisor"):
+                label += f" ({SIGHTS[sees]})" if (sees := labels.get("supervisor_sees")) in SIGHTS else ""
                 groups.setdefault(label, []).append(self.label(name))
         if len(groups) < 2:
             return "".join(f"Supervisor {label}." for label in groups)

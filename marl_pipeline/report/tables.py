@@ -17,7 +17,12 @@ OVERRIDES = "override_rate"  # shown with the supervisor
 
 
 def _supervisor(row: Row) -> str:
-    return f"{row['supervisor']} ({row[OVERRIDES]:.2%})" if row["supervisor_horizon"] else "off"
+    if not row["supervisor_horizon"]:
+        return "off"
+    overridden = f" ({row[OVERRIDES]:.2%})" if pd.notna(row[OVERRIDES]) else ""
+    return (
+        row["supervisor"] + overridden + (f", {row['supervisor_sees']}" if pd.notna(row.get("supervisor_sees")) else "")
+    )
 
 
 SUPERVISOR = Column("Supervisor", "supervisor_horizon", _supervisor)
@@ -45,7 +50,7 @@ def notes(data: pd.DataFrame, worst_seed: bool = False) -> str:
         f"A bound is the exact one-sided 95% upper bound on that rate{', for the worst seed' * worst_seed}.": any(
             name.endswith("_upper") for name in data
         ),
-        "Supervisor: its design and horizon, and the share of actions that it overrode.": worst_seed
+        "Supervisor: its design and horizon, the share of actions that it overrode, and what it sees.": worst_seed
         and SUPERVISOR.key in data,
         CUT_NOTE: CUT_SHORT.key in data,
         cautions.MEANING: "caution" in data and data["caution"].notna().any(),
@@ -67,6 +72,8 @@ def conditions_table(conditions: pd.DataFrame, metrics: Metrics = ()) -> TextTab
     gap = " Gap: return minus that of main on the same scene numbers." if "return_gap" in conditions else ""
     caption = f"Test split, selected checkpoints, mean of the seeds.{gap}{notes(conditions, worst_seed=True)}"
     caption += " Brackets are 95% intervals over seeds and scenes." * ("return_mean_low" in conditions)
+    validated = conditions.loc[conditions["split"] != "test", "condition"].unique() if "split" in conditions else ()
+    caption += "".join(f" The scenes of {name} are validation scenes." for name in validated)
     if "shared_scenes" in conditions:
         shared = conditions.dropna(subset="shared_scenes").drop_duplicates(["condition", "shared_scenes"])
         caption += "".join(

@@ -50,7 +50,7 @@ def results_of(study: Study, given: PlotInput) -> "Results":
     # Release 0.1.0 wrote no entrants.
     headlines = {name: Entrant(conditions={MAIN: one}, drivers=[]) for name, one in given.headline_conditions.items()}
     described = given.experiment, given.recipes, given.headline_conditions, given.plot, given.compare
-    return Results(study, *described, given.entrants or headlines, given.tuned, given.swept)
+    return Results(study, *described, given.entrants or headlines, given.tuned, given.further)
 
 
 def job_for(study: Study, given: PlotInput, earlier: list[dict[str, Any]]) -> ReportJob:

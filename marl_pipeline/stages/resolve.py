@@ -67,7 +67,7 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
                 for name, search in params.tune.adopted.items()
                 if name in variants
             },
-            swept={name: [one for one in variant.test_conditions if one.point] for name, variant in variants.items()},
+            further={name: variant.test_conditions[1:] for name, variant in variants.items()},
             recipes=recipes,
             headline_conditions={name: variant.test_conditions[0] for name, variant in variants.items()},
             encoders={name: variant.recipe.learner.encoder for name, variant in variants.items()},

@@ -120,6 +120,10 @@ class TaskSettings(plugins.PlugIn):
         """Test conditions that `test.conditions` can name without spelling them out."""
         return {}
 
+    def stress_conditions(self) -> dict[str, Overrides]:
+        """What the ready condition `stress` stands for: names to overrides of the task."""
+        return {}
+
     def default_conditions(self) -> list[str]:
         return []
 

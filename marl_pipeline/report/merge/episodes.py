@@ -3,15 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import pandas as pd
-
 from marl_pipeline.core.files import slug
 from marl_pipeline.report.charts import Figure
 from marl_pipeline.report.merge import replays
 from marl_pipeline.report.merge.path_figures import paths
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.settings import PlotSettings
-from marl_pipeline.report.text_table import TextTable, count, tabulate, text
 from marl_pipeline.tasks.merge.viewing.recording import Recording
 
 
@@ -56,11 +53,3 @@ def videos(results: Results, settings: PlotSettings, folder: Path) -> list[Video
         except Exception as error:  # a missing codec or font must cost no result
             made.append(Video(caption, path, f"{type(error).__name__}: {error}"))
     return made
-
-
-def crash_kinds_table(results: Results) -> TextTable:
-    crashes = results.crashes
-    counts = pd.crosstab(crashes["variant"], crashes["crash"]) if "crash" in crashes else pd.DataFrame()
-    columns = [text("Variant", "variant"), *(count(kind, kind) for kind in counts)]
-    caption = f"{results.test_text} Crashes by who hit what: the vehicle further back is said to have hit the other."
-    return tabulate(counts.reset_index(), columns, caption)

@@ -52,6 +52,26 @@ WITHOUT_INFLOW: dict[str, Overrides] = {
     **{density: {"task": {"density": density}} for density in DENSITIES},
 }
 
+_NOISE, _FAULTS = {"position_noise": 2, "speed_noise": 1}, {"dropout": 0.1, "delay": 0.4}
+# Each starts from nominal humans and perfect sensing.
+STRESSES: dict[str, Overrides] = {
+    "nominal": {},
+    "varied_humans": {"humans": "varied"},
+    "aggressive_humans": {"humans": "aggressive"},
+    "noise_1m": {"sensing": {"position_noise": 1, "speed_noise": 0.5}},
+    "noise_2m": {"sensing": _NOISE},
+    "dropout_10": {"sensing": {"dropout": 0.1}},
+    "delay_200ms": {"sensing": {"delay": 0.2}},
+    "delay_400ms": {"sensing": {"delay": 0.4}},
+    "few_cavs": {"cavs": 2, "hdvs": 8},
+    "many_cavs": {"cavs": 10, "hdvs": 1},
+    "mild_mix": {
+        "humans": "aggressive",
+        "sensing": {"position_noise": 1, "speed_noise": 0.5, "dropout": 0.1, "delay": 0.2},
+    },
+    "harsh_mix": {"humans": "varied", "sensing": _NOISE | _FAULTS},
+}
+
 
 def slot_x(lane: int, slot: int) -> float:
     """From the road's start."""

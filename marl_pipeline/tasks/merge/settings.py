@@ -23,7 +23,7 @@ from marl_pipeline.tasks.merge.parts import (
     ObservationSettings,
     RewardSettings,
 )
-from marl_pipeline.tasks.merge.presets import CONDITIONS, COUNTS, DENSITIES, START_SPEEDS, WITHOUT_INFLOW
+from marl_pipeline.tasks.merge.presets import CONDITIONS, COUNTS, DENSITIES, START_SPEEDS, STRESSES, WITHOUT_INFLOW
 from marl_pipeline.tasks.merge.sections import (
     AccelerationLimits,
     CountRange,
@@ -345,6 +345,21 @@ class MergeTask(TaskSettings):
         switched = 0 if self.supervisor_horizon or self.control not in self.supervisor.controls else USUAL_HORIZON
         switch = {"supervisor_switched": {"task": {"supervisor_horizon": switched}}}
         return switch | CONDITIONS | ({} if self.inflow else WITHOUT_INFLOW)
+
+    def stress_conditions(self) -> dict[str, Overrides]:
+        """The counts of CAVs and HDVs are for the published road, and become shares of the task's own traffic."""
+        found, most = {}, sum(self.room)
+        for name, stress in STRESSES.items():
+            plain: Overrides = {"varied_hdvs": False, "humans": "nominal", "sensing": SensingSettings().plain()}
+            found[name] = merged(plain, stress)
+            if "cavs" in stress:
+                cavs, count = found[name].pop("cavs"), stress["cavs"] + found[name].pop("hdvs")
+                total = min(count, most) if self.through_lanes == 1 else most
+                own = max(round(total * cavs / count), 1)
+                found[name] |= (
+                    {"inflow.cav_share": round(cavs / count, 1)} if self.inflow else {"cavs": own, "hdvs": total - own}
+                )
+        return found
 
     def default_conditions(self) -> list[str]:
         return ["highway_env", "supervisor_switched"]

@@ -1,0 +1,77 @@
+"""`find-failures`: looks for crashes on validation scenes, and keeps them as a test condition."""
+
+import shlex
+from pathlib import Path
+
+from marl_pipeline.commands.loaded_policy import LoadedPolicy
+from marl_pipeline.config.experiment import load_experiment, write_overrides
+from marl_pipeline.core.console import say
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.overrides import differences
+from marl_pipeline.core.study import PARAMS_FILE
+from marl_pipeline.core.wording import plural
+from marl_pipeline.evaluation import failure_search
+from marl_pipeline.evaluation.settings import MAIN
+from marl_pipeline.tasks.merge.settings import MergeTask
+
+MOST_KEPT = 200
+
+
+def find_failures(policy: LoadedPolicy, given: str, params: Path | None, name: str, scenes: int, seed: int) -> None:
+    task, path = policy.condition.task, params or PARAMS_FILE
+    if not isinstance(task, MergeTask):
+        raise PipelineError(f"Only the merge task has humans to search over, not {task.name}.")
+    experiment = load_experiment(params)
+    conditions = experiment.params.test.conditions
+    if name == MAIN or name in (conditions or ()) or name in task.ready_conditions():
+        raise PipelineError(f"There is a condition named {name} already. Choose another with --name.")
+    if not name.isidentifier():
+        raise PipelineError(f"--name takes letters, digits and _, not {name!r}.")
+
+    say(f"{policy.description}: {task.describe()}", style="bold")
+    found = failure_search.search(
+        policy.actor,
+        policy.condition,
+        scenes,
+        seed,
+        lambda number, rate: say(f"  round {number} of {failure_search.ROUNDS}: up to {rate:.1%} collisions"),
+    )
+    say("The humans found: " + ", ".join(f"{key} {value:g}" for key, value in found.humans["humans"].items()))
+    usual, worst = (rows["crashed"].mean() for rows in (found.usual, found.found))
+    say(
+        f"On {len(found.found):,} fresh validation scenes: {worst:.2%} collisions with them, {usual:.2%} with the task's."
+    )
+    rows, humans = (found.found, found.humans) if worst >= usual else (found.usual, {})
+    if not (crashes := rows[rows["crashed"] == 1]).size:
+        say("No crash was found, so nothing was saved. More --scenes search harder.")
+        return
+    for (crash, lane), count in crashes.value_counts(["crash", "crash_lane"]).items():
+        say(f"  {count:4} {crash} on {lane}")
+
+    kept = crashes["scene"].tolist()[:MOST_KEPT]
+    # So that the condition holds the task that was searched, whatever the command line or the policy changed.
+    own = differences(
+        experiment.params.task.changed(experiment.params.evaluation.task).for_scoring().plain(),
+        task.changed(humans).plain(),
+    )
+    unseen = "tracker", "observed_vehicles", "observe_acceleration", "observation", "waypoints", "control"
+    changes = {key: value for key, value in own.items() if key.partition(".")[0] not in unseen}
+    condition = {"split": "validation", "seeds": kept, "task": changes}
+    defaults = {} if conditions is not None else {key: {} for key in task.default_conditions()}
+    if not params:
+        path.touch()
+    write_overrides(path, {"test.conditions": defaults | {name: condition}})
+    say(f"Saved {plural(len(kept), 'scene')} with a crash as test.conditions.{name} in {path}. To rerun them:")
+    say(
+        "  "
+        + shlex.join(
+            [
+                "marl-pipeline",
+                "evaluate",
+                given,
+                "--condition",
+                name,
+                *(["--params", str(path)] * (path != PARAMS_FILE)),
+            ]
+        )
+    )
