@@ -38,9 +38,7 @@ def find_failures(policy: LoadedPolicy, given: str, params: Path | None, name: s
     )
     say("The humans found: " + ", ".join(f"{key} {value:g}" for key, value in found.humans["humans"].items()))
     usual, worst = (rows["crashed"].mean() for rows in (found.usual, found.found))
-    say(
-        f"On {len(found.found):,} fresh validation scenes: {worst:.2%} collisions with them, {usual:.2%} with the task's."
-    )
+    say(f"On {len(found.found):,} fresh validation scenes: {worst:.2%} crash with them, {usual:.2%} without.")
     rows, humans = (found.found, found.humans) if worst >= usual else (found.usual, {})
     if not (crashes := rows[rows["crashed"] == 1]).size:
         say("No crash was found, so nothing was saved. More --scenes search harder.")

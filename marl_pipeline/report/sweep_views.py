@@ -66,7 +66,8 @@ def robustness_table(results: Results, rows: pd.DataFrame) -> TextTable:
         number("Return", "return_mean"),
         *metric_columns(data.filter([key for one in shown for key in (one.key, f"{one.key}_upper")]), shown),
     ]
-    caption = f"Test split, selected checkpoints; n = {results.seeds_text} × {span(data['episodes'])} scenes. {results.supervisor_text}"
+    sample = f"n = {results.seeds_text} × {span(data['episodes'])} scenes"
+    caption = f"Test split, selected checkpoints; {sample}. {results.supervisor_text}"
     return tabulate(data, columns, caption + notes(data, worst_seed=True) + results.caution_text)
 
 

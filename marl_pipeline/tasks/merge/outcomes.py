@@ -102,13 +102,14 @@ def measure_decision(batch: Cars, scenes: Scenes, lanes: Lanes, rate: float, ter
                 _measure_comfort(car, scene, rate)
             if car.from_ramp and not car.merged:
                 _measure_merge(car, lanes, scene, rate)
-            car.age += 1
         for hdv in range(scene.cavs, scene.vehicles):
             car = cars[hdv]
             hdv_speeds += car.speed
             scene.hdv_stalled |= car.speed < STALLED
             scene.hdv_crashed |= car.crashed & (not crashed)
-            car.age += 1
+        for index in range(scene.vehicles):
+            car = cars[index]
+            car.drift, car.last_y, car.age = (car.y - car.last_y) * rate, car.y, car.age + 1
         scene.cav_decisions += scene.cavs
         scene.scored_decisions += scene.cavs > 0
         if scene.vehicles > scene.cavs:

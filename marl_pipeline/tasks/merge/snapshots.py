@@ -49,6 +49,6 @@ def _complete_version_1(cars: np.ndarray, scenes: np.ndarray) -> None:
     for habit in ("exponent", "politeness", "lane_change_gain", "imposed_braking"):
         cars[habit] = getattr(NOMINAL, habit)
     cars["number"] = cars["seat"] = place
-    cars["last_speed"] = cars["speed"]
+    cars["last_speed"], cars["last_y"] = cars["speed"], cars["y"]
     cars["from_ramp"] = (cars["kind"] == CAV) & (place >= scenes["cavs"] - scenes["ramp_cavs"])
     scenes["scored_decisions"], scenes["cav_decisions"] = scenes["decisions"], scenes["decisions"] * scenes["cavs"]

@@ -42,7 +42,7 @@ CAR = record(
         " politeness lane_change_gain imposed_braking"
         " throttle wheels"  # m/s2, rad; the standing command of a CAV in continuous control
         " push_x push_y"  # m; how a foreseen contact will move the car in the next frame
-        " last_speed last_acceleration jerk"  # from decision to decision
+        " last_speed last_acceleration jerk last_y drift"  # from decision to decision; drift is m/s to the right
         " arrival merging_time",  # s: when it came to the road's start, and how long it has been in the merging lane
     ),
     (

@@ -110,15 +110,13 @@ class EnvelopeSettings(SupervisorSettings):
     """The hardest that a vehicle ahead is taken to brake, m/s²."""
     follower_braking: Annotated[Float, Field(ge=1, le=30)] = 6
     """What a vehicle behind is taken to manage, m/s²."""
-    follower_response: Annotated[Float, Field(ge=0, le=5)] = 0.3
+    follower_response: Annotated[Float, Field(ge=0, le=5)] = 0.1
     """Seconds before it starts to."""
-    follower_acceleration: Annotated[Float, Field(ge=0, le=20)] = 3
+    follower_acceleration: Annotated[Float, Field(ge=0, le=20)] = 0.5
     """The most that it speeds up until then, m/s²."""
-    passing_speed: Annotated[Float, Field(ge=1, le=80)] = 80
-    """How much faster than a moving vehicle in the ending lane a CAV may pass it, m/s."""
-    margin: Annotated[Float, Field(ge=0, le=20)] = 1
+    margin: Annotated[Float, Field(ge=0, le=20)] = 0.5
     """Metres that must remain between bumpers."""
-    deviations: Annotated[Float, Field(ge=0, le=10)] = 2
+    deviations: Annotated[Float, Field(ge=0, le=10)] = 1.5
     """Standard deviations of the tracker's error that it allows for."""
 
     def notes(self, task: MergeTask) -> list[str]:

@@ -23,6 +23,7 @@ TRACK = record(
         np.float64,
         "x_now y_now"  # m; carried forward to the present
         " x y vx vy age"  # the estimate at the last detection, and the seconds since that was made
+        " drift"  # m/s to the right, from its positions. At a crawl that is not where its velocity points.
         " var_x cov var_v var_y",
     ),
     (np.int64, "number"),
@@ -65,7 +66,7 @@ def _copy_truth(batch: Cars, scenes: Scenes, slots: np.ndarray, tracks: Cars, co
                 other, track = cars[index], own[count]
                 track.x = track.x_now = other.x
                 track.y = track.y_now = other.y
-                track.vx, track.vy = other.speed * other.cos, other.speed * other.sin
+                track.vx, track.vy, track.drift = other.speed * other.cos, other.speed * other.sin, other.drift
                 count += index != len(cars) - 1 and (other.x - car.x) ** 2 + (other.y - car.y) ** 2 < SENSING_RANGE**2
             counts[slot, seat] = count
 
@@ -88,11 +89,12 @@ def _correct(track: Car, scene: Scene, x: float, y: float, vx: float) -> None:
         xv * scene.speed_noise**2,
         vv * scene.speed_noise**2,
     )
+    gain = 1.0
     if scene.lateral_noise:
         expected, var_y = track.y + track.vy * time, track.var_y + LATERAL_DRIFT**2
         gain = var_y / (var_y + scene.lateral_noise**2)
         y, track.var_y = expected + gain * (y - expected), (1 - gain) * var_y
-    track.y = y
+    track.y, track.drift = y, track.drift + gain * gain * ((y - track.y) / time - track.drift)
 
 
 @compiled
@@ -159,7 +161,7 @@ def _track_from(cars: Cars, me: int, scene: Scene, key: np.uint64, then: np.ndar
                 scene.speed_noise**2,
                 scene.lateral_noise**2,
             )
-            count = max(count, place + 1)
+            track.drift, count = 0.0, max(count, place + 1)
         track.vy, track.age = then[me, VY] + dvy, scene.delay
 
 

@@ -26,6 +26,7 @@ _ROW_COLUMNS |= {
     "backend",
     "supervisor",
     "supervisor_horizon",
+    "supervisor_sees",
     "crash",
     "crash_lane",
     "caution",

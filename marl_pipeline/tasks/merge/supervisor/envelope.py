@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 SPEED_GRID = 0.05  # m/s, of the table of stopping distances
 SIDE_CLEARANCE = CAR_WIDTH + 0.5  # m between centres, across the road
 CRAWL, CRAWLER_SWING = 3.0, 0.9  # m/s, m; a car this slow may stand at any angle, and so reach that much further
+CREEP_TIME = 3.0  # s; one that creeps sideways is taken to go on for that long
+BACKING, BACKING_SPEED = 4.0, 0.6  # m that a crawler may back up, and m/s from which it is taken to
 DRIFT = 0.25  # m/s across the road, from which a vehicle is taken to be changing lanes
 PULL_OUT = 8.0  # m kept before the lane's end, to steer round it from a standstill
 BLIND_JOINT = 25.0  # m before the merging lane, from which its vehicles may cut in without having seen a CAV
@@ -50,7 +52,6 @@ class Bounds(NamedTuple):
     follower_braking: float
     follower_response: float
     follower_acceleration: float
-    passing_speed: float
     margin: float
     deviations: float
     frames: int  # in a decision
@@ -63,7 +64,7 @@ class Envelope:
     def __init__(self, settings: EnvelopeSettings, env: "MergeBatch") -> None:
         task, layout = env.task, env.layout
         timing = task.frames_per_decision, 1 / task.simulation_frequency
-        stated = (float(getattr(settings, name)) for name in Bounds._fields[:7])
+        stated = (float(getattr(settings, name)) for name in Bounds._fields[:6])
         self._bounds = Bounds(*stated, *timing, layout.obstacle_y, layout.merge_start)  # type: ignore[arg-type, call-arg]
         self._env, self._tracker, self._scratch = env, env.tracker, np.zeros(1, CAR)
         self._stops = np.zeros(int(MAX_SPEED / SPEED_GRID) + 2)
@@ -115,8 +116,23 @@ def _sideways(track: Car, car: Car, bounds: Bounds) -> tuple[float, float]:
     unseen = car.x < min(bounds.merge_start, track.x_now) - CAR_LENGTH
     if unseen and on_ramp and abs(track.x_now - bounds.merge_start) < BLIND_JOINT:
         heading_for = bounds.ramp_y - LANE_WIDTH
-    reach = SIDE_CLEARANCE + bounds.deviations * math.sqrt(track.var_y) + CRAWLER_SWING * (track.vx < CRAWL)
+    reach = SIDE_CLEARANCE + bounds.deviations * math.sqrt(track.var_y)
     return min(y, heading_for) - reach, max(y, heading_for) + reach
+
+
+@compiled
+def _may_swing_into(track: Car, y: float, bounds: Bounds) -> bool:
+    """A stalled HDV can back up and turn, so that its corner reaches into the next lane."""
+    if track.vx >= CRAWL or (track.x_now < bounds.merge_start and track.y_now > bounds.ramp_y):
+        return False
+    distance, nearing = abs(track.y_now - y), track.drift * math.copysign(1, y - track.y_now)
+    backs_up = track.vx + bounds.deviations * math.sqrt(track.var_v) < -BACKING_SPEED and distance < LANE_WIDTH + 0.1
+    return backs_up or distance - max(nearing, 0.0) * (track.age + CREEP_TIME) < SIDE_CLEARANCE + CRAWLER_SWING
+
+
+@compiled
+def _stopping(stops: np.ndarray, speed: float) -> float:
+    return stops[min(max(math.ceil(speed / SPEED_GRID), 0), len(stops) - 1)]
 
 
 @compiled
@@ -163,7 +179,7 @@ def _judge(
     y, goal = min(car.y, bounds.ramp_y), LANE_WIDTH * target.track
     # A slow CAV takes long to enter the next lane, and can still wait outside it.
     turns = target.track != lanes[car.target_lane].track or (car.speed < 2 * CRAWL and abs(y - goal) > SIDE_CLEARANCE)
-    stop = after.x + stops[min(max(math.ceil(after.speed / SPEED_GRID), 0), len(stops) - 1)] + room
+    stop = after.x + _stopping(stops, after.speed) + room
     cleared = min(stop, car.x + _way_to_clear(abs(y - goal), max(car.speed, after.speed)) + room)
 
     end = MERGE_END + (CAR_LENGTH - OBSTACLE_LENGTH) / 2
@@ -175,7 +191,7 @@ def _judge(
         low, high = _sideways(track, car, bounds)
         ahead = track.x_now - car.x
         if low < goal < high:
-            if ahead > 0 and stop > _stop_of_leader(track, bounds):
+            if ahead > 0 and stop + BACKING * (track.vx < CRAWL) > _stop_of_leader(track, bounds):
                 return UNSAFE
             if turns and abs(ahead) < room + bounds.deviations * math.sqrt(track.var_x):
                 return UNSAFE
@@ -195,10 +211,13 @@ def _judge(
         elif turns and low < goal + math.copysign(LANE_WIDTH, goal - y) < high:
             if abs(ahead) < 2 * CAR_LENGTH + abs(track.vx - car.speed):
                 return UNSAFE  # it may turn into the same gap
-        elif goal == bounds.ramp_y - LANE_WIDTH and high > bounds.ramp_y and track.x_now > bounds.merge_start:
-            too_fast = after.speed - track.vx - bounds.passing_speed
-            if track.vx > CRAWL and too_fast > 0 and 0 < ahead < (after.speed - track.vx) * (0.4 + too_fast / 4):
-                return UNSAFE
+        elif ahead > -CAR_LENGTH and _may_swing_into(track, goal, bounds):
+            # To stop beside it would be worst. So stop before it while that can be done, and otherwise hurry past.
+            if car.x + _stopping(stops, car.speed) + CAR_LENGTH < track.x_now:
+                if stop + BACKING > track.x_now:
+                    return UNSAFE
+            elif after.target_speed < min(car.speed + 1, target.top_speed):
+                verdict = EXPOSED
     return verdict
 
 
