@@ -27,29 +27,29 @@ class MergeRival(DriverSettings):
 class IdmSettings(MergeRival):
     """The defaults are those that `python -m benchmarks.rivals` found."""
 
-    time_gap: Amount = 1.0
+    time_gap: Amount = 0.69
     """IDM's, s."""
-    jam_distance: Amount = 5
+    jam_distance: Amount = 5.59
     """IDM's, m between bumpers."""
-    acceleration: Rate = 3
+    acceleration: Rate = 3.32
     """IDM's, m/s²."""
-    braking: Rate = 5
+    braking: Rate = 2.75
     """IDM's, m/s²."""
-    eagerness: Rate = 2
+    eagerness: Rate = 5.02
     """IDM's acceleration is multiplied by this before the nearest action is chosen."""
-    accepted_gap: Amount = 2
+    accepted_gap: Amount = 2.88
     """Metres that a lane change needs, ahead and behind."""
-    accepted_time: Amount = 0.3
+    accepted_time: Amount = 0.16
     """And so many seconds of the rear one's way."""
-    accepted_braking: Rate = 5
+    accepted_braking: Rate = 10.41
     """And room for it to slow to the front one's speed at this rate, m/s²."""
-    yielding_range: Annotated[Float, Field(ge=0, le=5000)] = 150
+    yielding_range: Annotated[Float, Field(ge=0, le=5000)] = 183.56
     """Metres before the merge from which the two lanes fall in behind each other."""
-    yielding_braking: Amount = 3
+    yielding_braking: Amount = 6.3
     """The most that it brakes for that, m/s²."""
-    yielding_speed: Amount = 10
+    yielding_speed: Amount = 19.64
     """It does not yield to one that is slower than this, m/s."""
-    end_braking: Rate = 6
+    end_braking: Rate = 3.45
     """It brakes for the lane's end when stopping would need this, m/s²."""
     lane_change_gain: Amount = 2
     """MOBIL's threshold between through lanes, m/s²."""

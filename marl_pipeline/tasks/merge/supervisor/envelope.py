@@ -212,8 +212,12 @@ def _judge(
             if abs(ahead) < 2 * CAR_LENGTH + abs(track.vx - car.speed):
                 return UNSAFE  # it may turn into the same gap
         elif ahead > -CAR_LENGTH and _may_swing_into(track, goal, bounds):
-            # To stop beside it would be worst. So stop before it while that can be done, and otherwise hurry past.
-            if car.x + _stopping(stops, car.speed) + CAR_LENGTH < track.x_now:
+            # To stop beside it would be worst. So stop before it if that can be done, or else hurry past.
+            blocks = (
+                abs(track.y_now + track.drift * (track.age + ahead / max(car.speed, 2 * CRAWL)) - goal)
+                < SIDE_CLEARANCE + 0.7
+            )
+            if (blocks and ahead > 0) or car.x + _stopping(stops, car.speed) + CAR_LENGTH < track.x_now:
                 if stop + BACKING > track.x_now:
                     return UNSAFE
             elif after.target_speed < min(car.speed + 1, target.top_speed):
