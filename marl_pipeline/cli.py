@@ -208,7 +208,9 @@ def find_failures(
     from marl_pipeline.commands.loaded_policy import find_policy
 
     path, overrides = _settings(params, assignments)
-    find_failures(find_policy(Study.here(), policy, path, overrides, "validation"), policy, path, name, scenes, seed)
+    find_failures(
+        find_policy(Study.here(), policy, path, overrides, "validation"), policy, path, overrides, name, scenes, seed
+    )
 
 
 @app.command()

@@ -7,17 +7,20 @@ from marl_pipeline.commands.loaded_policy import LoadedPolicy
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
-from marl_pipeline.core.overrides import differences
+from marl_pipeline.core.overrides import Overrides, differences, merged
 from marl_pipeline.core.study import PARAMS_FILE
 from marl_pipeline.core.wording import plural
 from marl_pipeline.evaluation import failure_search
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.tasks.merge.settings import MergeTask
+from marl_pipeline.tasks.settings import TaskSettings
 
 MOST_KEPT = 200
 
 
-def find_failures(policy: LoadedPolicy, given: str, params: Path | None, name: str, scenes: int, seed: int) -> None:
+def find_failures(
+    policy: LoadedPolicy, given: str, params: Path | None, overrides: Overrides, name: str, scenes: int, seed: int
+) -> None:
     task, path = policy.condition.task, params or PARAMS_FILE
     if not isinstance(task, MergeTask):
         raise PipelineError(f"Only the merge task has humans to search over, not {task.name}.")
@@ -47,13 +50,9 @@ def find_failures(policy: LoadedPolicy, given: str, params: Path | None, name: s
         say(f"  {count:4} {crash} on {lane}")
 
     kept = crashes["scene"].tolist()[:MOST_KEPT]
-    # So that the condition holds the task that was searched, whatever the command line or the policy changed.
-    own = differences(
-        experiment.params.task.changed(experiment.params.evaluation.task).for_scoring().plain(),
-        task.changed(humans).plain(),
+    changes = _spelt_out(
+        task.changed(humans), experiment.params.task.changed(experiment.params.evaluation.task), overrides
     )
-    unseen = "tracker", "observed_vehicles", "observe_acceleration", "observation", "waypoints", "control"
-    changes = {key: value for key, value in own.items() if key.partition(".")[0] not in unseen}
     condition = {"split": "validation", "seeds": kept, "task": changes}
     defaults = {} if conditions is not None else {key: {} for key in task.default_conditions()}
     if not params:
@@ -73,3 +72,24 @@ def find_failures(policy: LoadedPolicy, given: str, params: Path | None, name: s
             ]
         )
     )
+
+
+def _spelt_out(task: MergeTask, headline: TaskSettings, overrides: Overrides) -> Overrides:
+    """So that the condition is the task that was searched, in this study and for this policy alike."""
+    values, asked = task.plain(), merged({}, overrides).get("task", {})
+    own = differences(headline.for_scoring().plain(), values) | {
+        key: values[key] for key in ("supervisor_horizon", *asked)
+    }
+    own |= {
+        f"humans.{key}": value for key, value in values["humans"].items() if value is not None and "humans" not in own
+    }
+    of_the_policy = (
+        "tracker",
+        "observed_vehicles",
+        "observe_acceleration",
+        "observation",
+        "waypoints",
+        "control",
+        "reward",
+    )
+    return merged({}, {key: value for key, value in own.items() if key.partition(".")[0] not in of_the_policy})

@@ -243,7 +243,7 @@ def _correct(
             car, seat = batch[slot, cav], seat_of(scene, batch[slot], cav)
             own, proposed = tracks[slot, seat, : counts[slot, seat]], actions[slot, seat]
             chosen, best = SLOWER if is_legal(car, lanes, SLOWER) else IDLE, UNSAFE
-            for turn, action in enumerate((proposed, np.int64(IDLE), np.int64(LEFT), np.int64(FASTER))):
+            for turn, action in enumerate((proposed, np.int64(LEFT), np.int64(IDLE), np.int64(FASTER))):
                 wanted = action != LEFT or lanes[car.target_lane].merging
                 if turn == 0 or (action != proposed and wanted and is_legal(car, lanes, action)):
                     verdict = _judge(car, action, own, lanes, bounds, stops, scene.delay, scratch[0])
