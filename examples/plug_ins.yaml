@@ -1,4 +1,4 @@
-# The merge task with six of the plug-ins in this folder, beside the plain recipe.
+# The merge task with seven of the plug-ins in this folder, beside the plain recipe.
 # The runs are too short to rank them. REINFORCE improves in training, but its greedy actions are still poor.
 experiment: plug-ins
 task:
@@ -16,5 +16,6 @@ variants:
   plain: {}
   reward: {task.reward: {name: reward.py:Comfort, comfort: 0.002}}
   observation: {task.observation: {name: observation.py:RampLeft}}
+  supervisor: {task.supervisor: {name: supervisor.py:Barrier, time_gap: 0.5}}
   encoder: {learner.encoder: {name: encoder.py:Deep, layers: 3}}
   learner: {learner: {name: learner.py:Reinforce, parallel_scenes: 32}}

@@ -72,7 +72,7 @@ def test_each_plug_in_changes_training_and_an_outside_driver_stands_in_the_table
         > table.loc["random (scripted)", "return_mean"] + 30
     )
     runs = sorted(plug_ins.glob("results/train/*/seed-0"))
-    assert len({(folder / "checkpoints/000012/weights.safetensors").read_bytes() for folder in runs}) == 5
+    assert len({(folder / "checkpoints/000012/weights.safetensors").read_bytes() for folder in runs}) == 6
     plain, shaped = (read_table(plug_ins / f"results/train/{name}/seed-0/episodes.csv") for name in ("plain", "reward"))
     assert plain["return"][0] == shaped["return"][0]  # the score is not the training reward
 
@@ -82,6 +82,7 @@ def test_each_plug_in_changes_training_and_an_outside_driver_stands_in_the_table
     [
         ("reward.py", {"reward"}, set()),
         ("learner.py", {"learner"}, set()),
+        ("supervisor.py", {"supervisor"}, {"interval-eval", "select", "test", "plot"}),
         ("driver.py", set(), {"test"}),
         ("encoder.py", {"encoder"}, {"interval-eval", "select", "test", "plot"}),
         ("observation.py", {"observation"}, {"interval-eval", "select", "test", "plot"}),

@@ -9,16 +9,25 @@ from benchmarks.study.summary import EXPERIMENTS, REPOSITORY, Summary
 from benchmarks.study.tables import PAGE, filled
 from marl_pipeline import pretrained
 
-FIGURES = {"paper": ["learning_curves", "return_against_collisions"], "ablations": ["return_against_collisions"]}
+FIGURES = {
+    "paper": ["learning_curves", "return_against_collisions"],
+    "ablations": ["return_against_collisions"],
+    "cav_share": ["sweep_share"],
+    "robust": ["robustness"],
+}
+VIDEOS = {"smooth": "smooth-hard_scene0.mp4", "cav_share": "supervised_scene0.mp4"}
 
 
 def take_results(summary: Summary) -> None:
     summary.refresh()
     for figure in FIGURES.get(summary.name, []):
-        target = REPOSITORY / "docs/images" / f"{summary.name}-{figure.replace('_', '-')}.png"
+        target = REPOSITORY / "docs/images" / f"{summary.name}-{figure}.png".replace("_", "-")
         shutil.copyfile(summary.results / "plot/figures" / f"{figure}.png", target)
-    if summary.name == "best":
-        for name in pretrained.NAMES:
+    if video := VIDEOS.get(summary.name):
+        target = REPOSITORY / "docs/images" / f"{summary.name}.mp4".replace("_", "-")
+        shutil.copyfile(summary.results / "plot/videos" / video, target)
+    for name, (experiment, _) in pretrained.SHIPPED.items():
+        if experiment == summary.name:
             shutil.copytree(summary.results / "select/best" / name, pretrained.locate(name), dirs_exist_ok=True)
 
 

@@ -13,7 +13,7 @@ from marl_pipeline.evaluation.summary import over_seeds, summarize_by
 
 REPOSITORY = Path(__file__).parents[2]
 EXPERIMENTS = {"default": REPOSITORY} | {
-    name: REPOSITORY / "experiments" / name for name in ("paper", "ablations", "best")
+    name: REPOSITORY / "experiments" / name for name in ("paper", "ablations", "best", "smooth", "cav_share", "robust")
 }
 RUN = ["variant", "run_seed"]
 CURVE_FIGURES = ["return_mean", "return_std", "collision_rate", "mean_speed", "merged_share"]
@@ -39,7 +39,11 @@ class Summary:
         task = ["density", "supervisor", "driver"]
         drivers = read_table(self.results / "test/baselines.csv").drop_duplicates([*task, "scene"])
         write_table(self.folder / "drivers.csv", summarize_by(drivers, task))
+        if (further := self.results / "test/baseline_conditions.csv").is_file():
+            rows = pd.concat(map(read_table, (self.results / "test/baselines.csv", further)))
+            write_table(self.folder / "driver_conditions.csv", summarize_by(rows, ["driver", "condition"]))
         episodes = read_table(self.results / "test/episodes.csv")
+        episodes = episodes[~episodes["condition"].str.contains("=")]  # the points of sweeps would be megabytes
         returns = episodes.pivot(index=[*RUN, "condition"], columns="scene", values="return").round(2)
         returns.to_csv(self.folder / "returns.csv.xz")
 
@@ -50,6 +54,10 @@ class Summary:
     @cached_property
     def drivers(self) -> pd.DataFrame:
         return read_table(self.folder / "drivers.csv")
+
+    @cached_property
+    def driver_conditions(self) -> pd.DataFrame:
+        return read_table(self.folder / "driver_conditions.csv").set_index(["driver", "condition"])
 
     @cached_property
     def _returns(self) -> pd.DataFrame:

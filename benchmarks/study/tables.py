@@ -21,6 +21,7 @@ SWITCHED = "supervisor_switched"
 VARIANT, RETURN = text("Variant", "variant"), with_interval("Return", "return")
 CRASHES = Column("Collisions", "collision_rate", "{collision_rate:.2%} (≤{collision_rate_upper:.2%})".format_map)
 SPEED, MERGED = Column("Speed, m/s", "mean_speed", "{:.1f}"), Column("Merged", "merged_share", "{:.1%}")
+MEAN = Column("Return", "return_mean", "{:.1f}")
 VERSUS = [with_interval("Minus the method", "difference", signed=True), text("Verdict", "verdict")]
 ON_THEIR_SCENES = Column("3 scenes", "three_scenes", "{:.0f}")
 summary = cache(Summary)
@@ -121,18 +122,74 @@ def best() -> str:
     return _markdown(rows, VARIANT, RETURN, CRASHES, SPEED, MERGED, ON_THEIR_SCENES)
 
 
+def _shipped(name: str) -> pd.DataFrame:
+    """Its summary under each condition."""
+    policies = summary(pretrained.SHIPPED[name][0]).policies
+    seed = read_card(pretrained.locate(name)).origin["run_seed"]
+    return policies[(policies["variant"] == name) & (policies["run_seed"] == seed)].set_index("condition")
+
+
+def _brief(row: Row) -> str:
+    return f"{row['return_mean']:.1f}; {row['collision_rate']:.2%}"
+
+
 def shipped() -> str:
-    policies, rows = summary("best").policies.set_index(["variant", "run_seed", "condition"]), []
-    for name in pretrained.NAMES:
-        seed = read_card(pretrained.locate(name)).origin["run_seed"]
-        main, alone = (policies.loc[name, seed, condition] for condition in (MAIN, SWITCHED))
-        without = f"{alone['return_mean']:.1f}; {alone['collision_rate']:.2%}"
-        rows.append({"variant": f"`{name}`", "run_seed": seed, "without": without, **main})
-    columns = Column("Seed", "run_seed"), count("Checkpoint", "checkpoint"), Column("Return", "return_mean", "{:.1f}")
+    rows = [
+        {**(own := _shipped(name)).loc[MAIN], "variant": f"`{name}`", "without": _brief(own.loc[SWITCHED])}
+        for name in pretrained.NAMES
+    ]
+    columns = text("Supervisor", "supervisor"), Column("Seed", "run_seed"), count("Checkpoint", "checkpoint"), MEAN
     return _markdown(rows, text("POLICY", "variant"), *columns, CRASHES, Column("Without the supervisor", "without"))
 
 
-TABLES = {table.__name__: table for table in (default, paper, drivers, ablations, supervisor_share, best, shipped)}
+def smooth() -> str:
+    rows = [_row(summary("smooth"), "smooth-hard", one) | {"condition": one} for one in (MAIN, SWITCHED, "sumo")]
+    comfort = Column("RMS jerk, m/s³", "rms_jerk_mean", "{:.2f}"), Column("Hard braking", "hard_braking_mean", "{:.1%}")
+    return _markdown(rows, text("Condition", "condition"), text("Supervisor", "supervisor"), RETURN, CRASHES, *comfort)
+
+
+def cav_share() -> str:
+    study, rows = summary("cav_share"), []
+    for share in (name.removeprefix("share=") for name in study.policies["condition"].unique() if "share=" in name):
+        twin, sumo = (study.figures("supervised", f"{sweep}={share}") for sweep in ("share", "sumo"))
+        alone = study.figures("alone", f"share={share}")["collision_rate"]
+        on_sumo = f"{sumo['throughput_mean']:,.0f}; {sumo['travel_time_mean']:.1f}; {sumo['collision_rate']:.1%}"
+        rows.append(twin | {"share": float(share), "alone": alone, "sumo": on_sumo})
+    return _markdown(
+        rows,
+        Column("CAV share", "share", "{:.0%}"),
+        count("Throughput, veh/h", "throughput_mean"),
+        Column("Travel time, s", "travel_time_mean", "{:.1f}"),
+        Column("CAV crashed", "collision_rate", "{:.1%}"),
+        Column("Without the supervisor", "alone", "{:.1%}"),
+        Column("HDV crashed", "hdv_crashed_mean", "{:.1%}"),
+        Column("The first three in SUMO", "sumo"),
+    )
+
+
+def robust() -> str:
+    study, own = summary("robust"), _shipped("robust-hard")
+    rows = [
+        {
+            **own.loc[name],
+            "condition": name.removeprefix("stress="),
+            "seeds": _brief(study.figures("robust-hard", name)),
+            "idm": _brief(study.driver_conditions.loc["idm", name]),
+        }
+        for name in own.index.drop([MAIN, SWITCHED])
+    ]
+    humans = Column("HDV speed", "hdv_mean_speed_mean", "{:.1f}"), Column("HDV stalled", "hdv_stalled_mean", "{:.0%}")
+    fault, others = (
+        Column("At fault", "at_fault_rate", "{:.2%}"),
+        (Column("All seeds", "seeds"), Column("`idm`", "idm")),
+    )
+    return _markdown(rows, text("Condition", "condition"), MEAN, CRASHES, fault, MERGED, *humans, *others)
+
+
+TABLES = {
+    table.__name__: table
+    for table in (default, paper, drivers, ablations, supervisor_share, best, shipped, smooth, cav_share, robust)
+}
 
 
 def filled(page: str) -> str:

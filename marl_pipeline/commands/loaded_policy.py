@@ -96,7 +96,8 @@ def _saved(study: Study, name: str, settings: LayeredSettings, drivers: list[str
         elif pretrained.is_pretrained(name):
             if (other := settings.recipe().task.name) != "merge":
                 raise PipelineError(f"{name} drives the merge task, but these settings are for {other}.")
-            folder, settings = pretrained.locate(name), replace(settings, variant={"evaluation": pretrained.EVALUATION})
+            scored = pretrained.SHIPPED[name][1]
+            folder, settings = pretrained.locate(name), replace(settings, variant={"evaluation": {"task": scored}})
         elif (folder := Path(name)).exists():
             settings = settings.of_variant(_variant_of(study, folder))
         else:
@@ -106,8 +107,10 @@ def _saved(study: Study, name: str, settings: LayeredSettings, drivers: list[str
         named = settings.recipe()
         policy = load_with_scoring(name if pretrained.is_pretrained(name) else folder, named.learner.encoder.name)
         origin, scoring = read_card(folder).origin, policy.scoring
+        saved_task = origin.get("task") or {}
+        saved_task = pretrained.scored_task(name, saved_task) if pretrained.is_pretrained(name) else saved_task
 
-    if (own_task := trusted_task(name, origin.get("task") or {}, named.task.plain())) and scoring.task:
+    if (own_task := trusted_task(name, saved_task, named.task.plain())) and scoring.task:
         own_task |= {"supervisor_horizon": 0} | supervised_as(scoring.supervision).supervision
     if own_task:
         own_task = trusted_supervision(

@@ -13,9 +13,9 @@ import pandas as pd
 from marl_pipeline.core.interfaces import Actor
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.evaluation.rollout import evaluate
-from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, Condition
+from marl_pipeline.evaluation.settings import Condition
 
-FIRST_SCENE = 3 * FIRST_SELECTION_SCENE  # past those of selection and tuning
+FIRST_SCENE = 10**9  # past those of selection and tuning
 # What the named humans span, with a little more for the keys that they leave alone.
 HABITS = {
     "time_gap": (0.8, 2.0),

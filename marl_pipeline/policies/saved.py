@@ -56,7 +56,8 @@ def load_policy(folder: str | Path, encoder: str | None = None) -> Policy:
 def load_with_scoring(name: str | Path, encoder: str | None = None) -> Policy:
     """A folder's policy or a shipped one, with what is known of how it was scored."""
     policy, shipped = load_policy(folder := pretrained.locate(name), encoder), pretrained.is_pretrained(name)
-    policy.scoring = supervised_as(pretrained.EVALUATION["task"]) if shipped else scoring_of(folder)
+    task = pretrained.scored_task(name, read_card(folder).origin["task"]) if shipped else None
+    policy.scoring = supervised_as(task) if task else scoring_of(folder)
     return policy
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from marl_pipeline.core.files import read_json
+from marl_pipeline.core.overrides import flattened
 from marl_pipeline.policies.card import read_card
 
 SCORING = "scoring.json"  # beside the policy's folder in a logged model
@@ -37,7 +38,8 @@ class Scoring(BaseModel):
         if "collision_rate" in self.unsupervised:
             alone, under = (figures["collision_rate"] for figures in (self.unsupervised, self.validation))
             text += f" Without it, it crashed in {alone:.2%} of validation scenes, against {under:.2%}."
-        return f"{text} Run it in a task with {', '.join(f'{key}={value}' for key, value in self.supervision.items())}."
+        keys = ", ".join(f"{key}={value}" for key, value in flattened(self.supervision).items())
+        return f"{text} Run it in a task with {keys}."
 
     def warn(self, policy: object) -> None:
         if self.supervision:

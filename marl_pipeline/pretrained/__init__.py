@@ -1,10 +1,17 @@
-"""The policies that ship with the package: the selected one of each variant of experiments/best."""
+"""The policies that ship with the package: the selected one of each variant of some of the experiments."""
 
 from pathlib import Path
+from typing import Any
 
-NAMES = ("best-easy", "best-medium", "best-hard")
-# They were trained without a supervisor, and selected and tested under this one.
+# The best-* were trained without a supervisor, and selected and tested under this one.
 EVALUATION = {"task": {"supervisor": "joint", "supervisor_horizon": 8, "supervisor_extension": 40}}
+# Each one's experiment, and that experiment's `evaluation.task`.
+SHIPPED: dict[str, tuple[str, dict[str, Any]]] = {
+    **dict.fromkeys(("best-easy", "best-medium", "best-hard"), ("best", EVALUATION["task"])),
+    "smooth-hard": ("smooth", EVALUATION["task"] | {"supervisor_horizon": 12}),
+    "robust-hard": ("robust", dict.fromkeys(("cavs", "hdvs", "humans", "sensing"))),
+}
+NAMES = tuple(SHIPPED)
 
 
 def is_pretrained(name: str | Path) -> bool:
@@ -15,3 +22,8 @@ def is_pretrained(name: str | Path) -> bool:
 def locate(name: str | Path) -> Path:
     """The folder that a short name or a path stands for."""
     return Path(__file__).with_name(str(name)) if is_pretrained(name) else Path(name)
+
+
+def scored_task(name: str | Path, trained: dict[str, Any]) -> dict[str, Any]:
+    """From the task that a shipped policy was trained on."""
+    return trained | SHIPPED[str(name)][1]

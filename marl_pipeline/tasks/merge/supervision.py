@@ -114,7 +114,7 @@ class EnvelopeSettings(SupervisorSettings):
     """Seconds before it starts to."""
     follower_acceleration: Annotated[Float, Field(ge=0, le=20)] = 0.5
     """The most that it speeds up until then, m/s²."""
-    margin: Annotated[Float, Field(ge=0, le=20)] = 0.5
+    margin: Annotated[Float, Field(ge=0, le=20)] = 1
     """Metres that must remain between bumpers."""
     deviations: Annotated[Float, Field(ge=0, le=10)] = 1.5
     """Standard deviations of the tracker's error that it allows for."""

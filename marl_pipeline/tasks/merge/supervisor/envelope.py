@@ -185,7 +185,7 @@ def _judge(
     end = MERGE_END + (CAR_LENGTH - OBSTACLE_LENGTH) / 2
     if stop + PULL_OUT > end if target.ramp else y > bounds.ramp_y - SIDE_CLEARANCE and cleared > end > car.x:
         return UNSAFE
-    verdict = SAFE
+    verdict, must_wait, must_hurry = SAFE, False, False
     for place in range(len(tracks)):
         track = tracks[place]
         low, high = _sideways(track, car, bounds)
@@ -213,16 +213,18 @@ def _judge(
                 return UNSAFE  # it may turn into the same gap
         elif ahead > -CAR_LENGTH and _may_swing_into(track, goal, bounds):
             # To stop beside it would be worst. So stop before it if that can be done, or else hurry past.
-            blocks = (
-                abs(track.y_now + track.drift * (track.age + ahead / max(car.speed, 2 * CRAWL)) - goal)
-                < SIDE_CLEARANCE + 0.7
-            )
-            if (blocks and ahead > 0) or car.x + _stopping(stops, car.speed) + CAR_LENGTH < track.x_now:
-                if stop + BACKING > track.x_now:
+            on_arrival = track.y_now + track.drift * (track.age + ahead / max(car.speed, 2 * CRAWL))
+            overshoots = stop + BACKING > track.x_now
+            if ahead > 0 and abs(on_arrival - goal) < SIDE_CLEARANCE + 0.7:
+                if overshoots:
                     return UNSAFE
-            elif after.target_speed < min(car.speed + 1, target.top_speed):
-                verdict = EXPOSED
-    return verdict
+            elif car.x + _stopping(stops, car.speed) + CAR_LENGTH < track.x_now:
+                must_wait |= overshoots
+            else:
+                must_hurry = True
+    if must_hurry:
+        return EXPOSED if after.target_speed < min(car.speed + 1, target.top_speed) else verdict
+    return UNSAFE if must_wait else verdict
 
 
 @kernel
