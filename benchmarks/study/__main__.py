@@ -4,6 +4,7 @@ import shutil
 from typing import Annotated
 
 import typer
+from PIL import Image
 
 from benchmarks.study.summary import EXPERIMENTS, REPOSITORY, Summary
 from benchmarks.study.tables import PAGE, filled
@@ -22,7 +23,9 @@ def take_results(summary: Summary) -> None:
     summary.refresh()
     for figure in FIGURES.get(summary.name, []):
         target = REPOSITORY / "docs/images" / f"{summary.name}-{figure}.png".replace("_", "-")
-        shutil.copyfile(summary.results / "plot/figures" / f"{figure}.png", target)
+        picture = Image.open(summary.results / "plot/figures" / f"{figure}.png").convert("RGB")
+        picture.thumbnail((1500, 3000))  # to keep the repository small
+        picture.quantize(256, Image.Quantize.FASTOCTREE).save(target, optimize=True)
     if video := VIDEOS.get(summary.name):
         target = REPOSITORY / "docs/images" / f"{summary.name}.mp4".replace("_", "-")
         shutil.copyfile(summary.results / "plot/videos" / video, target)

@@ -64,7 +64,8 @@ def _task_notes(variants: Iterable[Variant]) -> Iterator[str]:
         headline, *further = variant.test_conditions
         # An outside task's notes would start each condition's environment.
         scored_on = [one.task for one in variant.test_conditions] if isinstance(task, MergeTask) else [task]
-        yield from (note for one in scored_on for note in one.notes())
+        yield from scored_on[0].notes()
+        yield from (note for one in scored_on[1:] if one != scored_on[0].unsupervised() for note in one.notes())
         for one in (
             one for one in further if not one.point and (one.seeds, one.actions) == (headline.seeds, headline.actions)
         ):

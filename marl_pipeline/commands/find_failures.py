@@ -54,7 +54,7 @@ def find_failures(
         task.changed(humans), experiment.params.task.changed(experiment.params.evaluation.task), overrides
     )
     condition = {"split": "validation", "seeds": kept, "task": changes}
-    defaults = {} if conditions is not None else {key: {} for key in task.default_conditions()}
+    defaults: Overrides = {} if conditions is not None else {key: {} for key in task.default_conditions()}
     if not params:
         path.touch()
     write_overrides(path, {"test.conditions": defaults | {name: condition}})

@@ -91,7 +91,7 @@ def sweep_figures(results: Results, rows: pd.DataFrame) -> Iterator[Figure]:
         for grouped in (False, True):
             metrics = [one for one in shown_metrics(results).values() if bool(one.group) == grouped]
             marks = marks_for(results, list(who.unique()))
-            rows_high = {"height": alt.Step(max(8, 14 // len(marks.names))), "inset": 160}
+            rows_high: dict[str, Any] = {"height": alt.Step(max(8, 14 // len(marks.names))), "inset": 160}
             chart = (
                 by_metric(data, metrics, marks, _lines(title, data["value"]))
                 if numeric

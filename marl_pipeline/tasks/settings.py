@@ -11,7 +11,6 @@ from marl_pipeline.core import plugins
 from marl_pipeline.core.interfaces import Actor, BatchedEnv, Spaces
 from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, Metric
 from marl_pipeline.core.overrides import Overrides, merged
-from marl_pipeline.tasks.merge.metrics import FLOW_METRICS, METRICS
 
 if TYPE_CHECKING:
     from marl_pipeline.core.seeding import SceneStream  # which loads NumPy
@@ -23,6 +22,7 @@ OUTSIDE = "marl_pipeline.tasks.outside.settings:OutsideTask"  # reads any Gymnas
 
 class TaskSettings(plugins.PlugIn):
     test_scenes: ClassVar[int] = 2**32
+    possible_metrics: ClassVar[tuple[Metric, ...]] = ()  # under any settings
 
     name: str
     """Which task."""
@@ -154,8 +154,9 @@ class TaskSettings(plugins.PlugIn):
 def metrics_of(*tasks: TaskSettings) -> tuple[Metric, ...]:
     """These tasks' declarations and then, for columns of the same names, the standard ones and the built-in tasks'."""
     declared = [metric for task in tasks for metric in task.declared_metrics()]
+    built_in = [metric for reference in TASKS.values() for metric in plugins.load(reference).possible_metrics]
     found: dict[str, Metric] = {}
-    for metric in (*declared, *EVENTS, CUT_SHORT, *METRICS, *FLOW_METRICS):
+    for metric in (*declared, *EVENTS, CUT_SHORT, *built_in):
         found.setdefault(metric.name, metric)
     return tuple(found.values())
 

@@ -14,7 +14,7 @@ from marl_pipeline.tasks.merge.sensing import is_legal
 from marl_pipeline.tasks.merge.state import CAR, CAR_LENGTH, FASTER, IDLE, LEFT, RIGHT, SLOWER, Car, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.tracker import next_centre
 from marl_pipeline.tasks.merge.twin.control import apply_action, hold_speed
-from marl_pipeline.tasks.merge.vehicles import seat_of
+from marl_pipeline.tasks.merge.twin.order import seat_of
 
 IN_LANE = 3.0  # m from a lane's centre
 DRIFT = 0.3  # m/s across the road, from which a vehicle is taken to be changing lanes

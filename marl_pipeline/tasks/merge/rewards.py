@@ -11,8 +11,7 @@ from marl_pipeline.tasks.merge.road import MERGE_END
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import CAV, LEFT, NONE, RIGHT, Car, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.twin.geometry import clip
-from marl_pipeline.tasks.merge.twin.order import at_rank, sort_along_road
-from marl_pipeline.tasks.merge.vehicles import seat_of
+from marl_pipeline.tasks.merge.twin.order import at_rank, seat_of, sort_along_road
 
 MAX_HEADWAY = 60.0  # m
 _TERMS = ("collision", "speed", "merge", "headway", "headway_time", "lane_change", "jerk")

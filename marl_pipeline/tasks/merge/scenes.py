@@ -3,8 +3,6 @@
 # The published code draws from NumPy's legacy generator. Compiled code has its own copy, with the same numbers.
 # ruff: noqa: NPY002
 
-from typing import Any
-
 import numpy as np
 
 from marl_pipeline.core.seeding import SceneStream
@@ -27,13 +25,13 @@ class StartSlots:
     def start(self, stream: SceneStream, slots: np.ndarray, indices: np.ndarray, keys: np.ndarray) -> None:
         """Put the scenes with these indices in these slots of the state arrays, which must hold zeros there."""
         layout = self._layout
-        state: Any = self._cars, self._scenes, slots
+        cars, scenes = self._cars, self._scenes
         places = self._counts, layout.start, layout.start_y, self._free
         if stream.split == "test":
-            _draw_as_published(*state, indices.astype(np.int64), self._forced_cavs(indices), *places)
+            _draw_as_published(cars, scenes, slots, indices.astype(np.int64), self._forced_cavs(indices), *places)
         else:
-            _draw_by_key(*state, keys, *places)
-        _complete(*state, keys, layout.lanes, layout.obstacle_y, self._habits, self._task.continuous)
+            _draw_by_key(cars, scenes, slots, keys, *places)
+        _complete(cars, scenes, slots, keys, layout.lanes, layout.obstacle_y, self._habits, self._task.continuous)
 
     def _forced_cavs(self, seeds: np.ndarray) -> np.ndarray:
         if (wrong := (seeds < 0) | (seeds >= 2**32)).any():

@@ -8,8 +8,7 @@ from marl_pipeline.core.interfaces import ROW_WIDTH
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.state import FASTER, IDLE, LEFT, NONE, RIGHT, Car, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.twin.geometry import can_enter
-from marl_pipeline.tasks.merge.twin.order import at_rank, sort_along_road
-from marl_pipeline.tasks.merge.vehicles import seat_of
+from marl_pipeline.tasks.merge.twin.order import at_rank, seat_of, sort_along_road
 
 SENSING_RANGE = 180.0  # m
 X_SCALE, Y_SCALE, SPEED_SCALE = 150.0, 12.0, 45.0  # m, m, m/s

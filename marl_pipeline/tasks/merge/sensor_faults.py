@@ -12,7 +12,8 @@ from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.sensing import SENSING_RANGE, next_nearest, write_row
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import NONE, Car, Cars, Scene, Scenes
-from marl_pipeline.tasks.merge.vehicles import FAULTS, SENSING, drawn, seat_of, subkey
+from marl_pipeline.tasks.merge.twin.order import seat_of
+from marl_pipeline.tasks.merge.vehicles import FAULTS, SENSING, drawn, subkey
 
 X, Y, VX, VY = range(4)
 SIGMAS = 5.0  # noise moves a vehicle no further than this, as far as the search for the nearest cares

@@ -56,6 +56,7 @@ def _is_on_when_named(supervisor: Any) -> bool:
 
 class MergeTask(TaskSettings):
     implementation: ClassVar = "marl_pipeline.tasks.merge.batch:MergeBatch"
+    possible_metrics: ClassVar = (*METRICS, *FLOW_METRICS)
 
     name: str = "merge"
     """Which task."""
@@ -127,7 +128,7 @@ class MergeTask(TaskSettings):
     @field_validator("metrics")
     @classmethod
     def _check_column_names(cls, metrics: dict[str, MetricSettings]) -> dict[str, MetricSettings]:
-        built_in = (*TOTALS, *EVENTS, CUT_SHORT, *METRICS, *FLOW_METRICS)
+        built_in = (*TOTALS, *EVENTS, CUT_SHORT, *cls.possible_metrics)
         taken = {
             *_OTHER_COLUMNS.split(),
             *cls.model_fields,

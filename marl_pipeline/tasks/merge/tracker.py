@@ -11,7 +11,7 @@ from marl_pipeline.tasks.merge.road import LANE_WIDTH
 from marl_pipeline.tasks.merge.sensing import SENSING_RANGE, next_nearest, write_row
 from marl_pipeline.tasks.merge.sensor_faults import VX, VY, X, Y, detection, is_lost, pair_key, step_key
 from marl_pipeline.tasks.merge.state import NONE, Car, Cars, Scene, Scenes, record
-from marl_pipeline.tasks.merge.vehicles import seat_of
+from marl_pipeline.tasks.merge.twin.order import seat_of
 
 MOST_TRACKS = 32  # of the nearest vehicles
 FORGOTTEN_AFTER = 2.0  # s without a detection

@@ -6,7 +6,7 @@ import numpy as np
 
 from marl_pipeline.core.seeding import mix, unit
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart
-from marl_pipeline.tasks.merge.state import CAV, HDV, IDLE, Car, Cars, Lanes, Scene
+from marl_pipeline.tasks.merge.state import CAV, HDV, IDLE, Car, Lanes
 from marl_pipeline.tasks.merge.twin.control import set_speed_index
 from marl_pipeline.tasks.merge.twin.geometry import locate
 
@@ -35,12 +35,6 @@ def drawn(key: np.uint64, purpose: int, ranges: np.ndarray, row: int) -> float:
 def habit(key: np.uint64, habits: np.ndarray, row: int) -> float:
     """`habits` is `HumanSettings.spreads`."""
     return habits[row, 0] * (1 + habits[row, 1] * (2 * uniform(key, HABITS, row) - 1))
-
-
-@compiled
-def seat_of(scene: Scene, cars: Cars, index: int) -> int:
-    """Without inflow nobody changes places."""
-    return cars[index].seat if scene.flowing else index
 
 
 @compiled_apart

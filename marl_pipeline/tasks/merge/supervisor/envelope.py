@@ -30,7 +30,7 @@ from marl_pipeline.tasks.merge.state import (
 from marl_pipeline.tasks.merge.supervision import EnvelopeSettings
 from marl_pipeline.tasks.merge.tracker import next_centre
 from marl_pipeline.tasks.merge.twin.control import LATERAL_GAIN, apply_action, hold_speed, set_speed_index
-from marl_pipeline.tasks.merge.vehicles import seat_of
+from marl_pipeline.tasks.merge.twin.order import seat_of
 
 if TYPE_CHECKING:
     from marl_pipeline.tasks.merge.batch import MergeBatch
@@ -44,6 +44,7 @@ DRIFT = 0.25  # m/s across the road, from which a vehicle is taken to be changin
 PULL_OUT = 8.0  # m kept before the lane's end, to steer round it from a standstill
 BLIND_JOINT = 25.0  # m before the merging lane, from which its vehicles may cut in without having seen a CAV
 ENTRY = 3.0  # m that a CAV drives after it turns, before it is in the next lane
+ALTERNATIVES = LEFT, IDLE, FASTER  # in the order in which they are tried; if none is safe, it brakes
 UNSAFE, EXPOSED, SAFE = range(3)  # exposed: it can stop for all ahead, but one behind may not
 
 
@@ -245,7 +246,8 @@ def _correct(
             car, seat = batch[slot, cav], seat_of(scene, batch[slot], cav)
             own, proposed = tracks[slot, seat, : counts[slot, seat]], actions[slot, seat]
             chosen, best = SLOWER if is_legal(car, lanes, SLOWER) else IDLE, UNSAFE
-            for turn, action in enumerate((proposed, np.int64(LEFT), np.int64(IDLE), np.int64(FASTER))):
+            for turn in range(1 + len(ALTERNATIVES)):
+                action = ALTERNATIVES[turn - 1] if turn else proposed
                 wanted = action != LEFT or lanes[car.target_lane].merging
                 if turn == 0 or (action != proposed and wanted and is_legal(car, lanes, action)):
                     verdict = _judge(car, action, own, lanes, bounds, stops, scene.delay, scratch[0])

@@ -1,11 +1,17 @@
-"""The cars' order along the road, so that finding a neighbour takes no longer with more of them.
+"""Each car's seat, and the cars' order along the road, with which neighbours are found quickly.
 
-It is kept in the cars themselves, so that a copy of a scene has it too. The car of rank r, counted from the rear, is
+The order is kept in the cars themselves, so that a copy of a scene has it too. The car of rank r from the rear is
 `cars[r + cars[r].shift]`: zeroed shifts are a valid order to sort from.
 """
 
 from marl_pipeline.tasks.merge.compiler import compiled
-from marl_pipeline.tasks.merge.state import Cars
+from marl_pipeline.tasks.merge.state import Cars, Scene
+
+
+@compiled
+def seat_of(scene: Scene, cars: Cars, index: int) -> int:
+    """Without inflow nobody changes places."""
+    return cars[index].seat if scene.flowing else index
 
 
 @compiled

@@ -8,7 +8,7 @@ from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.road import LANE_WIDTH
 from marl_pipeline.tasks.merge.state import Car, Cars, Lane, Lanes, Scenes
 from marl_pipeline.tasks.merge.twin.geometry import clip, lane_heading, lane_offset, wrapped
-from marl_pipeline.tasks.merge.vehicles import seat_of
+from marl_pipeline.tasks.merge.twin.order import seat_of
 
 WAYPOINT_SPACING = 15.0  # m
 OFFSET_SCALE, HEADING_SCALE = LANE_WIDTH / 2, 0.25  # m, rad
