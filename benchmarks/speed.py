@@ -38,7 +38,14 @@ def simulation(baseline: Version) -> None:
         "off": ("stepping", POLICY, {}),
         **{one: ("stepping", POLICY, {"supervisor": one, "supervisor_horizon": 8}) for one in ("joint", "priority")},
     }
-    both = in_turns(baseline, 5, requests)
+    stopping = {"target_speeds": [0, 5, 10, 15, 20, 25, 30], "tracker": True}
+    faults = {"sensing": {"position_noise": 2, "speed_noise": 1, "dropout": 0.1, "delay": 0.4}}
+    only_now: dict[str, Request] = {
+        f"{name}{how}": ("stepping", POLICY, stopping | sensing | supervisor)
+        for name, sensing in (("exact", {}), ("faulty", faults))
+        for how, supervisor in (("", {}), (" envelope", {"supervisor": "envelope"}))
+    }
+    both = in_turns(baseline, 5, requests, **only_now)
     heading("On hard", baseline)
     now, then = (statistics.median(rates["twin"]) for rates in both)
     row("Twin, steps/s", now, then)
@@ -49,6 +56,8 @@ def simulation(baseline: Version) -> None:
         ("With `priority`, likewise", "priority", "off", ""),
     ]:
         row(what, ratio(both[0], name, under), ratio(both[1], name, under), target)
+    for name in only_now:
+        print(f"{name + ', as a share of the plain speed':62} {ratio(both[0], name, 'off'):9.2f}")
 
 
 def traffic(_: Version) -> None:

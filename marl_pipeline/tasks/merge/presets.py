@@ -1,8 +1,6 @@
-"""What the merge task's densities, start slots, human drivers and ready test conditions stand for."""
+"""What the merge task's densities, start slots and human drivers stand for."""
 
 from typing import NamedTuple
-
-from marl_pipeline.core.overrides import Overrides
 
 START_SLOTS = 6  # per lane, on the published road
 SLOT_SPACING = 40.0  # m
@@ -39,37 +37,6 @@ HUMANS: dict[str, dict[str, tuple[float, float]]] = {
     "varied": {},
     "aggressive": {"time_gap": (0.8, 0.8), "jam_distance": (7, 7), "acceleration": (4, 4), "braking": (5, 5)},
     "textbook": {"time_gap": (1, 2), "jam_distance": (7, 7), "acceleration": (0.8, 2), "braking": (1, 3)},
-}
-
-CONDITIONS: dict[str, Overrides] = {
-    "highway_env": {"task": {"backend": "highway_env"}, "episodes": 30},
-    "sumo": {"task": {"backend": "sumo"}, "episodes": 300},
-    "two_lanes": {"task": {"through_lanes": 2}},
-    "varied_hdvs": {"task": {"varied_hdvs": True, "humans": None}},
-}
-WITHOUT_INFLOW: dict[str, Overrides] = {
-    "published_curve": {"task": {"published_curve_counts": True}, "seeds": PUBLISHED_CURVE_SEEDS, "actions": "sampled"},
-    **{density: {"task": {"density": density}} for density in DENSITIES},
-}
-
-_NOISE, _FAULTS = {"position_noise": 2, "speed_noise": 1}, {"dropout": 0.1, "delay": 0.4}
-# Each starts from nominal humans and perfect sensing.
-STRESSES: dict[str, Overrides] = {
-    "nominal": {},
-    "varied_humans": {"humans": "varied"},
-    "aggressive_humans": {"humans": "aggressive"},
-    "noise_1m": {"sensing": {"position_noise": 1, "speed_noise": 0.5}},
-    "noise_2m": {"sensing": _NOISE},
-    "dropout_10": {"sensing": {"dropout": 0.1}},
-    "delay_200ms": {"sensing": {"delay": 0.2}},
-    "delay_400ms": {"sensing": {"delay": 0.4}},
-    "few_cavs": {"cavs": 2, "hdvs": 8},
-    "many_cavs": {"cavs": 10, "hdvs": 1},
-    "mild_mix": {
-        "humans": "aggressive",
-        "sensing": {"position_noise": 1, "speed_noise": 0.5, "dropout": 0.1, "delay": 0.2},
-    },
-    "harsh_mix": {"humans": "varied", "sensing": _NOISE | _FAULTS},
 }
 
 

@@ -1,7 +1,6 @@
 """Settings of the merge task."""
 
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
@@ -9,10 +8,10 @@ from pydantic import Field, field_validator, model_validator
 
 from marl_pipeline.core import plugins
 from marl_pipeline.core.interfaces import ROW_WIDTH, Actor, BatchedEnv, Spaces
-from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, REWARD_TERM, TOTALS, Metric
+from marl_pipeline.core.metrics import Metric
 from marl_pipeline.core.overrides import Overrides, merged
 from marl_pipeline.core.settings import Int, Positive
-from marl_pipeline.tasks.merge import captions
+from marl_pipeline.tasks.merge import captions, checks, conditions
 from marl_pipeline.tasks.merge.metrics import FLOW_METRICS, METRICS
 from marl_pipeline.tasks.merge.parts import (
     PUBLISHED,
@@ -23,7 +22,7 @@ from marl_pipeline.tasks.merge.parts import (
     ObservationSettings,
     RewardSettings,
 )
-from marl_pipeline.tasks.merge.presets import CONDITIONS, COUNTS, DENSITIES, START_SPEEDS, STRESSES, WITHOUT_INFLOW
+from marl_pipeline.tasks.merge.presets import COUNTS, DENSITIES, START_SPEEDS
 from marl_pipeline.tasks.merge.sections import (
     AccelerationLimits,
     CountRange,
@@ -39,14 +38,6 @@ from marl_pipeline.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
     from marl_pipeline.core.seeding import SceneStream  # which loads NumPy
-
-
-MOST_VEHICLES = 2000  # on the road at once
-# Columns of the episode rows and training logs, beside the metrics.
-_OTHER_COLUMNS = (
-    "variant run_seed checkpoint driver split condition scene actions episodes seeds caution scenario scripted sweep"
-    " cavs ramp_cavs episode phase trained_steps steps instance record solved"
-)
 
 
 def _is_on_when_named(supervisor: Any) -> bool:
@@ -128,17 +119,7 @@ class MergeTask(TaskSettings):
     @field_validator("metrics")
     @classmethod
     def _check_column_names(cls, metrics: dict[str, MetricSettings]) -> dict[str, MetricSettings]:
-        built_in = (*TOTALS, *EVENTS, CUT_SHORT, *cls.possible_metrics)
-        taken = {
-            *_OTHER_COLUMNS.split(),
-            *cls.model_fields,
-            *(name for one in built_in for name in (one.name, one.key)),
-        }
-        for name in metrics:
-            if not name.isidentifier() or name.startswith(REWARD_TERM) or name.endswith(("_upper", "_low", "_high")):
-                raise ValueError(f"{name} cannot name a column. Use letters, digits and _, such as my_gap")
-            if name in taken:
-                raise ValueError(f"{name} is the name of a built-in column or key. Choose another")
+        checks.check_column_names(metrics, cls.model_fields)
         return metrics
 
     @field_validator("density", mode="before")
@@ -148,43 +129,8 @@ class MergeTask(TaskSettings):
 
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
-        if self.simulation_frequency % self.policy_frequency:
-            raise ValueError("simulation_frequency must be a multiple of policy_frequency")
-        if self.supervisor_horizon and self.control not in self.supervisor.controls:
-            raise ValueError(
-                f"the supervisor {self.supervisor.name} cannot guard {self.control} control, so that needs "
-                "supervisor_horizon 0, or a plug-in that can"
-            )
-        if self.decisions < 1:
-            raise ValueError("duration is shorter than one decision")
-        if self.cav_range[0] < 1:
-            raise ValueError("cavs must be at least 1")
-        self._check_traffic()
-        if self.backend == "sumo":
-            self._check_sumo()
+        checks.check_consistency(self)
         return self
-
-    def _check_traffic(self) -> None:
-        lanes, slots, most = self.through_lanes + 1, self.road.start_slots, sum(self.room)
-        if self.inflow and (fixed := [key for key in ("cavs", "hdvs", "published_curve_counts") if getattr(self, key)]):
-            raise ValueError(f"with inflow vehicles come at random, so leave {fixed[0]} empty and set inflow.cav_share")
-        if self.inflow and most > MOST_VEHICLES:
-            raise ValueError(
-                f"this inflow could put {most:,} vehicles on this road, and the limit is {MOST_VEHICLES:,}"
-            )
-        if not self.inflow and most > lanes * slots:
-            raise ValueError(
-                f"there can be {most} vehicles, but each of the {lanes} lanes has room for {slots} on an approach of "
-                f"{self.road.approach:g} m. Lower density, cavs or hdvs, or add 40 m to road.approach for one more"
-            )
-
-    def _check_sumo(self) -> None:
-        if find_spec("libsumo") is None:
-            raise ValueError("the sumo backend needs the `sumo` extra: pip install libsumo")
-        if self.continuous:
-            raise ValueError("SUMO's vehicles keep to lanes, so the sumo backend needs control: discrete")
-        if 1000 % self.policy_frequency:
-            raise ValueError("SUMO counts in milliseconds, so on it policy_frequency must divide 1000")
 
     @property
     def continuous(self) -> bool:
@@ -301,29 +247,7 @@ class MergeTask(TaskSettings):
         return captions.description(self)
 
     def notes(self) -> list[str]:
-        humans, found = self.humans, []
-        if self.varied_hdvs and humans.name not in (None, "varied"):
-            found.append(f"task.varied_hdvs does nothing, since task.humans names {humans.name}.")
-        if self.supervisor_horizon:
-            found += self.supervisor.notes(self)
-        elif not self.supervisor.predicts:
-            found.append(f"the supervisor {self.supervisor.name} is off, since task.supervisor_horizon is 0.")
-        crossing = (self.road.ending_length + self.road.exit) / self.start_speed
-        if self.inflow and self.duration < 2 * crossing:
-            found.append(
-                f"the road takes about {crossing:.0f} s, so in {self.duration:g} s few arrivals reach its end, and "
-                "travel_time says little. Score with a longer duration."
-            )
-        if not self.inflow and self.road.curve + self.road.merge > self.duration * max(
-            self.target_speeds[-1], START_SPEEDS[1]
-        ):
-            found.append(f"no CAV can reach the lane's end in {self.duration:g} s. Raise task.duration.")
-        unused = [
-            key for key in ("exponent", "politeness", "lane_change_gain", "imposed_braking") if getattr(humans, key)
-        ]
-        if self.backend == "sumo" and unused:
-            found.append(f"SUMO's drivers have their own models, and ignore task.humans.{unused[0]}.")
-        return found
+        return list(checks.notes(self))
 
     def why_untrainable(self) -> str | None:
         return "inflow.cav_share is 0, so no CAV would learn." if self.inflow and not self.inflow.cav_share[1] else None
@@ -342,25 +266,10 @@ class MergeTask(TaskSettings):
         return self.decisions * step
 
     def ready_conditions(self) -> dict[str, Overrides]:
-        # In continuous control this stays 0, so the condition equals the headline and is left out.
-        switched = 0 if self.supervisor_horizon or self.control not in self.supervisor.controls else USUAL_HORIZON
-        switch = {"supervisor_switched": {"task": {"supervisor_horizon": switched}}}
-        return switch | CONDITIONS | ({} if self.inflow else WITHOUT_INFLOW)
+        return conditions.ready(self)
 
     def stress_conditions(self) -> dict[str, Overrides]:
-        """The counts of CAVs and HDVs are for the published road, and become shares of the task's own traffic."""
-        found, most = {}, sum(self.room)
-        for name, stress in STRESSES.items():
-            plain: Overrides = {"varied_hdvs": False, "humans": "nominal", "sensing": SensingSettings().plain()}
-            found[name] = merged(plain, stress)
-            if "cavs" in stress:
-                cavs, count = found[name].pop("cavs"), stress["cavs"] + found[name].pop("hdvs")
-                total = min(count, most) if self.through_lanes == 1 else most
-                own = max(round(total * cavs / count), 1)
-                found[name] |= (
-                    {"inflow.cav_share": round(cavs / count, 1)} if self.inflow else {"cavs": own, "hdvs": total - own}
-                )
-        return found
+        return {name: conditions.fitted(stress, self) for name, stress in conditions.STRESSES.items()}
 
     def default_conditions(self) -> list[str]:
         return ["highway_env", "supervisor_switched"]
