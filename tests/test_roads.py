@@ -138,7 +138,6 @@ def test_a_cav_can_observe_its_own_acceleration():
         ({"inflow.cav_share": 0}, "no CAV would learn"),
         ({"inflow.main": 900, "cavs": 3}, "leave cavs empty"),
         ({"inflow.main": 5000, "through_lanes": 4, "road.merge": 5000, "duration": 900}, "the limit is 2,000"),
-        ({"backend": "sumo", "control": "continuous"}, "needs control: discrete"),
         ({"backend": "sumo", "policy_frequency": 3}, "must divide 1000"),
     ],
     ids=str,

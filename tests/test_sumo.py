@@ -37,6 +37,25 @@ def test_an_idle_driver_crashes_and_so_does_one_who_merges_blindly():
     assert not rows["crash"].str.contains("obstacle").any()
 
 
+class Swerving:
+    """Follows its lane's centre line and, where the ramp can be left, the main lane's."""
+
+    def decide(self, observation, noise, sampled):
+        x, y, offset, heading, ahead = (observation.features[..., column] for column in (1, 2, 25, 26, 27))
+        wheels = torch.where(x * 150 > 322, -0.2 * y * 12 - 1.5 * heading, 0.9 * ahead - 0.2 * offset)
+        return torch.stack([torch.zeros_like(x), wheels], -1)
+
+
+def test_steered_cavs_drive_and_crash_into_each_other_as_on_the_twin():
+    task = {"control": "continuous", "cavs": 4, "hdvs": 0}
+    ours, theirs = (rows_of(Swerving(), 64, backend=backend, **task) for backend in ("compiled", "sumo"))
+    assert {"", "CAV hit CAV"} == set(theirs["crash"])
+    assert (ours["crashed"] == theirs["crashed"]).mean() > 0.9
+    calm = (ours["crashed"] + theirs["crashed"]) == 0
+    assert (theirs["merged_cavs"][calm] == 2).all()
+    np.testing.assert_allclose(ours["return"][calm], theirs["return"][calm], atol=0.5)
+
+
 def test_a_close_follower_is_no_crash_and_a_lane_change_takes_its_time():
     with started("test", count=1, backend="sumo", cavs=3, hdvs=0, through_lanes=3, road={"kind": "lane_drop"}) as env:
         env.cars["x"][0, :3], env.cars["y"][0, :3], env.cars["speed"][0, :3] = (50, 55.3, 90), (4, 4, 12), 25

@@ -63,8 +63,6 @@ def _check_traffic(task: "MergeTask") -> None:
 def _check_sumo(task: "MergeTask") -> None:
     if find_spec("libsumo") is None:
         raise ValueError("the sumo backend needs the `sumo` extra: pip install libsumo")
-    if task.continuous:
-        raise ValueError("SUMO's vehicles keep to lanes, so the sumo backend needs control: discrete")
     if 1000 % task.policy_frequency:
         raise ValueError("SUMO counts in milliseconds, so on it policy_frequency must divide 1000")
 

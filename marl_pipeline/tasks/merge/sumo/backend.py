@@ -1,6 +1,7 @@
 """Keeps the state arrays in step with a SUMO process.
 
 The CAVs' controller is the task's: it sets their speeds and asks for their lane changes. All else is SUMO's.
+SUMO's vehicles keep to lanes, so a steered CAV moves by the task's own model, and stands in SUMO in its nearest lane.
 """
 
 import math
@@ -17,13 +18,26 @@ import numpy as np
 
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.tasks.merge.backend import Backend
-from marl_pipeline.tasks.merge.compiler import kernel
+from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.road import LANE_WIDTH
 from marl_pipeline.tasks.merge.settings import MergeTask
-from marl_pipeline.tasks.merge.state import CAR_LENGTH, CAV, HDV, MAX_SPEED, NONE, OBSTACLE_LENGTH, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.state import (
+    CAR_LENGTH,
+    CAV,
+    HDV,
+    MAX_SPEED,
+    NONE,
+    OBSTACLE_LENGTH,
+    Car,
+    Cars,
+    Lanes,
+    Scenes,
+)
 from marl_pipeline.tasks.merge.sumo import network, server
 from marl_pipeline.tasks.merge.twin.control import apply_action, follow_road, hold_speed
+from marl_pipeline.tasks.merge.twin.dynamics import move
 from marl_pipeline.tasks.merge.twin.geometry import lane_heading, lane_offset, locate
+from marl_pipeline.tasks.merge.twin.steering import check_on_road, give_commands, obey
 
 OPTIONS = {
     "step-method.ballistic": "true",
@@ -94,13 +108,18 @@ class SumoBackend(Backend):
         names = {slot: list(self._names[slot].values()) for slot in sorted(self._names)}
         cavs = [name for slot, count in enumerate(scenes["cavs"].tolist()) for name in names.get(slot, [])[:count]]
         speeds, tracks = np.zeros((task.frames_per_decision + 1, len(cavs))), np.zeros(len(cavs), np.int64)
-        _control(self._cars, scenes, lanes, actions, 1 / task.simulation_frequency, speeds, tracks)
+        if task.continuous:
+            give_commands(self._cars, actions, task.max_steering)
+            _steer(self._cars, scenes, lanes, 1 / task.simulation_frequency, speeds, tracks)
+        else:
+            _control(self._cars, scenes, lanes, actions, 1 / task.simulation_frequency, speeds, tracks)
         changes = [(cavs[cav], task.through_lanes - int(tracks[cav])) for cav in np.flatnonzero(tracks != NONE)]
         moments = np.arange(1, self._steps + 1) * task.frames_per_decision / self._steps
         frames, shares = np.ceil(moments).astype(int), (np.ceil(moments) - moments)[:, None]
         at_steps = (speeds[frames] * (1 - shares) + speeds[frames - 1] * shares).clip(0)
 
-        read, wrecks = self._ask(self._removed, list(self._added.values()), changes, cavs, at_steps.tolist(), names)
+        turns = ([], changes) if task.continuous else (changes, [])
+        read, wrecks = self._ask(self._removed, list(self._added.values()), *turns, cavs, at_steps.tolist(), names)
         self._removed, self._added = [], {}
         crashed = np.array([name in wrecks for of_slot in names.values() for name in of_slot], bool)
         _take_in(self._cars, scenes, lanes, np.frombuffer(read).reshape(-1, 3), crashed, 1 / task.policy_frequency)
@@ -159,34 +178,54 @@ def _control(
 
 
 @kernel
+def _steer(batch: Cars, scenes: Scenes, lanes: Lanes, dt: float, speeds: np.ndarray, tracks: np.ndarray) -> None:
+    """The same in continuous control, with speeds along the road, and the track that it ends nearest to."""
+    count = 0
+    for slot in range(len(scenes)):
+        for cav in range(scenes[slot].cavs * scenes[slot].running):
+            car = batch[slot, cav]
+            speeds[:, count] = car.speed * car.cos
+            for frame in range(1, len(speeds)):
+                if not car.crashed:
+                    obey(car, lanes[car.lane], dt)
+                    move(car, dt)
+                    locate(car, lanes)
+                    check_on_road(car, lanes)
+                    speeds[frame, count] = car.speed * car.cos
+            tracks[count] = lanes[car.lane].track
+            count += 1
+
+
+@compiled
+def _place(car: Car, lanes: Lanes, x: float, straight_y: float, speed: float, dt: float) -> None:
+    before = lanes[car.lane]
+    sideways = straight_y - (LANE_WIDTH * before.track + lane_offset(before, car.x, car.y))
+    track, lane = round(straight_y / LANE_WIDTH), before
+    for index in range(len(lanes)):
+        if lanes[index].track == track and lanes[index].start <= x < lanes[index].end:
+            lane = lanes[index]
+    offset, changing = straight_y - LANE_WIDTH * lane.track, abs(sideways) > 1e-6
+    car.heading = math.atan2(sideways, max(x - car.x, 1.0)) if changing else lane_heading(lane, x - lane.start, False)
+    car.x, car.y = x, offset - lane_offset(lane, x, 0.0)
+    car.cos, car.sin = math.cos(car.heading), math.sin(car.heading)
+    car.acceleration, car.speed = (speed - car.speed) / dt, speed
+    locate(car, lanes)
+    if car.kind == HDV:
+        side = lanes[car.lane].left if sideways < 0 else lanes[car.lane].right
+        car.target_lane = side if changing and sideways * offset > 0 and side != NONE else car.lane
+    elif not lanes[car.target_lane].merging:
+        follow_road(car, lanes)
+
+
+@kernel
 def _take_in(batch: Cars, scenes: Scenes, lanes: Lanes, read: np.ndarray, crashed: np.ndarray, dt: float) -> None:
     count = 0
     for slot in range(len(scenes)):
         for index in range(scenes[slot].vehicles * scenes[slot].running):
-            car, x, straight_y = batch[slot, index], read[count, 0] - CAR_LENGTH / 2, -read[count, 1]
-            before = lanes[car.lane]
-            sideways = straight_y - (LANE_WIDTH * before.track + lane_offset(before, car.x, car.y))
-            track, own = round(straight_y / LANE_WIDTH), car.lane
-            for other in range(len(lanes)):
-                if lanes[other].track == track and lanes[other].start <= x < lanes[other].end:
-                    own = other
-            lane = lanes[own]
-            offset, changing = straight_y - LANE_WIDTH * lane.track, abs(sideways) > 1e-6
-            car.heading = (
-                math.atan2(sideways, max(x - car.x, 1.0)) if changing else lane_heading(lane, x - lane.start, False)
-            )
-            car.x, car.y, car.cos, car.sin = (
-                x,
-                offset - lane_offset(lane, x, 0.0),
-                math.cos(car.heading),
-                math.sin(car.heading),
-            )
-            car.acceleration, car.speed = (read[count, 2] - car.speed) / dt, read[count, 2]
+            car, x = batch[slot, index], read[count, 0] - CAR_LENGTH / 2
+            if car.steered:
+                car.x = x
+            else:
+                _place(car, lanes, x, -read[count, 1], read[count, 2], dt)
             car.crashed |= crashed[count]
-            locate(car, lanes)
-            if car.kind == HDV:
-                side = lanes[car.lane].left if sideways < 0 else lanes[car.lane].right
-                car.target_lane = side if changing and sideways * offset > 0 and side != NONE else car.lane
-            elif not lanes[car.target_lane].merging:
-                follow_road(car, lanes)
             count += 1

@@ -34,6 +34,14 @@ def _take_control(vehicles: Any, name: str, speed: float) -> None:
     vehicles.setSpeed(name, speed)
 
 
+def _jump(vehicles: Any, name: str, index: int) -> None:
+    """Into another lane at once, as soon as that lies beside it."""
+    if vehicles.getLaneIndex(name) != index:
+        edge = vehicles.getRoadID(name)
+        if edge.endswith(".merge") or (index and not edge.endswith(".ramp")):
+            vehicles.moveTo(name, f"{edge}_{index}", vehicles.getLanePosition(name))
+
+
 def _read(vehicles: Any, names: list[str]) -> bytes:
     values, position, speed = array("d"), vehicles.getPosition, vehicles.getSpeed
     for name in names:
@@ -47,6 +55,7 @@ def decide(
     removed: list[str],
     added: list[Vehicle],
     lanes: list[tuple[str, int]],
+    jumps: list[tuple[str, int]],
     cavs: list[str],
     speeds: list[list[float]],
     scenes: dict[int, list[str]],
@@ -62,6 +71,8 @@ def decide(
         _add(vehicles, vehicle)
     for name, index in lanes:
         vehicles.changeLane(name, index, 1e6)
+    for name, index in jumps:
+        _jump(vehicles, name, index)
     for step in speeds:
         for name, speed in zip(cavs, step, strict=True):
             vehicles.setSpeed(name, speed)

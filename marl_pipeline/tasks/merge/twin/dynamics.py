@@ -8,18 +8,18 @@ import numpy as np
 
 from marl_pipeline.tasks.merge.backend import Backend
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
-from marl_pipeline.tasks.merge.state import CAR_LENGTH, CAV, MAX_SPEED, MAX_THROTTLE, Car, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.state import CAR_LENGTH, CAV, MAX_SPEED, Car, Cars, Lanes, Scenes
 from marl_pipeline.tasks.merge.twin import trigonometry
 from marl_pipeline.tasks.merge.twin.collisions import handle_contacts
 from marl_pipeline.tasks.merge.twin.control import apply_action, follow_road, hold_speed, steer
 from marl_pipeline.tasks.merge.twin.geometry import locate
 from marl_pipeline.tasks.merge.twin.humans import accelerate, choose_lane
 from marl_pipeline.tasks.merge.twin.order import sort_along_road
-from marl_pipeline.tasks.merge.twin.steering import is_on_road, obey
+from marl_pipeline.tasks.merge.twin.steering import check_on_road, give_commands, obey
 
 
 @compiled
-def _move(car: Car, dt: float) -> None:
+def move(car: Car, dt: float) -> None:
     """The kinematic bicycle model. A crashed car rolls straight on and slows."""
     if car.crashed:
         car.slip, car.acceleration = 0.0, -car.speed
@@ -61,7 +61,7 @@ def run_frame(cars: Cars, lanes: Lanes, dt: float) -> bool:
             accelerate(cars, index, lanes)
         steer(car, lanes)
     for index in range(vehicles):
-        _move(cars[index], dt)
+        move(cars[index], dt)
     for index in range(vehicles):
         locate(cars[index], lanes)
     sort_along_road(cars)
@@ -70,9 +70,7 @@ def run_frame(cars: Cars, lanes: Lanes, dt: float) -> bool:
     for index in range(vehicles):
         car = cars[index]
         if car.steered:
-            car.target_lane = car.lane  # so that HDVs never take it to be changing lanes
-            car.off_road = not (car.crashed or is_on_road(car, lanes))
-            car.crashed |= car.off_road
+            check_on_road(car, lanes)
         crashed |= car.crashed & (car.kind == CAV)
     return crashed
 
@@ -95,7 +93,6 @@ class CompiledBackend(Backend):
     def advance(self, actions: np.ndarray) -> None:
         frames, dt = self._task.frames_per_decision, 1 / self._task.simulation_frequency
         if self._task.continuous:
-            cavs = self._cars[:, : actions.shape[1]]
-            cavs["throttle"], cavs["wheels"] = actions[..., 0] * MAX_THROTTLE, actions[..., 1] * self._task.max_steering
+            give_commands(self._cars, actions, self._task.max_steering)
             actions = np.zeros(actions.shape[:2], np.int64)
         _advance(self._cars, self._scenes, self._layout.lanes, actions, frames, dt)

@@ -6,12 +6,17 @@ import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.road import LANE_WIDTH
-from marl_pipeline.tasks.merge.state import Car, Cars, Lane, Lanes, Scenes
+from marl_pipeline.tasks.merge.state import MAX_THROTTLE, Car, Cars, Lane, Lanes, Scenes
 from marl_pipeline.tasks.merge.twin.geometry import clip, lane_heading, lane_offset, wrapped
 from marl_pipeline.tasks.merge.twin.order import seat_of
 
 WAYPOINT_SPACING = 15.0  # m
 OFFSET_SCALE, HEADING_SCALE = LANE_WIDTH / 2, 0.25  # m, rad
+
+
+def give_commands(cars: Cars, actions: np.ndarray, max_steering: float) -> None:
+    cavs = cars[:, : actions.shape[1]]
+    cavs["throttle"], cavs["wheels"] = actions[..., 0] * MAX_THROTTLE, actions[..., 1] * max_steering
 
 
 @compiled
@@ -23,7 +28,7 @@ def obey(car: Car, lane: Lane, dt: float) -> None:
 
 
 @compiled
-def is_on_road(car: Car, lanes: Lanes) -> bool:
+def _is_on_road(car: Car, lanes: Lanes) -> bool:
     """Judged sideways, at the car's centre. The main road has no end."""
     for index in range(len(lanes)):
         lane = lanes[index]
@@ -31,6 +36,13 @@ def is_on_road(car: Car, lanes: Lanes) -> bool:
         if beside and abs(lane_offset(lane, car.x, car.y)) <= LANE_WIDTH / 2:
             return True
     return False
+
+
+@compiled
+def check_on_road(car: Car, lanes: Lanes) -> None:
+    car.target_lane = car.lane  # so that HDVs never take it to be changing lanes
+    car.off_road = not (car.crashed or _is_on_road(car, lanes))
+    car.crashed |= car.off_road
 
 
 @kernel
