@@ -64,7 +64,7 @@ select:
 test:                        # the headline figures
   episodes: 3000
   seeds: null                # or a list of test scenes, such as the published [0, 20, 40]
-  conditions:                # also ready: sumo, easy, medium, hard, two_lanes, varied_hdvs, published_curve
+  conditions:                # also ready: sumo, stress, easy, medium, hard, two_lanes, varied_hdvs, published_curve
     highway_env:
       episodes: null         # test scenes on highway-env itself; null is the first 30
       episodes_per_seed: 6   # the seeds share them out; null has each seed play them all

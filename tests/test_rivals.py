@@ -59,8 +59,11 @@ def test_mpc_that_looks_to_the_end_never_does_worse_than_its_base(base, task):
     ("overrides", "message"),
     [
         ({"test.drivers.a": "idm", "task.control": "continuous"}, "test.drivers.a: idm drives only .* discrete"),
-        ({"test.drivers.a": {"name": "mpc", "policy": "nowhere"}}, "nowhere .* does not exist"),
-        ({"test.drivers.a": {"name": "mpc", "policy": "best-hard"}, "task.observed_vehicles": 3}, "best-hard needs"),
+        ({"test.drivers.a": {"name": "mpc", "policy": "nowhere"}}, "no saved policy at nowhere"),
+        (
+            {"test.drivers.a": {"name": "mpc", "policy": "best-hard"}, "task.observed_vehicles": 3},
+            "trained with task.observed_vehicles=5",
+        ),
         ({"test.drivers.a": {"policy": "best-hard"}}, "should name idm, mpc"),
         ({"test.drivers.a": "mcp"}, "mpc"),
     ],
@@ -95,6 +98,7 @@ def test_found_failures_are_saved_and_fail_again(tmp_path):
     rows = read_table(tmp_path / "rows.csv")
     assert list(rows["scene"]) == saved["failures"]["seeds"]
     assert rows["crashed"].all()
+    assert set(saved["failures"]["task"]) <= {"humans", "duration"}
     assert "named failures already" in cli(tmp_path, "find-failures", "idle", succeeds=False)
 
 
@@ -119,6 +123,8 @@ def test_the_report_compares_rivals_shows_robustness_and_replays_each_kind_of_cr
     assert "harsh_mix" in (plot / "figures/robustness.svg").read_text()
     assert set(read_table(plot / "tables/verdicts.csv")["against"]) == {"rules"}
     kinds, episodes = read_table(plot / "tables/crash_kinds.csv"), read_table(tmp_path / "results/test/episodes.csv")
+    assert set(kinds["driver"].dropna()) <= {"rules", "planned"}
+    kinds = kinds[kinds["driver"].isna()]
     assert kinds["count"].sum() == episodes["crashed"].sum()
     shown = kinds.drop_duplicates("condition")
     assert "bare" in set(shown["condition"])

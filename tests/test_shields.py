@@ -7,7 +7,10 @@ import torch
 from support import EXAMPLES, cli, condition, driver, refusal, started
 
 import marl_pipeline
+from marl_pipeline.commands.loaded_policy import find_policy
+from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.study import Study
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.policies.saved import save_policy
 from marl_pipeline.tasks.merge import state
@@ -127,6 +130,16 @@ def test_naming_a_supervisor_turns_it_on_and_a_horizon_of_zero_turns_it_off(tmp_
     assert "start task.target_speeds at 0" in output
     refusal({"task": {"supervisor": "envelope", "control": "continuous"}}, "cannot guard continuous control")
     refusal({"task.supervisor": "envelop"}, "envelope")
+    refusal({"evaluation.task.supervisor": True}, "should be a name")
+    refusal({"test.conditions.each.sweep.supervisor": ["joint", "envelope"]}, "would leave some of them off")
+
+
+def test_a_supervisor_keeps_its_keys_only_while_it_keeps_its_name():
+    task = MergeTask(supervisor={"name": "envelope", "braking": 6})
+    assert task.changed({"supervisor": "envelope"}) == task
+    assert task.changed({"supervisor.name": "priority"}).plain()["supervisor"] == "priority"
+    (note,) = load_experiment(None, {"variants": {"other": {"task.supervisor": "priority"}}}).notes
+    assert "other names the supervisor priority, which stays off" in note
 
 
 @pytest.mark.parametrize("inflow", [None, {"main": 1500}], ids=str)
@@ -176,5 +189,9 @@ def test_a_saved_policy_never_runs_a_plug_in_supervisor_by_itself(tmp_path, monk
     save_policy(marl_pipeline.load_policy("best-hard", supervised=True), tmp_path / "mine", {"task": task})
     with pytest.raises(PipelineError, match="whose code is run only if you name it"):
         marl_pipeline.evaluate("mine", {"test.episodes": 2})
+    with pytest.raises(PipelineError, match="only if you name it"):
+        marl_pipeline.evaluate("mine", {"task.supervisor_horizon": 8})
+    named = find_policy(Study.here(), "mine", None, {"task.supervisor": BARRIER}, condition_name="supervisor_switched")
+    assert (named.condition.task.supervisor.rate, named.condition.task.supervisor_horizon) == (2, 0)
     for key, value, label in (("supervisor", BARRIER, "Barrier"), ("supervisor_horizon", 0, "off")):
         assert set(marl_pipeline.evaluate("mine", {"test.episodes": 2, f"task.{key}": value})["supervisor"]) == {label}

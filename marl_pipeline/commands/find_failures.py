@@ -7,11 +7,11 @@ from marl_pipeline.commands.loaded_policy import LoadedPolicy
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
-from marl_pipeline.core.overrides import Overrides, differences, merged
+from marl_pipeline.core.overrides import Overrides, as_flags, differences, merged
 from marl_pipeline.core.study import PARAMS_FILE
 from marl_pipeline.core.wording import plural
 from marl_pipeline.evaluation import failure_search
-from marl_pipeline.evaluation.settings import MAIN
+from marl_pipeline.evaluation.settings import MAIN, STRESS
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.settings import TaskSettings
 
@@ -26,7 +26,7 @@ def find_failures(
         raise PipelineError(f"Only the merge task has humans to search over, not {task.name}.")
     experiment = load_experiment(params)
     conditions = experiment.params.test.conditions
-    if name == MAIN or name in (conditions or ()) or name in task.ready_conditions():
+    if name in (MAIN, STRESS) or name in (conditions or ()) or name in task.ready_conditions():
         raise PipelineError(f"There is a condition named {name} already. Choose another with --name.")
     if not name.isidentifier():
         raise PipelineError(f"--name takes letters, digits and _, not {name!r}.")
@@ -50,46 +50,27 @@ def find_failures(
         say(f"  {count:4} {crash} on {lane}")
 
     kept = crashes["scene"].tolist()[:MOST_KEPT]
-    changes = _spelt_out(
-        task.changed(humans), experiment.params.task.changed(experiment.params.evaluation.task), overrides
-    )
-    condition = {"split": "validation", "seeds": kept, "task": changes}
+    headline = experiment.params.task.changed(experiment.params.evaluation.task)
+    condition = {"split": "validation", "seeds": kept, "task": _world_of(task.changed(humans), headline)}
     defaults: Overrides = {} if conditions is not None else {key: {} for key in task.default_conditions()}
     if not params:
         path.touch()
     write_overrides(path, {"test.conditions": defaults | {name: condition}})
     say(f"Saved {plural(len(kept), 'scene')} with a crash as test.conditions.{name} in {path}. To rerun them:")
-    say(
-        "  "
-        + shlex.join(
-            [
-                "marl-pipeline",
-                "evaluate",
-                given,
-                "--condition",
-                name,
-                *(["--params", str(path)] * (path != PARAMS_FILE)),
-            ]
-        )
-    )
+    command = [
+        "marl-pipeline",
+        "evaluate",
+        given,
+        "--condition",
+        name,
+        *["--params", str(path)] * (path != PARAMS_FILE),
+    ]
+    say("  " + shlex.join(command + as_flags(overrides)))
 
 
-def _spelt_out(task: MergeTask, headline: TaskSettings, overrides: Overrides) -> Overrides:
-    """So that the condition is the task that was searched, in this study and for this policy alike."""
-    values, asked = task.plain(), merged({}, overrides).get("task", {})
-    own = differences(headline.for_scoring().plain(), values) | {
-        key: values[key] for key in ("supervisor_horizon", *asked)
-    }
-    own |= {
-        f"humans.{key}": value for key, value in values["humans"].items() if value is not None and "humans" not in own
-    }
-    of_the_policy = (
-        "tracker",
-        "observed_vehicles",
-        "observe_acceleration",
-        "observation",
-        "waypoints",
-        "control",
-        "reward",
-    )
-    return merged({}, {key: value for key, value in own.items() if key.partition(".")[0] not in of_the_policy})
+def _world_of(task: MergeTask, headline: TaskSettings) -> Overrides:
+    """How the road, the traffic and the sensors differ. Each variant that is tested there keeps its own vehicle."""
+    of_the_vehicle = "target_speeds", "acceleration_limits", "control", "max_steering"
+    world = [key for key in (*task.scenario_settings(), "varied_hdvs", "backend", "sumo") if key not in of_the_vehicle]
+    found = differences(headline.plain(), {key: value for key, value in task.plain().items() if key in world})
+    return merged({}, found)

@@ -11,8 +11,8 @@ from marl_pipeline.config.variants import headline_condition, plan_conditions
 from marl_pipeline.core import plugins
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
-from marl_pipeline.core.overrides import Overrides, flattened, merged, with_variant
-from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, STRESS, Condition, ConditionSettings
+from marl_pipeline.core.overrides import Overrides, flattened, merged, name_in, with_variant
+from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, MAIN, STRESS, Condition, ConditionSettings
 from marl_pipeline.tasks.merge.parts import PUBLISHED
 
 
@@ -34,9 +34,7 @@ class LayeredSettings:
         in_file = with_variant(file_values(self.params, self.overrides), self.variant)
         values = merged(in_file, self.overrides, clear=True)
         with explained(self.params, self.overrides):
-            return Params.model_validate(
-                values | ({"task": merged(self._without_replaced(own_task), self._task_keys)} if own_task else {})
-            )
+            return Params.model_validate(values | ({"task": self._own(own_task)} if own_task else {}))
 
     def condition(self, recipe: Params) -> Condition:
         with explained(self.params, self.overrides):
@@ -45,7 +43,7 @@ class LayeredSettings:
             with under("task"):
                 headline = headline_condition(recipe, task.changed(self._task_keys))  # these outrank `evaluation.task`
         asked = flattened(merged({}, self.overrides))
-        if self.condition_name:
+        if self.condition_name not in (None, MAIN):
             headline = self._named(headline, recipe, asked)
         if self.split in ("test", headline.split):
             return headline
@@ -55,14 +53,13 @@ class LayeredSettings:
         scenes = {"first_scene": FIRST_SELECTION_SCENE, "seeds": seeds, "episodes": episodes}
         return headline.model_copy(update={"split": "validation", **scenes})
 
-    def _without_replaced(self, task: Overrides) -> Overrides:
-        """A supervisor that the command line names takes none of the saved one's keys, nor its being off."""
-        if not plugins.as_section(self._task_keys.get("supervisor") or {}).get("name"):
-            return task
-        return task | {"supervisor": None, "supervisor_horizon": task.get("supervisor_horizon") or None}
+    def _own(self, task: Overrides) -> Overrides:
+        """A supervisor that the command line names is turned on, even if the saved one was off."""
+        is_off = name_in(self._task_keys.get("supervisor")) and not task.get("supervisor_horizon")
+        return merged(task | {"supervisor_horizon": None} if is_off else task, self._task_keys)
 
     def _named(self, headline: Condition, recipe: Params, asked: Overrides) -> Condition:
-        """What the command line sets outranks the condition."""
+        """What the command line sets outranks the condition, but for the supervisor, which a condition may switch."""
         name, listed = str(self.condition_name), recipe.test.conditions or {}
         known = dict.fromkeys([*listed, *headline.task.ready_conditions(), STRESS])
         if (entry := name if name in known else name.partition("=")[0]) not in known:
@@ -74,7 +71,8 @@ class LayeredSettings:
             }
             if name not in by_name:
                 raise PipelineError(f"--condition {one_of(name, by_name)}")
-            changes: dict[str, Any] = {"task": by_name[name].task.changed(self._task_keys)}
+            again = {key: value for key, value in self._task_keys.items() if not key.startswith("supervisor")}
+            changes: dict[str, Any] = {"task": by_name[name].task.changed(again)}
         if "test.seeds" in asked:
             changes |= {"seeds": headline.seeds, "episodes": headline.episodes}
         elif "test.episodes" in asked and not by_name[name].seeds:
@@ -88,12 +86,13 @@ class LayeredSettings:
 
 def trusted_supervision(policy: str, keys: Overrides, named: Overrides, asked: Overrides) -> Overrides:
     """A saved supervisor's keys. A plug-in's code is run only if the user's settings, `named`, name it too."""
-    wanted, own = (str(plugins.as_section(one.get("supervisor") or {}).get("name", "")) for one in (keys, named))
+    wanted, own = name_in(keys.get("supervisor")), name_in(named.get("supervisor"))
     if not plugins.is_reference(wanted):
         return keys
-    if plugins.is_reference(own):
+    if plugins.is_reference(own) and own.rpartition(":")[2] == wanted.rpartition(":")[2]:
         return keys | {"supervisor": plugins.as_section(keys["supervisor"]) | {"name": own}}
-    if any(key.startswith("task.supervisor") for key in flattened(asked)) or not keys.get("supervisor_horizon"):
+    given = plugins.as_section(merged({}, asked).get("task") or {})
+    if name_in(given.get("supervisor")) or not given.get("supervisor_horizon", keys.get("supervisor_horizon")):
         return keys | {"supervisor": None}
     raise PipelineError(
         f"{policy} comes with the plug-in supervisor {wanted}, whose code is run only if you name it. Use the --params "

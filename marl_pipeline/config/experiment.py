@@ -33,7 +33,18 @@ def load_experiment(path: Path | None, overrides: Overrides | None = None) -> Ex
         experiment = plan_experiment(values)
     recipes = [variant.recipe for variant in experiment.variants.values()]
     notes = precedence.notes(in_file, overrides, values, recipes)
-    return replace(experiment, notes=(*notes, *comparisons.notes(experiment.params, experiment.variants)))
+    return replace(
+        experiment,
+        notes=(*notes, *_unused_supervisors(experiment), *comparisons.notes(experiment.params, experiment.variants)),
+    )
+
+
+def _unused_supervisors(experiment: Experiment) -> Iterator[str]:
+    for name, overrides in experiment.params.variants.items():
+        own, task = flattened(merged({}, overrides)), experiment.variants[name].test_conditions[0].task
+        named = own.get("task.supervisor") or own.get("task.supervisor.name")
+        if named and not task.supervision() and not any(key.endswith("supervisor_horizon") for key in own):
+            yield f"{name} names the supervisor {named}, which stays off until task.supervisor_horizon is set."
 
 
 def file_values(path: Path | None, overrides: Overrides) -> dict[str, Any]:

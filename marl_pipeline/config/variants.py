@@ -191,6 +191,8 @@ def _points(base: Condition, settings: ConditionSettings, taken: Container[str])
         points = [(SweepPoint(sweep=base.name, key=key, value=one), _changed(base.task, {key: one})) for one in values]
         if len({repr(task.effective_settings()) for _, task in points}) == 1:
             raise BadSettings(Problem((), f"{key} changes nothing that is scored."))
+        if key == "supervisor" and not all(task.supervision() for _, task in points):
+            raise BadSettings(Problem((), "would leave some of them off. Add task: {supervisor_horizon: 8} beside it."))
         for name in (point.name for point, _ in points if point.name in taken):
             raise BadSettings(Problem((), f"gives a condition named {name}, and there is one already."))
     for point, task in points:

@@ -1,5 +1,6 @@
 """Settings as plain nested mappings: laying one over another, and spelling them with dotted keys."""
 
+import json
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
@@ -19,6 +20,14 @@ NAMED_ENTRIES = (
     "margins",
     "limits",
 )
+# These sections keep their keys while their name stays the same, and lose them to another name.
+KEYS_OF_A_NAME = ("supervisor",)
+
+
+def name_in(section: Any) -> str:
+    """Of a section, or a bare name. Empty if there is none."""
+    name = section.get("name") if isinstance(section, dict) else section
+    return name if isinstance(name, str) else ""
 
 
 def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False, split: bool = True) -> dict[str, Any]:
@@ -31,6 +40,9 @@ def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False,
         head, dot, rest = str(key).partition(".") if split else (str(key), "", "")
         nested = {rest: value} if dot else value
         below = result.get(head)
+        if head in KEYS_OF_A_NAME and (name := name_in(nested)):
+            below = below if name_in(below) == name else None
+            nested = {"name": name} if isinstance(nested, str) and isinstance(below, dict) else nested
         if isinstance(nested, dict) and nested:
             has_names = not dot and head in NAMED_ENTRIES
             result[head] = merged(_spelled_out(head, below), nested, clear, split=not has_names)
@@ -80,6 +92,12 @@ def differences(base: dict[str, Any], changed: dict[str, Any]) -> Overrides:
         elif before != value:
             found[key] = value
     return found
+
+
+def as_flags(overrides: Overrides) -> list[str]:
+    """For a command line."""
+    words = (f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in overrides.items())
+    return [word for assignment in words for word in ("--set", assignment)]
 
 
 def as_plain(value: Any) -> Any:

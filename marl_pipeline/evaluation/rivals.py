@@ -16,6 +16,7 @@ from marl_pipeline.tasks.settings import TaskSettings
 
 Rate = Annotated[Float, Field(ge=0.1, le=30)]
 Amount = Annotated[Float, Field(ge=0, le=30)]
+OF_THE_VEHICLE = "observed_vehicles", "observe_acceleration", "tracker", "target_speeds", "acceleration_limits"
 
 
 class MergeRival(DriverSettings):
@@ -77,16 +78,24 @@ class MpcSettings(MergeRival):
         return "search, perfect model"
 
     def files(self) -> list[Path]:
-        return [Path(self.policy)] if self.policy and not pretrained.is_pretrained(self.policy) else []
+        return [Path(self.policy)] if self.policy and Path(self.policy).is_dir() else []
 
     def why_unfit(self, task: TaskSettings) -> str | None:
         if (reason := super().why_unfit(task)) or not self.policy:
             return reason
         try:
-            needed = read_card(pretrained.locate(self.policy)).policy.spaces
+            card = read_card(pretrained.locate(self.policy))
         except PipelineError as error:
             return str(error)
-        return None if needed == task.spaces() else f"{self.policy} needs {needed}, but the task has {task.spaces()}."
+        if card.policy.spaces == task.spaces():
+            return None
+        trained = card.origin.get("task", {})
+        keys = [
+            f"task.{key}={trained[key]}"
+            for key in OF_THE_VEHICLE
+            if key in trained and trained[key] != task.plain()[key]
+        ]
+        return f"{self.policy} needs another observation. It was trained with {', '.join(keys) or card.policy.spaces}."
 
     def build(self, spaces: Spaces) -> Actor:
         from marl_pipeline.evaluation.lookahead import Lookahead

@@ -70,4 +70,6 @@ def supervised_as(task: dict[str, Any]) -> Scoring:
     keys = {key: value for key, value in task.items() if key.startswith("supervisor")}
     given = keys.get("supervisor")
     label = given.get("name") if isinstance(given, dict) else f"{given} {keys['supervisor_horizon']}"
+    if given == "joint" and keys.get("supervisor_extension"):
+        label = f"{label}+{keys['supervisor_extension']}"
     return Scoring(supervisor=label, supervision=keys)

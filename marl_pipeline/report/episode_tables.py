@@ -1,12 +1,11 @@
 """Tables of single test episodes, each with the command that replays it."""
 
-import json
 import shlex
 from functools import cache, partial
 
 import pandas as pd
 
-from marl_pipeline.core.overrides import differences, flattened
+from marl_pipeline.core.overrides import as_flags, differences
 from marl_pipeline.report.merge.replays import can_record
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.tables import RUN
@@ -28,33 +27,38 @@ def crashes_table(results: Results) -> TextTable:
 def crash_kinds_table(results: Results) -> TextTable:
     """Under every condition, with the first crash of each kind to replay."""
     crashes = [
-        rows[rows["crashed"] == 1]
+        rows[rows["crashed"] == 1].assign(driver="" if name == host else name)
         for (name, host, _), rows in results.episode_groups.items()
-        if name == host and "crash" in rows
+        if "crash" in rows and name in (host, *results.recipes[host]["test"]["drivers"])
     ]
     if not sum(map(len, crashes)):
         return tabulate(pd.DataFrame(), [], "")
     data = pd.concat(crashes)
-    kind = [key for key in ("variant", "condition", "crash", "crash_lane", "at_fault") if key in data]
+    kind = [key for key in ("variant", "driver", "condition", "crash", "crash_lane", "at_fault") if key in data]
     data = data.assign(
-        count=data.groupby(kind)["scene"].transform("size"), order=data.groupby(kind[:2], sort=False).ngroup()
+        count=data.groupby(kind)["scene"].transform("size"), order=data.groupby(kind[:3], sort=False).ngroup()
     )
     first = data.drop_duplicates(kind).sort_values(["order", "count"], ascending=[True, False], kind="stable")
-    first = first[[*kind, "count", "run_seed", "checkpoint", "scene"]]
+    first = first[[*kind, "count", "run_seed", "checkpoint", "scene"]].reset_index(drop=True)
+    first = first.astype({"checkpoint": "Int64"}).replace({"driver": {"": None}})
+    learnt = first[first["driver"].isna()]
     columns = [
         text("Variant", "variant"),
+        text("Driver", "driver"),
         text("Condition", "condition"),
         text("Crash", "crash"),
         text("Lane", "crash_lane"),
         Column("Fault", "at_fault", lambda row: "CAV" if row["at_fault"] else "other", numeric=False),
         count("Count", "count"),
+        Column("First scene", "scene"),
         text("Replay", "command"),
     ]
     caption = (
         "Selected checkpoints, all seeds together. The vehicle further back is said to have hit the other. A CAV is at "
-        "fault if it ran into something or was changing lanes. Run the commands in the study's folder."
+        "fault if it ran into something or was changing lanes. Run the commands in the study's folder; for a driver, "
+        "`marl-pipeline replay DRIVER --condition NAME --seed SCENE`."
     )
-    return tabulate(first.assign(command=_commands(results, first)), columns, caption)
+    return tabulate(first.assign(command=pd.Series(_commands(results, learnt), learnt.index, object)), columns, caption)
 
 
 def _episodes_table(results: Results, episodes: pd.DataFrame, caption: str) -> TextTable:
@@ -82,12 +86,8 @@ def _replay_options(results: Results, variant: str, name: str) -> list[str] | No
     if not (condition := next((one for one in known if one.name == name), None)) or not can_record(condition):
         return None
     trained, task = task_from(results.recipes[variant]["task"]).for_scoring().plain(), condition.task.plain()
-    changed = {key for recipe in results.recipes.values() for key in flattened(recipe["evaluation"]["task"])}
-    spelt = {key: value for key, value in flattened(task).items() if key in {"supervisor_horizon", *changed}}
-    values = {f"task.{key}": value for key, value in sorted((spelt | differences(trained, task)).items())}
-    values["evaluation.actions"] = condition.actions
-    return ["--split", condition.split] * (condition.split != "test") + [
-        word
-        for key, value in values.items()
-        for word in ("--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}")
-    ]
+    own = differences(trained, task) | differences(known[0].task.plain(), task)
+    own = {key: value for key, value in own.items() if not key.startswith("supervisor")}
+    own |= condition.task.supervision() or {"supervisor_horizon": 0}
+    values = {f"task.{key}": value for key, value in sorted(own.items())} | {"evaluation.actions": condition.actions}
+    return ["--split", condition.split] * (condition.split != "test") + as_flags(values)

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from marl_pipeline.core import plugins
 from marl_pipeline.core.interfaces import ROW_WIDTH, Actor, BatchedEnv, Spaces
 from marl_pipeline.core.metrics import Metric
-from marl_pipeline.core.overrides import Overrides, merged
+from marl_pipeline.core.overrides import Overrides, merged, name_in
 from marl_pipeline.core.settings import Int, Positive
 from marl_pipeline.tasks.merge import captions, checks, conditions
 from marl_pipeline.tasks.merge.metrics import FLOW_METRICS, METRICS
@@ -38,11 +38,6 @@ from marl_pipeline.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
     from marl_pipeline.core.seeding import SceneStream  # which loads NumPy
-
-
-def _is_on_when_named(supervisor: Any) -> bool:
-    name = supervisor.get("name") if isinstance(supervisor, dict) else getattr(supervisor, "name", supervisor)
-    return bool(name) and str(name).lower() not in ("joint", "priority")
 
 
 class MergeTask(TaskSettings):
@@ -109,12 +104,11 @@ class MergeTask(TaskSettings):
     @model_validator(mode="before")
     @classmethod
     def _turn_on_a_named_supervisor(cls, values: Any) -> Any:
-        named = isinstance(values, dict) and values.get("supervisor") and values.get("supervisor_horizon") is None
-        return (
-            values | {"supervisor_horizon": USUAL_HORIZON}
-            if named and _is_on_when_named(values["supervisor"])
-            else values
-        )
+        if not isinstance(values, dict) or values.get("supervisor_horizon") is not None:
+            return values
+        given = values.get("supervisor")
+        is_on = name_in(getattr(given, "name", given)).lower() not in ("", "joint", "priority")
+        return values | {"supervisor_horizon": USUAL_HORIZON} if is_on else values
 
     @field_validator("metrics")
     @classmethod
@@ -279,11 +273,9 @@ class MergeTask(TaskSettings):
         return {key: value for key, value in self.plain().items() if key in keys} if self.supervisor_horizon else {}
 
     def changed(self, overrides: Overrides) -> Self:
-        """Another supervisor takes none of this one's keys and, unless the overrides say so, not its being off."""
-        given, values = merged({}, overrides), self.plain()
-        if name := plugins.as_section(given.get("supervisor") or {}).get("name"):
-            values |= {"supervisor": None} if name != self.supervisor.name else {}
-            values |= {"supervisor_horizon": self.supervisor_horizon or None}
+        values = self.plain()
+        if name_in(merged({}, overrides).get("supervisor")) and not self.supervisor_horizon:
+            values["supervisor_horizon"] = None  # so that naming it can turn it on
         return type(self).model_validate(merged(values, overrides))
 
     def unsupervised(self) -> Self:

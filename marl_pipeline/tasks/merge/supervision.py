@@ -57,7 +57,10 @@ class SupervisorSettings(plugins.PlugIn):
     """Which supervisor."""
 
     @model_validator(mode="after")
-    def _check_sight(self) -> SupervisorSettings:
+    def _check_declarations(self) -> SupervisorSettings:
+        kind, base = type(self), SupervisorSettings
+        if kind.correct is base.correct and kind.build is base.build and not self.implementation:
+            raise ValueError(f"{kind.__name__} must define correct or build")
         if self.sees not in ("sensing", "truth"):
             raise ValueError(f"{type(self).__name__}.sees must be 'sensing' or 'truth', not {self.sees!r}")
         return self

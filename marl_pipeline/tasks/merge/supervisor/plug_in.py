@@ -31,5 +31,6 @@ class PlugInCorrector:
             truth=env.traffic("supervisor") if self._settings.sees == "truth" else None,
             **own,
         )
-        corrected = self._settings.correct(view, actions.copy())
+        if (corrected := self._settings.correct(view, actions.copy())) is None:
+            raise ValueError(f"The `correct` of {self._settings.name} must return the actions.")
         actions[alive] = env.checked_actions(np.asarray(corrected), f"The actions of {self._settings.name}")[alive]
