@@ -237,7 +237,7 @@ def keys_of(model, prefix=""):
     for name, value in model:
         yield from (
             keys_of(value, f"{prefix}{name}.")
-            if isinstance(value, BaseModel) and name != "encoder"
+            if isinstance(value, BaseModel) and name not in ("encoder", "supervisor")
             else [f"{prefix}{name}"]
         )
 
