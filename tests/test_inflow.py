@@ -47,7 +47,7 @@ def test_a_seat_is_empty_between_agents_and_the_score_is_the_mean_of_those_who_a
     env = started("train", count=8, inflow={"main": 1800, "ramp": 0}, reward={"kind": "local"}, duration=60, **CALM)
     before, reused, known = env.traffic(), 0, np.zeros((8, env.agents), bool)
     for _ in range(300):
-        step, after = env.step(torch.ones(8, env.agents)), env.traffic()
+        step, after = env.step(torch.ones(8, env.agents)), env.traffic(ended_too=True)
         was, now = before.cavs(before.is_cav), step.observation.alive.numpy()
         assert np.array_equal(now, after.cavs(after.is_cav))
         assert np.array_equal(before.cavs(before.number)[was & now], after.cavs(after.number)[was & now])

@@ -31,7 +31,7 @@ def test_it_says_what_it_was_scored_with_and_how_it_does_without(study, monkeypa
     version = client.get_model_version_by_alias(f"merge-{slug(AWKWARD_NAME)}", "candidate")
     model = client.get_logged_model(version.source.removeprefix("models:/"))
     for tags in (version.tags, model.tags):
-        assert (tags["supervisor"], tags["scored_on"]) == ("joint 4", "easy, supervisor joint 4")
+        assert (tags["supervisor"], tags["scored_on"]) == ("joint 4", "easy, supervisor joint 4 (sees the truth)")
     mine = f"run_seed == {model.params['seed']} and checkpoint == {model.params['checkpoint']}"
     alone = read_table(study / "results/select/unsupervised.csv").query(mine)
     assert (set(alone["supervisor"]), len(alone)) == ({"off"}, 16)
