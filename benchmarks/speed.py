@@ -45,7 +45,7 @@ def simulation(baseline: Version) -> None:
         for name, sensing in (("exact", {}), ("faulty", faults))
         for how, supervisor in (("", {}), (" envelope", {"supervisor": "envelope"}))
     }
-    both = in_turns(baseline, 5, requests, **only_now)
+    both = in_turns(baseline, 15, requests, **only_now)
     heading("On hard", baseline)
     now, then = (statistics.median(rates["twin"]) for rates in both)
     row("Twin, steps/s", now, then)

@@ -66,7 +66,7 @@ def test_each_example_is_valid(file, monkeypatch):
 
 @pytest.mark.drill
 def test_each_plug_in_changes_training_and_an_outside_driver_stands_in_the_table(plug_ins):
-    table = read_table(plug_ins / "results/plot/tables/headline.csv").set_index("variant")
+    table = read_table(plug_ins / "results/plot/tables/headline.csv").query("supervisor == 'off'").set_index("variant")
     assert (
         table.loc["gap keeper (outside, in the task of learner)", "return_mean"]
         > table.loc["random (scripted)", "return_mean"] + 30

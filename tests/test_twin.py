@@ -35,7 +35,13 @@ def test_twin_follows_highway_env(driver, settings):
     assert agreement.disagreements == 0
 
 
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.drill] * (seed >= 5)) for seed in range(30)])
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(seed, marks=[pytest.mark.drill] * (seed >= 5) + [pytest.mark.soak] * (seed >= 12))
+        for seed in range(30)
+    ],
+)
 def test_twin_follows_highway_env_on_any_road_with_any_traffic_and_limits(seed):
     task = random_task(np.random.default_rng(seed), duration=5 if seed < 5 else 15)
     agreement = compare_backends(task, "random", np.arange(1 if seed < 5 else 2), CALM)

@@ -82,7 +82,7 @@ def find_policy(
         actor = driver.build(task.spaces())
     if actor is None:
         return _saved(study, name, settings, [*task.driver_names(), *RIVALS, *recipe.test.drivers])
-    kind = f" ({driver.kind()})" if driver and driver.name in RIVALS else ""
+    kind = f" ({driver.described_as()})" if driver and driver.name in RIVALS else ""
     return LoadedPolicy(
         actor, f"The {name} driver{kind}", {"variant": name, "run_seed": None, "checkpoint": None}, condition
     )

@@ -26,7 +26,7 @@ class DriverSettings(plugins.PlugIn):
             raise ValueError(f"{type(self).__name__} must define act or build")
         return self
 
-    def kind(self) -> str:
+    def described_as(self) -> str:
         """What tables say of it, after its name."""
         return "outside"
 

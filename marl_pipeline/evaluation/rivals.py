@@ -55,7 +55,7 @@ class IdmSettings(MergeRival):
     lane_change_gain: Amount = 2
     """MOBIL's threshold between through lanes, m/s²."""
 
-    def kind(self) -> str:
+    def described_as(self) -> str:
         return "rules, own sensing"
 
     def build(self, spaces: Spaces) -> Actor:
@@ -74,7 +74,7 @@ class MpcSettings(MergeRival):
     crash_cost: Annotated[Float, Field(ge=0, le=1e6)] = 100
     """Taken off a plan that crashes, beside the score's own penalty."""
 
-    def kind(self) -> str:
+    def described_as(self) -> str:
         return "search, perfect model"
 
     def files(self) -> list[Path]:

@@ -67,7 +67,7 @@ def supervised_as(task: dict[str, Any]) -> Scoring:
     """From a task's saved settings, which are not loaded, since they may name plug-ins."""
     if not task.get("supervisor_horizon"):
         return Scoring()
-    keys = {key: value for key, value in task.items() if key.startswith("supervisor")}
+    keys = {key: task[key] for key in ("supervisor", "supervisor_horizon", "supervisor_extension") if key in task}
     given = keys.get("supervisor")
     label = given.get("name") if isinstance(given, dict) else f"{given} {keys['supervisor_horizon']}"
     if given == "joint" and keys.get("supervisor_extension"):

@@ -45,7 +45,9 @@ def headline_table(results: Results) -> TextTable:
         for (name, driver), episodes in drivers.groupby(["variant", "driver"], sort=False):
             summary = summarize(episodes, results.metrics) | _intervals(episodes["return"].to_numpy()[None])
             given = results.recipes[name]["test"]["drivers"].get(driver)
-            kind = "scripted" if not given else driver_from(given).kind() if given["name"] in RIVALS else "outside"
+            kind = (
+                "scripted" if not given else driver_from(given).described_as() if given["name"] in RIVALS else "outside"
+            )
             if given and drivers.loc[drivers["driver"] == driver, "variant"].nunique() > 1:
                 kind += f", in the task of {name}"
             rows.append({"variant": f"{results.label(driver)} ({kind})", "scripted": True, **labels[name], **summary})

@@ -11,7 +11,7 @@ from marl_pipeline.tasks.merge import outcomes, rewards, sensing, snapshots
 from marl_pipeline.tasks.merge.backend import Backend
 from marl_pipeline.tasks.merge.inflow import Inflow
 from marl_pipeline.tasks.merge.own_columns import OwnColumns
-from marl_pipeline.tasks.merge.parts import PUBLISHED
+from marl_pipeline.tasks.merge.parts import PUBLISHED, RewardSettings
 from marl_pipeline.tasks.merge.road import road_layout
 from marl_pipeline.tasks.merge.scenes import StartSlots
 from marl_pipeline.tasks.merge.sensor_faults import SensorFaults
@@ -53,6 +53,7 @@ class MergeBatch(BatchedEnv):
         self._supervisor = task.supervisor.build(self) if task.supervisor_horizon else None
         self._weights, self._own = rewards.reward_weights(task), OwnColumns(task.metrics, slots)
         self._overridden = np.zeros((slots, self.agents), bool)
+        self._override_cost = task.reward.built_in_weight("override")
         self._scratch = np.zeros(self.cars.shape[1])
         self.observe()
 
@@ -104,14 +105,16 @@ class MergeBatch(BatchedEnv):
         reward, score = np.zeros((self.slots, self.agents), np.float32), np.zeros(self.slots)
         lanes, part = self.layout.lanes, self.task.reward
         rewards.reward_decision(self.cars, self.scenes, lanes, actions, self._weights, self._scratch, reward, score)
-        if part.override:
-            reward -= part.override * self._overridden
+        if self._override_cost:
+            reward -= self._override_cost * self._overridden
         if part.name != PUBLISHED:
             traffic = self.traffic("reward")
             fit = reward.shape, traffic.cavs(traffic.is_cav), part.name
-            terms = {name: checked(term, *fit) for name, term in part.terms(traffic, reward.copy()).items()}
-            self._own.add_terms(terms, fit[1])
-            reward = checked(part.rewards(traffic, np.sum([*terms.values()], 0) if terms else reward), *fit)
+            if type(part).rewards is not RewardSettings.rewards:
+                reward = checked(part.rewards(traffic, reward), *fit)
+            elif terms := {name: checked(term, *fit) for name, term in part.terms(traffic, reward).items()}:
+                self._own.add_terms(terms, fit[1])
+                reward = np.sum([*terms.values()], 0)
         return reward, score
 
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:

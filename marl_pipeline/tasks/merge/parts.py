@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
@@ -48,8 +49,14 @@ class RewardSettings(plugins.PlugIn):
     override: NonNegative = 0
     """Cost of an action that the supervisor replaces, to the CAV that proposed it."""
 
+    def built_in_weight(self, key: str) -> float:
+        """A plug-in that declares `jerk` or `override` itself has its own term of that name, in place of ours."""
+        kinds = type(self).__mro__
+        is_own = any(key in inspect.get_annotations(kind) for kind in kinds[: kinds.index(RewardSettings)])
+        return 0.0 if is_own else getattr(self, key)
+
     def terms(self, traffic: Traffic, published: np.ndarray) -> dict[str, np.ndarray]:
-        """The reward in named parts, each [scenes, agents]. Each is logged, and their sum replaces `published`."""
+        """The reward in named parts, each [scenes, agents]. In place of `rewards`; each is logged."""
         return {}
 
     def rewards(self, traffic: Traffic, published: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ from marl_pipeline.tasks.merge.twin.geometry import clip
 from marl_pipeline.tasks.merge.twin.order import at_rank, seat_of, sort_along_road
 
 MAX_HEADWAY = 60.0  # m
-_TERMS = ("collision", "speed", "merge", "headway", "headway_time", "lane_change", "jerk")
-_WEIGHTS = np.dtype([(name, np.float64) for name in (*_TERMS, "global_share", "regional")])
+_TERMS = ("collision", "speed", "merge", "headway", "headway_time", "lane_change")
+_WEIGHTS = np.dtype([(name, np.float64) for name in (*_TERMS, "jerk", "global_share", "regional")])
 SCORING, TRAINING = range(2)
 
 
@@ -24,6 +24,7 @@ def reward_weights(task: MergeTask) -> np.ndarray:
     weights = np.zeros(2, _WEIGHTS)
     for term in _TERMS:
         weights[term] = getattr(RewardSettings(), term), getattr(task.reward, term)
+    weights["jerk"][TRAINING] = task.reward.built_in_weight("jerk")
     if task.through_lanes == 1:
         weights["lane_change"] = 0
     weights["global_share"][TRAINING] = {"global": 1, "mixed": task.reward.global_share}.get(task.reward.kind, 0)

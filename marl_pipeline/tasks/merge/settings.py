@@ -269,8 +269,8 @@ class MergeTask(TaskSettings):
         return ["highway_env", "supervisor_switched"]
 
     def supervision(self) -> Overrides:
-        keys = "supervisor", "supervisor_horizon", "supervisor_extension"
-        return {key: value for key, value in self.plain().items() if key in keys} if self.supervisor_horizon else {}
+        keys, values = ("supervisor", "supervisor_horizon", "supervisor_extension"), self.plain()
+        return {key: values[key] for key in keys} if self.supervisor_horizon else {}
 
     def changed(self, overrides: Overrides) -> Self:
         values = self.plain()
