@@ -7,33 +7,48 @@ task:
   supervisor_horizon: 8
   reward: {kind: regional}
 
+# Half the width and twice the batch of the defaults, which halves the cost of a seed.
 learner:
   name: maa2c
+  fused: true
+  width: 64
+  parallel_scenes: 128
+  rollout_steps: 4
+  learning_rate: 0.002
+  final_rate_share: 0.2
 
 train:
-  seeds: [0, 2000, 2021]
-  checkpoint_every: 1000
+  seeds: [0, 1, 2, 3]
+  checkpoint_every: 2500
+  monitor_episodes: 0
+
+interval_eval:
+  episodes: 128
 
 select:
   rule: return
-  candidates: 3
+  candidates: 2
+  episodes: 500
 
 test:
+  episodes: 2000
   conditions: [supervisor_switched]
+  baselines: false
 
 compare:
   baseline: method
   metrics: [return]
+  margins: {return: 5}
+  max_seeds: 8
 
 variants:
   method: {}
   horizon-0: {task.supervisor_horizon: 0}
+  horizon-3: {task.supervisor_horizon: 3}
+  horizon-5: {task.supervisor_horizon: 5}
   reward-local: {task.reward.kind: local}
   reward-global: {task.reward.kind: global}
+  reward-mixed: {task.reward.kind: mixed}
   no-masking: {learner.masking: false}
   curriculum:
     train.curriculum: [{episodes: 5000, task: {density: easy}}]
-  # Not part of the study. Each one that you add trains only its own seeds.
-  # horizon-3: {task.supervisor_horizon: 3}
-  # horizon-5: {task.supervisor_horizon: 5}
-  # reward-mixed: {task.reward.kind: mixed}
