@@ -136,7 +136,7 @@ def test_the_learners_page_gives_the_preset_as_it_is():
 
 
 @pytest.mark.parametrize(
-    ("name", "runs"), [("paper", 36), ("madqn", 9), ("ablations", 18), ("best", 9), ("comparison", 35), ("expert", 3)]
+    ("name", "runs"), [("paper", 36), ("madqn", 9), ("ablations", 64), ("best", 9), ("comparison", 35), ("expert", 3)]
 )
 def test_the_ready_experiments_are_valid(name, runs):
     folder = REPOSITORY / "experiments" / name

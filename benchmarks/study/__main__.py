@@ -13,7 +13,7 @@ from marl_pipeline import pretrained
 FIGURES = {
     "comparison": ["learning_curves"],
     "paper": ["learning_curves", "return_against_collisions"],
-    "ablations": ["return_against_collisions"],
+    "ablations": ["forest"],
     "cav_share": ["sweep_share"],
     "robust": ["robustness"],
 }

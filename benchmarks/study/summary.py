@@ -62,9 +62,13 @@ class Summary:
     def driver_conditions(self) -> pd.DataFrame:
         return read_table(self.folder / "driver_conditions.csv").set_index(["driver", "condition"])
 
+    @cached_property
+    def _verdicts(self) -> pd.DataFrame:
+        return read_table(self.folder / "verdicts.csv")
+
     def verdicts(self, metric: str) -> dict[str, dict[str, Any]]:
         """By variant, as the pipeline gave them."""
-        rows = read_table(self.folder / "verdicts.csv").query("metric == @metric").set_index("variant")
+        rows = self._verdicts.query("metric == @metric").set_index("variant")
         return rows.rename(columns={"low": "difference_low", "high": "difference_high"}).to_dict("index")
 
     @cached_property

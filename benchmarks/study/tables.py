@@ -116,10 +116,13 @@ def drivers() -> str:
 
 
 def ablations() -> str:
-    study = summary("ablations")
-    versus = _against(study, dict.fromkeys(study.variants, "method"))
-    rows = [_row(study, variant) | versus.get(variant, {}) for variant in study.variants]
-    return _markdown(rows, VARIANT, RETURN, *VERSUS, CRASHES, Column("Overridden", "override_rate", "{:.2%}"))
+    study, rows = summary("ablations"), []
+    for variant in study.variants:
+        alone = study.figures(variant, SWITCHED if study.figures(variant)["supervisor_horizon"] else MAIN)
+        more = {"runs": len(study.returns(variant)), "alone": alone["collision_rate"]}
+        rows.append(study.figures(variant) | study.verdicts("return").get(variant, {}) | more)
+    safety = CRASHES, Column("With no supervisor", "alone", "{:.1%}"), Column("Overridden", "override_rate", "{:.2%}")
+    return _markdown(rows, VARIANT, count("Seeds", "runs"), MEAN, *VERSUS, *safety)
 
 
 def supervisor_share() -> str:

@@ -39,16 +39,19 @@ compare:
   baseline: method
   metrics: [return]
   margins: {return: 5}
+  min_seeds: 4
   max_seeds: 8
 
 variants:
-  method: {}
-  horizon-0: {task.supervisor_horizon: 0}
+  method:
+    train.seeds: [0, 1, 2, 3, 4, 5, 6, 7]
+  horizon-0: {task.supervisor_horizon: 0, train.seeds: [0, 1, 2, 3, 4, 5, 6, 7]}
   horizon-3: {task.supervisor_horizon: 3}
-  horizon-5: {task.supervisor_horizon: 5}
-  reward-local: {task.reward.kind: local}
-  reward-global: {task.reward.kind: global}
+  horizon-5: {task.supervisor_horizon: 5, train.seeds: [0, 1, 2, 3, 4, 5, 6, 7]}
+  reward-local: {task.reward.kind: local, train.seeds: [0, 1, 2, 3, 4, 5, 6, 7]}
+  reward-global: {task.reward.kind: global, train.seeds: [0, 1, 2, 3, 4, 5, 6, 7]}
   reward-mixed: {task.reward.kind: mixed}
-  no-masking: {learner.masking: false}
+  no-masking: {learner.masking: false, train.seeds: [0, 1, 2, 3, 4, 5, 6, 7]}
   curriculum:
     train.curriculum: [{episodes: 5000, task: {density: easy}}]
+    train.seeds: [0, 1, 2, 3, 4, 5, 6, 7]
