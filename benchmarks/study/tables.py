@@ -51,6 +51,11 @@ def _each_seed(study: Summary, variant: str) -> Row:
     return {"each": ", ".join(f"{value:.0f}" for value in means)}
 
 
+def _on_and_off(study: Summary, variant: str) -> tuple[str, str]:
+    """The conditions with and without a supervisor."""
+    return (MAIN, SWITCHED) if study.figures(variant)["supervisor_horizon"] else (SWITCHED, MAIN)
+
+
 def _against(study: Summary, method_of: dict[str, str]) -> dict[str, Row]:
     """Each variant against its method, with Holm's correction over them all."""
     pairs = [(variant, method) for variant, method in method_of.items() if variant != method]
@@ -118,8 +123,8 @@ def drivers() -> str:
 def ablations() -> str:
     study, rows = summary("ablations"), []
     for variant in study.variants:
-        alone = study.figures(variant, SWITCHED if study.figures(variant)["supervisor_horizon"] else MAIN)
-        more = {"runs": len(study.returns(variant)), "alone": alone["collision_rate"]}
+        _, off = _on_and_off(study, variant)
+        more = {"runs": len(study.returns(variant)), "alone": study.figures(variant, off)["collision_rate"]}
         rows.append(study.figures(variant) | study.verdicts("return").get(variant, {}) | more)
     safety = CRASHES, Column("With no supervisor", "alone", "{:.1%}"), Column("Overridden", "override_rate", "{:.2%}")
     return _markdown(rows, VARIANT, count("Seeds", "runs"), MEAN, *VERSUS, *safety)
@@ -133,7 +138,7 @@ def supervisor_share() -> str:
     }
     rows = []
     for study, variant in ((summary(name), variant) for name, variants in chosen.items() for variant in variants):
-        on, off = (MAIN, SWITCHED) if study.figures(variant)["supervisor_horizon"] else (SWITCHED, MAIN)
+        on, off = _on_and_off(study, variant)
         alone, supervised = study.figures(variant, off), study.figures(variant, on)
         gain = _estimated("gain", study.returns(variant, on) - study.returns(variant, off))
         rows.append(alone | gain | {"supervisor": supervised["supervisor"], "left": supervised["collision_rate"]})
