@@ -13,8 +13,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import psutil
+from ruamel.yaml import YAML
 
-from benchmarks.versions import NOW, REPOSITORY, Version, heading, row
+from benchmarks.versions import NOW, Version, heading, row
 from marl_pipeline.stages import STAGES
 
 OURS, DVC = [sys.executable, "-m", "marl_pipeline"], [sys.executable, "-m", "dvc"]
@@ -72,6 +73,10 @@ def cost(version: Version, folder: Path, *command: str) -> Cost:
             most = max(most, *(member.memory_info().rss for member in (process, *process.children(recursive=True))))
 
 
+def by_stage(version: Version, folder: Path) -> dict[str, Cost]:
+    return {stage: cost(version, folder, *DVC, "repro", "--single-item", stage) for stage in STAGES}
+
+
 def compile_seconds(version: Version, horizon: int, cache: str = "") -> float:
     environment = version.environment | ({"NUMBA_CACHE_DIR": cache} if cache else {})
     command = [sys.executable, "-P", "-c", FIRST_STEP.format(horizon=horizon)]
@@ -90,7 +95,7 @@ def whole_run(version: Version, recipe: Version) -> dict[str, float]:
     compile_seconds(version, 8)
     with new_study(version) as folder:
         shutil.copyfile(recipe.root / "params.yaml", folder / "params.yaml")
-        costs = {stage: cost(version, folder, *DVC, "repro", "--single-item", stage) for stage in STAGES}
+        costs = by_stage(version, folder)
         print(
             f"\n{version.name}, with the params.yaml of {recipe.name}:", (folder / "results/metrics.json").read_text()
         )
@@ -172,7 +177,17 @@ def seconds_to_draw(page: Path) -> float:
         return time.perf_counter() - start
 
 
-def paper(_: Version) -> None:
-    with new_study(NOW) as folder:
-        (folder / "params.yaml").write_bytes((REPOSITORY / "experiments/paper/params.yaml").read_bytes())
-        print(f"the paper's comparison: {cost(NOW, folder, *DVC, 'repro').seconds / 60:.0f} min")
+def paper(baseline: Version) -> None:
+    def first_seed(version: Version) -> dict[str, Cost]:
+        params = YAML().load(version.root / "experiments/paper/params.yaml")
+        del params["train"]["seeds"][1:]
+        compile_seconds(version, 8)
+        with new_study(version) as folder:
+            YAML().dump(params, folder / "params.yaml")
+            return by_stage(version, folder)
+
+    now, then = first_seed(NOW), first_seed(baseline)
+    heading("The paper's comparison with its first seed, seconds", baseline)
+    for stage in STAGES:
+        row(stage, now[stage].seconds, then[stage].seconds)
+    row("All stages", sum(one.seconds for one in now.values()), sum(one.seconds for one in then.values()), "ratio 0.5")
