@@ -7,9 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from marl_pipeline.core.metrics import RETURN, Metric
 from marl_pipeline.core.tables import read_table, write_table
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.evaluation.summary import over_seeds, summarize_by
+from marl_pipeline.report.verdict_views import spelt_interval
 
 REPOSITORY = Path(__file__).parents[2]
 _NAMES = "comparison", "paper", "ablations", "best", "expert", "smooth", "cav_share", "robust", "memory", "continuous"
@@ -66,10 +68,10 @@ class Summary:
     def _verdicts(self) -> pd.DataFrame:
         return read_table(self.folder / "verdicts.csv")
 
-    def verdicts(self, metric: str) -> dict[str, dict[str, Any]]:
-        """By variant, as the pipeline gave them."""
-        rows = self._verdicts.query("metric == @metric").set_index("variant")
-        return rows.rename(columns={"low": "difference_low", "high": "difference_high"}).to_dict("index")
+    def verdicts(self, metric: Metric = RETURN) -> dict[str, dict[str, Any]]:
+        """By variant, as the pipeline gave them, with each interval spelt as in its report."""
+        rows = self._verdicts.query("metric == @metric.name").set_index("variant").to_dict("index")
+        return {variant: row | {"interval": spelt_interval(row, metric)} for variant, row in rows.items()}
 
     @cached_property
     def _returns(self) -> pd.DataFrame:

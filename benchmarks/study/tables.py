@@ -7,13 +7,12 @@ import pandas as pd
 
 from benchmarks.study.summary import REPOSITORY, Summary
 from marl_pipeline import pretrained
+from marl_pipeline.core.metrics import CRASHED
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.report.merge.published import PUBLISHED
 from marl_pipeline.report.tables import SUPERVISOR
 from marl_pipeline.report.text_table import Column, Row, count, tabulate, text, with_interval
-from marl_pipeline.stats.comparison import Question, verdicts
-from marl_pipeline.stats.differences import Side, difference
 from marl_pipeline.stats.intervals import estimate
 
 PAGE = REPOSITORY / "docs/results.md"
@@ -22,7 +21,7 @@ VARIANT, RETURN = text("Variant", "variant"), with_interval("Return", "return")
 CRASHES = Column("Collisions", "collision_rate", "{collision_rate:.2%} (≤{collision_rate_upper:.2%})".format_map)
 SPEED, MERGED = Column("Speed, m/s", "mean_speed", "{:.1f}"), Column("Merged", "merged_share", "{:.1%}")
 MEAN = Column("Return", "return_mean", "{:.1f}")
-VERSUS = [with_interval("Minus the method", "difference", signed=True), text("Verdict", "verdict")]
+VERSUS = [Column("Minus the method", "interval"), text("Verdict", "verdict")]
 ON_THEIR_SCENES = Column("3 scenes", "three_scenes", "{:.0f}")
 EACH_SEED = Column("Each seed", "each")
 summary = cache(Summary)
@@ -56,18 +55,6 @@ def _on_and_off(study: Summary, variant: str) -> tuple[str, str]:
     return (MAIN, SWITCHED) if study.figures(variant)["supervisor_horizon"] else (SWITCHED, MAIN)
 
 
-def _against(study: Summary, method_of: dict[str, str]) -> dict[str, Row]:
-    """Each variant against its method, with Holm's correction over them all."""
-    pairs = [(variant, method) for variant, method in method_of.items() if variant != method]
-    sides = {name: Side(study.returns(name).to_numpy()) for name in study.variants}
-    found = [difference(sides[variant], sides[method]) for variant, method in pairs]
-    keys = "difference", "difference_low", "difference_high", "verdict"
-    return {
-        variant: dict(zip(keys, (one.difference.value, *one.interval, one.word), strict=True))
-        for (variant, _), one in zip(pairs, verdicts([Question([one]) for one in found if one]), strict=True)
-    }
-
-
 def default() -> str:
     rows = [_row(summary("default"), "default", condition) for condition in (MAIN, SWITCHED)]
     return _markdown(rows, SUPERVISOR._replace(numeric=False), RETURN, CRASHES, SPEED, MERGED)
@@ -82,23 +69,23 @@ def comparison() -> str:
 
 def comparison_verdicts() -> str:
     study, rows = summary("comparison"), []
-    for variant, row in study.verdicts("return").items():
-        crashes = study.verdicts("crashed")[variant]
-        points = {f"points{end}": 100 * crashes[f"difference{end}"] for end in ("", "_low", "_high")}
-        rows.append(row | points | {"contrast": f"{variant} − {row['against']}", "safety": crashes["verdict"]})
+    crashes = study.verdicts(CRASHED)
+    for variant, row in study.verdicts().items():
+        safety = {"points": crashes[variant]["interval"], "safety": crashes[variant]["verdict"]}
+        rows.append(row | safety | {"contrast": f"{variant} − {row['against']}"})
     return _markdown(
         rows,
         text("Contrast", "contrast"),
-        with_interval("Return", "difference", signed=True),
+        Column("Return", "interval"),
         text("Verdict", "verdict"),
-        with_interval("Collisions, points", "points", signed=True),
+        Column("Collisions, points", "points"),
         text("Verdict", "safety"),
     )
 
 
 def paper() -> str:
     study, published, rows = summary("paper"), PUBLISHED.set_index("density"), []
-    versus = _against(study, {variant: f"method-{variant.partition('-')[2]}" for variant in study.variants})
+    versus = study.verdicts()
     for variant in study.variants:
         learner, _, density = variant.partition("-")
         theirs = {"published": published.loc[density, f"published_{learner}"]}
@@ -122,10 +109,11 @@ def drivers() -> str:
 
 def ablations() -> str:
     study, rows = summary("ablations"), []
+    versus = study.verdicts()
     for variant in study.variants:
         _, off = _on_and_off(study, variant)
         more = {"runs": len(study.returns(variant)), "alone": study.figures(variant, off)["collision_rate"]}
-        rows.append(study.figures(variant) | study.verdicts("return").get(variant, {}) | more)
+        rows.append(study.figures(variant) | versus.get(variant, {}) | more)
     safety = CRASHES, Column("With no supervisor", "alone", "{:.1%}"), Column("Overridden", "override_rate", "{:.2%}")
     return _markdown(rows, VARIANT, count("Seeds", "runs"), MEAN, *VERSUS, *safety)
 
@@ -240,12 +228,10 @@ def robust() -> str:
 
 def memory() -> str:
     study, rows = summary("memory"), []
+    versus = study.verdicts()
     for variant in study.variants:
-        rows.append(study.figures(variant) | study.verdicts("return").get(variant, {}) | _each_seed(study, variant))
-    crashes, gain = (
-        Column("Collisions", "collision_rate", "{:.1%}"),
-        with_interval("Minus plain", "difference", signed=True),
-    )
+        rows.append(study.figures(variant) | versus.get(variant, {}) | _each_seed(study, variant))
+    crashes, gain = Column("Collisions", "collision_rate", "{:.1%}"), Column("Minus plain", "interval")
     return _markdown(rows, VARIANT, MEAN, EACH_SEED, crashes, gain, VERSUS[1])
 
 

@@ -35,15 +35,15 @@ variants:
     task.density: easy
     task.supervisor_horizon: 8
     task.reward.kind: regional
-    learner: {name: maa2c, encoder: state_split, masking: true}
+    learner: {name: maa2c, encoder: state_split, masking: true, fused: true}
   mappo-easy: &mappo
     task.density: easy
-    learner: {name: mappo}
+    learner: {name: mappo, fused: true}
   # MAA2C without those additions. At the method's learning rate it learns little on hard, so it has its own.
   maa2c-easy: &maa2c
     task.density: easy
     task.reward.kind: global
-    learner: {name: maa2c, encoder: flat, masking: false, learning_rate: 0.002, parallel_scenes: 128, rollout_steps: 4}
+    learner: {name: maa2c, encoder: flat, masking: false, learning_rate: 0.002, parallel_scenes: 128, rollout_steps: 4, fused: true}
   maacktr-easy: &maacktr
     task.density: easy
     learner: {name: maacktr}
