@@ -275,11 +275,11 @@ def ui(port: Port = MLFLOW_PORT) -> None:
 
 
 def main() -> None:
-    from marl_pipeline.core.processes import treat_termination_as_interrupt
+    from marl_pipeline.commands.interrupts import repeating_interrupts
 
-    treat_termination_as_interrupt()
     try:
-        app(prog_name="marl-pipeline")
+        with repeating_interrupts():
+            app(prog_name="marl-pipeline")
     except (PipelineError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,8 +20,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from marl_pipeline.cli import main
+from marl_pipeline.commands import interrupts
 from marl_pipeline.config.experiment import load_experiment, write_overrides
-from marl_pipeline.core import processes
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import merged
 from marl_pipeline.core.processes import SWITCHED_OFF, is_alive
@@ -188,7 +188,7 @@ def cli(folder, *arguments, succeeds=True, **extra_environment):
     output = io.StringIO()
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(output), redirect_stderr(output):
         patch.chdir(folder)
-        patch.setattr(processes, "treat_termination_as_interrupt", lambda: None)  # pytest keeps its signals
+        patch.setattr(interrupts, "repeating_interrupts", nullcontext)  # pytest keeps its signals
         patch.setattr(sys, "argv", ["marl-pipeline", *map(str, arguments)])
         for name, value in environment(**extra_environment).items():
             patch.setenv(name, value)

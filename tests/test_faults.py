@@ -122,21 +122,12 @@ def test_ctrl_c_on_an_outside_environment_says_how_to_go_on_and_what_restarts(tm
     entry = "import signal, marl_pipeline.cli as c; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
     with started(study, sys.executable, "-c", entry, "run") as (process, tree):
         send(tree, signal.SIGINT)
-        assert process.wait(30) != 0
+        assert process.wait(30) != 0, (tmp_path / "output.txt").read_text()
         wait_until(lambda: not still_running(tree), 10)
     output = (tmp_path / "output.txt").read_text()
     assert "Run the same command again" in output
     assert "Traceback" not in output
     assert "cannot save its state, so 8 open episodes restart" in train(study)
-
-
-def test_ctrl_c_that_lands_in_a_finaliser_still_stops_the_program(tmp_path):
-    script = """import time, weakref, marl_pipeline.core.processes as processes
-processes.treat_termination_as_interrupt()
-def interrupted(): raise KeyboardInterrupt
-weakref.finalize(set(), interrupted)
-time.sleep(30)"""
-    assert "KeyboardInterrupt" in run(tmp_path, sys.executable, "-c", script, succeeds=False)
 
 
 def test_a_damaged_finished_run_is_never_used(moved, original):

@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from marl_pipeline.commands.interrupts import until_interrupted
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.processes import SWITCHED_OFF, supervised
@@ -35,7 +36,7 @@ def serve(study: Study, port: int) -> None:
         environment |= {"PREFECT_HOME": str(study.folder / ".prefect"), OWN_SERVER: "1"}
     server_command = [sys.executable, "-m", "prefect", "server", "start", "--host", HOST, "--port", str(port)]
     say("Starting Prefect...")
-    with suppress(KeyboardInterrupt), ExitStack() as running:
+    with until_interrupted(), ExitStack() as running:
         # In sessions of their own, so that Ctrl-C reaches only us, and the flow can stop before its server does.
         server = _start(running, study, "prefect-server", server_command, environment)
         _wait_for(f"{address}/api/health", server)
@@ -64,7 +65,7 @@ def ui(study: Study, port: int) -> None:
     environment = os.environ | SWITCHED_OFF | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", store.uri, "--workers", "1"]
     say("Starting MLflow...")
-    with suppress(KeyboardInterrupt), ExitStack() as running:
+    with until_interrupted(), ExitStack() as running:
         server = _start(running, study, "mlflow", [*command, "--host", HOST, "--port", str(port)], environment)
         _wait_for(f"http://{HOST}:{port}/health", server)
         say(f"MLflow is ready at http://{HOST}:{port}. Ctrl-C stops it.", style="bold")
