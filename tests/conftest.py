@@ -1,17 +1,18 @@
 import os
 import shutil
 
+from marl_pipeline.core.processes import SWITCHED_OFF
+
+os.environ.update(SWITCHED_OFF)  # first, since libraries read these as they load
+
 import pytest
 import torch
 from filelock import FileLock
 from support import AWKWARD_NAME, REPOSITORY, cli, new_study
 from threadpoolctl import threadpool_limits
 
-from marl_pipeline.core.processes import SWITCHED_OFF
-
 torch.set_num_threads(1)
 threadpool_limits(1, "blas")
-os.environ.update(SWITCHED_OFF)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles the package again
 
 
@@ -55,4 +56,7 @@ def browser():
     if program is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+        loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(
+            executable_path=program, args=["--disable-background-networking", loopback_only]
+        )

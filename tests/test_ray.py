@@ -1,16 +1,21 @@
 """A real Ray cluster of two nodes, on loopback."""
 
 import json
+import re
 import shutil
 import signal
+import socketserver
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 from support import (
+    REPOSITORY,
     TOY,
     cli,
     contents,
@@ -63,17 +68,53 @@ sys.stdin.read()
 
 
 @pytest.fixture
-def cluster():
+def head():
+    """The environment that the manual's lines give a head, its command, and the web requests that it then makes.
+
+    A listener on loopback is the proxy for all of those, so none could leave the machine.
+    """
+    home, heard = Path(tempfile.mkdtemp()), []  # a short path, for Ray's sockets
+
+    class Listener(socketserver.StreamRequestHandler):
+        def handle(self):
+            heard.append(self.rfile.readline())
+
+    block = re.search(r"```sh\n(.*?)^(ray start --head.*?)$", (REPOSITORY / "docs/scaling.md").read_text(), re.S | re.M)
+    with socketserver.TCPServer(("127.0.0.1", 0), Listener) as listener:
+        threading.Thread(target=listener.serve_forever, daemon=True).start()
+        proxies = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{listener.server_address[1]}")
+        settings = {"HOME": str(home), "RAY_TMPDIR": str(home), "no_proxy": "127.0.0.1", **proxies}
+        settings |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # which keeps it on loopback
+        settings |= re.findall(r"^(RAY_\w+)=(.*)", run(home, "bash", "-ec", f"{block[1]}env", **settings), re.M)
+        try:
+            yield settings, block[2].replace("HEAD", "127.0.0.1").replace("6379", str(free_port())).split(), heard
+        finally:
+            listener.shutdown()
+            shutil.rmtree(home, ignore_errors=True)
+
+
+def test_the_manuals_head_calls_no_other_host(head):
+    settings, command, heard = head
+    small = "--block", "--num-cpus=0", "--object-store-memory=100000000"
+    process, home = psutil.Popen([*command, *small], env=environment(**settings)), Path(settings["HOME"])
+    try:  # Ray logs this after it has asked where it runs, and just before it reports
+        wait_until(lambda: any("reporting is disabled" in log.read_text() for log in home.rglob("dashboard.log")))
+        time.sleep(2)
+    finally:
+        send(tree(process), signal.SIGKILL)
+    assert heard == []
+
+
+@pytest.fixture
+def cluster(head):
     """The address, the environment that joins it, and the second node's processes."""
-    home = Path(tempfile.mkdtemp())  # a short path, for Ray's sockets
-    # Without this file, Ray's head asks the cloud providers' metadata addresses where it runs.
-    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-    settings = {"HOME": str(home), "RAY_TMPDIR": str(home), "RAY_USAGE_STATS_ENABLED": "0"}
-    settings |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_health_check_period_ms": "500"}  # the first: loopback
+    settings, _, heard = head
+    settings |= {"RAY_health_check_period_ms": "500"}
     settings |= {"RAY_worker_niceness": "0"}  # by default they would starve beside the other tests
-    run(home, "ray", "get-auth-token", "--generate", **settings)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    starter = psutil.Popen([sys.executable, "-c", TWO_NODES], cwd=home, env=environment(**settings), **pipes)
+    starter = psutil.Popen(
+        [sys.executable, "-c", TWO_NODES], cwd=settings["HOME"], env=environment(**settings), **pipes
+    )
     try:
         address, second = json.loads(starter.stdout.readline())
         ends = [end for found in sockets_of(tree(starter)) for end in (found.laddr, found.raddr)]
@@ -81,7 +122,7 @@ def cluster():
         yield address, settings, [psutil.Process(pid) for pid in second]
     finally:
         send(tree(starter), signal.SIGKILL)
-        shutil.rmtree(home, ignore_errors=True)
+    assert heard == []
 
 
 def test_a_cluster_that_loses_a_node_gives_the_same_bytes(cluster, tmp_path):

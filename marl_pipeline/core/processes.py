@@ -15,17 +15,19 @@ from typing import Any
 import psutil
 
 GRACE_SECONDS = 10
-# These keep Prefect, MLflow and DVC from reporting usage or fetching anything.
+# These keep Prefect, MLflow, DVC, Ray and onnxruntime from reporting usage or fetching anything.
 SWITCHED_OFF = {
     "DO_NOT_TRACK": "true",  # MLflow ignores "1"
     "DVC_NO_ANALYTICS": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_DISABLE_AGENT_HINT": "1",
     "MLFLOW_MODEL_CATALOG_URI": "",
+    "ORT_DISABLE_TELEMETRY": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+    "RAY_USAGE_STATS_ENABLED": "0",
 }
 
 

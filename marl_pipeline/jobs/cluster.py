@@ -12,6 +12,7 @@ import ray
 from ray import exceptions
 
 from marl_pipeline.core.errors import OUT_OF_MEMORY, PipelineError
+from marl_pipeline.core.processes import SWITCHED_OFF
 from marl_pipeline.jobs import shipping
 from marl_pipeline.jobs.executors import Executor, Outcome
 from marl_pipeline.jobs.job import Failure, Job, lock
@@ -30,7 +31,7 @@ class Cluster(Executor):
 
     def prepare(self, jobs: list[Job]) -> None:
         if not ray.is_initialized():
-            os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+            os.environ.update(SWITCHED_OFF)
             _check_reachable(self._address)
             try:
                 ray.init(self._address, logging_level=logging.ERROR, log_to_driver=False)
