@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from marl_pipeline.old_names import OldModules
 
 if TYPE_CHECKING:
+    from collections.abc import Collection
     from pathlib import Path
 
     import pandas as pd
@@ -33,39 +34,39 @@ def run(overrides: dict[str, Any] | None = None, params: str | Path | None = Non
 
 
 def evaluate(
-    policy: Any, overrides: dict[str, Any] | None = None, params: str | Path | None = None, split: str = "test"
+    policy: Any,
+    overrides: dict[str, Any] | None = None,
+    params: str | Path | None = None,
+    split: str = "test",
+    accept: Collection[str] = (),
 ) -> pd.DataFrame:
     """Score a policy on test or validation scenes, as `marl-pipeline evaluate` does. Returns a row for each episode.
 
-    `policy` is whatever that command takes, or any object with `act(observations, legal)`. An object, even a
-    loaded policy, runs the task of the settings.
+    `policy` is whatever that command takes, or what `load_policy` gave, and runs the task that it was scored in. Any
+    other object with `act(observations, legal)` runs the task of the settings. `accept` is as in `load_policy`.
     """
     from marl_pipeline.commands import from_python
 
-    return from_python.evaluate(policy, overrides or {}, params, split)
+    return from_python.evaluate(policy, overrides or {}, params, split, accept)
 
 
-def load_policy(path: str | Path, encoder: str | None = None, supervised: bool = False) -> Policy:
-    """Open a saved policy's folder, a `models:/` address, or a shipped policy such as "best-hard". Call `.act` on it.
+def load_policy(
+    path: str | Path, encoder: str | None = None, supervised: bool = False, accept: Collection[str] = ()
+) -> Policy:
+    """Open a saved policy's folder, an MLflow model's folder or `models:/` address, or a shipped one like "best-hard".
 
-    A policy with a plug-in encoder opens only if `encoder` names that plug-in. One that was scored under a supervisor
-    warns that it comes without it, unless `supervised` says that your task has it.
+    Its `env()` builds the task that it was scored in, and its `act` drives there. In a task of your own, `supervised`
+    says that you have seen to its supervisor. A plug-in encoder is run only if `encoder` names it. A plug-in that has
+    changed since the policy was scored is refused, unless `accept` names it.
     """
-    from marl_pipeline.policies import saved
+    from marl_pipeline.commands import from_python
 
-    if str(path).startswith("models:/"):
-        from marl_pipeline.commands.from_python import load_logged_policy
-
-        policy = load_logged_policy(str(path), encoder)
-    else:
-        policy = saved.load_with_scoring(path, encoder)
-    if not supervised:
-        policy.scoring.warn(path)
-    return policy
+    return from_python.load_policy(str(path), encoder, supervised, accept)
 
 
 def parallel_env(split: str = "train", **task: Any) -> MergeParallelEnv:
     """The merge task as a PettingZoo parallel environment. Keywords are the `task` keys of params.yaml."""
     from marl_pipeline.tasks.merge.adapters.pettingzoo_env import MergeParallelEnv
+    from marl_pipeline.tasks.merge.settings import MergeTask
 
-    return MergeParallelEnv(split, **task)
+    return MergeParallelEnv(MergeTask.asked_for(task), split)

@@ -23,12 +23,17 @@ PolicyName = Annotated[
     str,
     typer.Argument(
         metavar="POLICY",
-        help="A saved policy's folder; a models:/ address; a shipped one: expert- or best- with easy, medium or "
-        "hard, smooth-hard or robust-hard; idm, mpc, idle, merge_now, brake or random; or a driver plug-in.",
+        help="A saved policy's or a downloaded model's folder; a models:/ address; a shipped one: expert- or best- "
+        "with easy, medium or hard, smooth-hard or robust-hard; idm, mpc, idle, merge_now, brake or random; or a "
+        "driver plug-in.",
     ),
 ]
 ConditionName = Annotated[
     str | None, typer.Option("--condition", metavar="NAME", help="One of test.conditions, or a ready one.")
+]
+Accepted = Annotated[
+    list[str] | None,
+    typer.Option("--accept", metavar="PLUG_IN", help="Run this plug-in, though it changed after POLICY was scored."),
 ]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")]
 
@@ -162,6 +167,7 @@ def evaluate(
         str, typer.Option(metavar="test|validation", help="Validation scenes are those that `select` uses.")
     ] = "test",
     condition: ConditionName = None,
+    accept: Accepted = None,
 ) -> None:
     """Score a policy or a scripted driver on test or validation scenes."""
     from marl_pipeline.commands.evaluate import evaluate_policy
@@ -169,7 +175,7 @@ def evaluate(
 
     path, overrides = _settings(params, assignments)
     scenes = {} if seeds is None else {"test.seeds": seeds}
-    evaluate_policy(find_policy(Study.here(), policy, path, overrides | scenes, split, condition), csv)
+    evaluate_policy(find_policy(Study.here(), policy, path, overrides | scenes, split, condition, accept or ()), csv)
 
 
 @app.command()
@@ -183,6 +189,7 @@ def replay(
     condition: ConditionName = None,
     split: Annotated[str, typer.Option(metavar="test|validation", help="Whose scene --seed numbers.")] = "test",
     attention: Annotated[bool, typer.Option("--attention", help="Show where an attention policy looks.")] = False,
+    accept: Accepted = None,
 ) -> None:
     """Draw one test episode as a video, at real speed."""
     from marl_pipeline.commands.loaded_policy import find_policy
@@ -192,7 +199,8 @@ def replay(
         raise PipelineError("--worst chooses the scene, so it cannot go with --seed.")
     path, overrides = _settings(params, assignments)
     scenes = {} if seed is None else {"test.seeds": [seed]}
-    replay_policy(find_policy(Study.here(), policy, path, overrides | scenes, split, condition), out, worst, attention)
+    found = find_policy(Study.here(), policy, path, overrides | scenes, split, condition, accept or ())
+    replay_policy(found, out, worst, attention)
 
 
 @app.command()
@@ -203,12 +211,15 @@ def export(
     out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="An .onnx file.")] = Path("policy.onnx"),
     assignments: Assignments = None,
     params: ParamsFile = None,
+    accept: Accepted = None,
 ) -> None:
-    """Write a policy as ONNX, with its normaliser, mask and memory, to run without this package."""
+    """Write a policy's network as ONNX, with its normaliser, mask, memory and score, to run without this package."""
     from marl_pipeline.commands.export import export_policy
     from marl_pipeline.commands.loaded_policy import find_policy
 
-    export_policy(find_policy(Study.here(), policy, *_settings(params, assignments)), out)
+    export_policy(
+        find_policy(Study.here(), policy, *_settings(params, assignments), "validation", None, accept or ()), out
+    )
 
 
 @app.command("find-failures")
@@ -219,15 +230,15 @@ def find_failures(
     seed: Annotated[int, typer.Option(min=0, help="Of the search.")] = 0,
     assignments: Assignments = None,
     params: ParamsFile = None,
+    accept: Accepted = None,
 ) -> None:
     """Search validation scenes and human drivers for crashes, and save them as a test condition."""
     from marl_pipeline.commands.find_failures import find_failures
     from marl_pipeline.commands.loaded_policy import find_policy
 
     path, overrides = _settings(params, assignments)
-    find_failures(
-        find_policy(Study.here(), policy, path, overrides, "validation"), policy, path, overrides, name, scenes, seed
-    )
+    found = find_policy(Study.here(), policy, path, overrides, "validation", None, accept or ())
+    find_failures(found, policy, path, overrides, name, scenes, seed)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Small Gymnasium and PettingZoo environments with the awkward features that real ones have."""
 
 import time
+from typing import ClassVar
 
 import gymnasium
 import numpy as np
@@ -119,3 +120,33 @@ class Slow(Echo):
     def step(self, action):
         time.sleep(0.02)
         return super().step(action)
+
+
+class Dials(gymnasium.Env):
+    """Pays for the action's values, whatever its space, and refuses an action that is not in that space."""
+
+    observation_space = spaces.Box(-1, 1, (3,))
+    SPACES: ClassVar = {
+        "parts": spaces.MultiDiscrete([3, 2], start=[-1, 4]),
+        "offset": spaces.Discrete(3, start=-1),
+        "switches": spaces.MultiBinary([2, 2]),
+        "grid": spaces.Box(np.array([[0.0, -3], [1, 2]]), np.array([[0.1, 3], [5, 2.5]]), dtype=np.float64),
+    }
+
+    def __init__(self, kind="parts", mask_from=None):
+        self.action_space, self.mask_from = self.SPACES[kind], mask_from
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self._look(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.steps += 1
+        info = {"action_mask": [1, 1, 0]} if self.mask_from and self.steps >= self.mask_from else {}
+        reward = float(np.ravel(action) @ np.arange(1, np.size(action) + 1))
+        return self._look(), reward, False, False, info
+
+    def _look(self):
+        return self.np_random.uniform(-1, 1, 3).astype(np.float32)

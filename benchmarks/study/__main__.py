@@ -31,8 +31,8 @@ def take_results(summary: Summary) -> None:
     if video := VIDEOS.get(summary.name):
         target = REPOSITORY / "docs/images" / f"{summary.name}.mp4".replace("_", "-")
         shutil.copyfile(summary.results / "plot/videos" / video, target)
-    for name, entry in pretrained.SHIPPED.items():
-        if entry["experiment"] == summary.name and name not in RELEASED:
+    for name, experiment in pretrained.SHIPPED.items():
+        if experiment == summary.name and name not in RELEASED:
             shutil.copytree(summary.results / "select/best" / name, pretrained.locate(name), dirs_exist_ok=True)
 
 

@@ -149,7 +149,7 @@ def best() -> str:
 
 def _shipped(name: str) -> pd.DataFrame:
     """Its summary under each condition."""
-    policies = summary(pretrained.SHIPPED[name]["experiment"]).policies
+    policies = summary(pretrained.SHIPPED[name]).policies
     seed = read_card(pretrained.locate(name)).origin["run_seed"]
     return policies[(policies["variant"] == name) & (policies["run_seed"] == seed)].set_index("condition")
 

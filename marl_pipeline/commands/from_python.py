@@ -3,8 +3,8 @@
 import json
 import subprocess
 import sys
+from collections.abc import Collection
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -35,7 +35,9 @@ def run(overrides: Overrides, params: str | Path | None) -> pd.DataFrame:
     return read_table(Study.here().output("test") / "conditions.csv")
 
 
-def evaluate(policy: Any, overrides: Overrides, params: str | Path | None, split: str) -> pd.DataFrame:
+def evaluate(
+    policy: Any, overrides: Overrides, params: str | Path | None, split: str, accept: Collection[str]
+) -> pd.DataFrame:
     import torch
 
     from marl_pipeline.commands.evaluate import episode_rows
@@ -43,15 +45,17 @@ def evaluate(policy: Any, overrides: Overrides, params: str | Path | None, split
 
     threads = torch.get_num_threads()
     try:
-        return episode_rows(find_policy(Study.here(), policy, params_file(params), as_plain(overrides), split))
+        settings = params_file(params), as_plain(overrides)
+        return episode_rows(find_policy(Study.here(), policy, *settings, split, accepted=accept))
     finally:
         torch.set_num_threads(threads)
 
 
-def load_logged_policy(address: str, encoder: str | None) -> "Policy":
-    from marl_pipeline.policies.saved import load_with_scoring
-    from marl_pipeline.tracking.registry import fetch_policy
-    from marl_pipeline.tracking.store import Store
+def load_policy(name: str, encoder: str | None, supervised: bool, accept: Collection[str]) -> "Policy":
+    from marl_pipeline.commands.saved_policy import folder_of, learn_its_actions, open_policy
 
-    with TemporaryDirectory() as scratch:
-        return load_with_scoring(fetch_policy(Store(Study.here()), address, Path(scratch))[0], encoder)
+    with folder_of(Study.here(), name) as folder:
+        policy = open_policy(name, folder, encoder, accept)
+    learn_its_actions(policy)
+    policy.supervised = supervised
+    return policy

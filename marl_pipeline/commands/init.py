@@ -1,6 +1,7 @@
 """`init`: a new study, from the same files as this project's own."""
 
 import json
+import secrets
 import shutil
 from pathlib import Path
 from string import Template
@@ -9,6 +10,7 @@ from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import slug
 from marl_pipeline.core.processes import git
+from marl_pipeline.core.study import ID_FILE
 
 # Copies of the repository's own files, and not links, which git on Windows checks out as text. A test compares them.
 TEMPLATES = Path(__file__).parents[1] / "study_files"
@@ -36,6 +38,8 @@ def init_study(folder: Path, task: str | None = None) -> None:
     for template, name in FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(TEMPLATES / template, folder / name)
+    if not (folder / ID_FILE).exists():
+        (folder / ID_FILE).write_text(f"{secrets.token_hex(8)}\n", encoding="utf-8")
     if recipe:
         (folder / "params.yaml").write_text(recipe, encoding="utf-8")
     say(f"Made a study in {folder}. {_set_up_git(folder)}", style="bold")
@@ -62,7 +66,7 @@ def _set_up_git(folder: Path) -> str:
         return "It lies in a git repository: commit it there."
     if git(folder, "init") is None:
         raise PipelineError(f"The study's files are in {folder}, but `git init` failed there.")
-    git(folder, "add", "--", *FILES.values())
+    git(folder, "add", "--", *FILES.values(), ID_FILE)
     if git(folder, "commit", "--message", "Start a marl-pipeline study"):
         return "Its files are committed."
     return "git could not commit it: set user.name and user.email, and commit before `dvc exp run`."

@@ -1,15 +1,16 @@
 """The POLICY argument of `evaluate` and `replay`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 
 from marl_pipeline import pretrained
-from marl_pipeline.commands.policy_settings import LayeredSettings, trusted_supervision, trusted_task
+from marl_pipeline.commands.policy_settings import LayeredSettings
+from marl_pipeline.commands.saved_policy import SavedSource, folder_of, open_policy
+from marl_pipeline.config.params import Params
 from marl_pipeline.config.problems import nearest, one_of
 from marl_pipeline.core import plugins
 from marl_pipeline.core.console import say
@@ -18,15 +19,11 @@ from marl_pipeline.core.interfaces import Actor
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.study import Study
 from marl_pipeline.evaluation import cautions
-from marl_pipeline.evaluation.drivers import RIVALS, driver_from
+from marl_pipeline.evaluation.drivers import RIVALS, DriverSettings, driver_from
 from marl_pipeline.evaluation.row_actor import RowActor
 from marl_pipeline.evaluation.settings import Condition
-from marl_pipeline.policies.card import read_card
 from marl_pipeline.policies.policy import Policy
-from marl_pipeline.policies.saved import load_with_scoring
-from marl_pipeline.policies.scoring import supervised_as
-from marl_pipeline.tracking.registry import fetch_policy
-from marl_pipeline.tracking.store import Store
+from marl_pipeline.policies.scoring import scoring_of
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,7 @@ class LoadedPolicy:
     description: str
     labels: Mapping[str, object]
     condition: Condition
+    same_plug_ins: bool = True  # False if a changed one was accepted
 
 
 def find_policy(
@@ -44,98 +42,70 @@ def find_policy(
     overrides: Overrides,
     split: str = "test",
     condition_name: str | None = None,
+    accepted: Collection[str] = (),
 ) -> LoadedPolicy:
     """A driver runs the task of params.yaml, and a saved policy its own. `evaluation` and `--set` apply to both.
 
-    `policy` is a name, a path, or an object with `act`.
+    `policy` is a name, a path, or an object with `act`. `accepted` names plug-ins that may have changed.
     """
     if split not in ("test", "validation"):
         raise PipelineError(f"The split {one_of(split, ('test', 'validation'))}")
     torch.set_num_threads(1)  # as in the pipeline, so that the scores are the same
     settings = LayeredSettings(params, overrides, split, condition_name)
-    recipe = settings.recipe()
-    condition, name = settings.condition(recipe), str(policy)
-    task = condition.task
-    actor: Actor | None = None
-    driver = None
+    if isinstance(policy, Policy) and isinstance(policy.source, SavedSource):
+        return _in_its_own_task(policy, policy.source.accepting(accepted), settings)
+    recipe, name = settings.recipe(), str(policy)
+    drivers = [*settings.scored_task(recipe).driver_names(), *recipe.test.drivers]
+    is_saved = name.startswith("models:/") or Path(name).exists() or pretrained.is_pretrained(name)
+    if hasattr(policy, "act") or name in drivers or not is_saved:
+        return _in_the_settings_task(policy, recipe, settings.condition(recipe))
+    with folder_of(study, name) as folder:
+        encoder = settings.of_variant(scoring_of(folder).variant).recipe().learner.encoder
+        opened = open_policy(name, folder, encoder.name, accepted)
+    assert isinstance(opened.source, SavedSource)
+    return _in_its_own_task(opened, opened.source, settings)
+
+
+def _in_the_settings_task(policy: Any, recipe: Params, condition: Condition) -> LoadedPolicy:
+    task, name, kind = condition.task, str(policy), ""
+    if reason := task.why_refused():
+        raise PipelineError(f"task: {reason}")
+    actor: Actor
     if isinstance(policy, Policy):
-        name, actor = "given", policy
-        _check_fit(name, policy, condition)
-        if not task.supervision():
-            policy.scoring.warn("This policy")
+        name, actor, condition = "given", policy, condition.played_by(policy.settings)
     elif hasattr(policy, "act"):
         name, actor = type(policy).__name__, RowActor(policy.act, task.spaces())
     elif name in task.driver_names():
         actor = task.driver(name)
-    elif name in recipe.test.drivers:
-        driver = recipe.test.drivers[name]
-    elif name in RIVALS and not Path(name).exists():
-        driver = driver_from(name)
-    elif plugins.is_reference(name) and not (name.startswith("models:/") or Path(name).exists()):
-        try:
-            driver = driver_from(name)
-        except ValueError as error:
-            raise PipelineError(f"{name} is not a folder or a usable driver plug-in: {error}") from None
-    if driver:
+    else:
+        driver = recipe.test.drivers.get(name) or _driver_named(name, [*task.driver_names(), *recipe.test.drivers])
         if reason := driver.why_unfit(task):
             raise PipelineError(reason)
-        actor = driver.build(task.spaces())
-    if actor is None:
-        return _saved(study, name, settings, [*task.driver_names(), *RIVALS, *recipe.test.drivers])
-    kind = f" ({driver.described_as()})" if driver and driver.name in RIVALS else ""
-    return LoadedPolicy(
-        actor, f"The {name} driver{kind}", {"variant": name, "run_seed": None, "checkpoint": None}, condition
-    )
+        actor, kind = driver.build(task.spaces()), f" ({driver.described_as()})" if driver.name in RIVALS else ""
+    labels = {"variant": name, "run_seed": None, "checkpoint": None}
+    return LoadedPolicy(actor, f"The {name} driver{kind}", labels, condition)
 
 
-def _saved(study: Study, name: str, settings: LayeredSettings, drivers: list[str]) -> LoadedPolicy:
-    with TemporaryDirectory() as scratch:
-        if name.startswith("models:/"):
-            folder, tags = fetch_policy(Store(study), name, Path(scratch))
-            settings = settings.of_variant(tags.get("variant"))
-        elif pretrained.is_pretrained(name):
-            if (other := settings.recipe().task.name) != "merge":
-                raise PipelineError(f"{name} drives the merge task, but these settings are for {other}.")
-            scored = pretrained.SHIPPED[name]["task"]
-            folder, settings = pretrained.locate(name), replace(settings, variant={"evaluation": {"task": scored}})
-        elif (folder := Path(name)).exists():
-            settings = settings.of_variant(_variant_of(study, folder))
-        else:
-            known = [*pretrained.NAMES, *drivers]
-            hint = f" Did you mean {close}?" if (close := nearest(name, known, cutoff=0.6)) else ""
-            raise PipelineError(f"{name} is not a folder, a models:/ address or one of {', '.join(known)}.{hint}")
-        named = settings.recipe()
-        policy = load_with_scoring(name if pretrained.is_pretrained(name) else folder, named.learner.encoder.name)
-        origin, scoring = read_card(folder).origin, policy.scoring
-        saved_task = origin.get("task") or {}
-        saved_task = pretrained.scored_task(name, saved_task) if pretrained.is_pretrained(name) else saved_task
+def _driver_named(name: str, others: list[str]) -> DriverSettings:
+    if name not in RIVALS and not plugins.is_reference(name):
+        known = [*pretrained.NAMES, *RIVALS, *others]
+        hint = f" Did you mean {close}?" if (close := nearest(name, known, cutoff=0.6)) else ""
+        raise PipelineError(f"{name} is not a folder, a models:/ address or one of {', '.join(known)}.{hint}")
+    try:
+        return driver_from(name)
+    except ValueError as error:
+        raise PipelineError(f"{name} is not a folder or a usable driver plug-in: {error}") from None
 
-    if (own_task := trusted_task(name, saved_task, named.task.plain())) and scoring.task:
-        own_task |= {"supervisor_horizon": 0} | supervised_as(scoring.supervision).supervision
-    if own_task:
-        own_task = trusted_supervision(
-            name, own_task, named.task.changed(named.evaluation.task).plain(), settings.overrides
-        )
-    condition = settings.condition(settings.recipe(own_task))
-    _check_fit(name, policy, condition)
+
+def _in_its_own_task(policy: Policy, source: SavedSource, settings: LayeredSettings) -> LoadedPolicy:
+    (condition, same_plug_ins), name, scoring = source.condition(policy, settings), source.name, policy.scoring
     if scoring.supervision and not condition.task.supervision():
-        say(f"Warning: {scoring.warning(name)}", style="yellow")
-    if (lanes := (own_task or {}).get("through_lanes")) and lanes != condition.task.plain()["through_lanes"]:
+        say(f"{name} was scored under the supervisor {scoring.supervisor}, which is off here.", style="yellow")
+    lanes = source.origin.get("task", {}).get("through_lanes")
+    if lanes and lanes != condition.task.plain()["through_lanes"]:
         say(f"Warning: {name} was trained with task.through_lanes={lanes}, and will misread this road.", style="yellow")
     if scoring.cautions:
         say(f"Caution: {cautions.of_runs([scoring.plain()])}.", style="yellow")
-    seed, checkpoint = origin.get("run_seed"), origin.get("checkpoint")
+    seed, checkpoint = source.origin.get("run_seed"), source.origin.get("checkpoint")
     labels = {"variant": name, "run_seed": seed, "checkpoint": checkpoint}
-    return LoadedPolicy(policy, f"{name} (seed {seed}, checkpoint {checkpoint})", labels, condition)
-
-
-def _check_fit(name: str, policy: Policy, condition: Condition) -> None:
-    if not policy.settings.serves(spaces := condition.task.spaces()):
-        raise PipelineError(f"{name} needs {policy.settings.spaces}, but the task has {spaces}.")
-
-
-def _variant_of(study: Study, folder: Path) -> str | None:
-    for parent in (study.output("train").resolve(), (study.output("select") / "best").resolve()):
-        if parent in folder.resolve().parents:
-            return folder.resolve().relative_to(parent).parts[0]
-    return None
+    return LoadedPolicy(policy, f"{name} (seed {seed}, checkpoint {checkpoint})", labels, condition, same_plug_ins)

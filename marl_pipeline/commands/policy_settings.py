@@ -9,11 +9,11 @@ from marl_pipeline.config.params import Params
 from marl_pipeline.config.problems import one_of, under
 from marl_pipeline.config.variants import headline_condition, plan_conditions
 from marl_pipeline.core import plugins
-from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides, flattened, merged, name_in, with_variant
 from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, MAIN, STRESS, Condition, ConditionSettings
-from marl_pipeline.tasks.merge.parts import PUBLISHED
+from marl_pipeline.policies.scoring import Scoring
+from marl_pipeline.tasks.settings import TaskSettings
 
 
 @dataclass(frozen=True)
@@ -30,18 +30,32 @@ class LayeredSettings:
         variants = merged(file_values(self.params, self.overrides), self.overrides, clear=True).get("variants")
         return replace(self, variant=(variants.get(name) if isinstance(variants, dict) else None) or {})
 
-    def recipe(self, own_task: Overrides | None = None) -> Params:
-        in_file = with_variant(file_values(self.params, self.overrides), self.variant)
-        values = merged(in_file, self.overrides, clear=True)
-        with explained(self.params, self.overrides):
-            return Params.model_validate(values | ({"task": self._own(own_task)} if own_task else {}))
+    def recipe(self) -> Params:
+        return self._validated(merged(self._in_file(), self.overrides, clear=True))
 
-    def condition(self, recipe: Params) -> Condition:
+    def recipe_for(self, task: Overrides, scoring: Scoring, follows_file: bool) -> Params:
+        """With a saved policy's task and its way of scoring. If `follows_file`, what `evaluation` sets there counts."""
+        in_file = self._in_file()
+        asked = self.recipe().evaluation.model_dump(exclude_defaults=True) if follows_file else {}
+        in_file["evaluation"] = {"actions": scoring.actions, "discount": scoring.discount} | asked
+        return self._validated(merged(in_file, self.overrides, clear=True) | {"task": self._own(task)})
+
+    def _in_file(self) -> Overrides:
+        return with_variant(file_values(self.params, self.overrides), self.variant)
+
+    def _validated(self, values: Overrides) -> Params:
+        with explained(self.params, self.overrides):
+            return Params.model_validate(values)
+
+    def scored_task(self, recipe: Params) -> TaskSettings:
         with explained(self.params, self.overrides):
             with under("evaluation", "task"):
                 task = recipe.task.changed(recipe.evaluation.task)
             with under("task"):
-                headline = headline_condition(recipe, task.changed(self._task_keys))  # these outrank `evaluation.task`
+                return task.changed(self.task_keys)  # these outrank `evaluation.task`
+
+    def condition(self, recipe: Params) -> Condition:
+        headline = headline_condition(recipe, self.scored_task(recipe))
         asked = flattened(merged({}, self.overrides))
         if self.condition_name not in (None, MAIN):
             headline = self._named(headline, recipe, asked)
@@ -55,8 +69,8 @@ class LayeredSettings:
 
     def _own(self, task: Overrides) -> Overrides:
         """A supervisor that the command line names is turned on, even if the saved one was off."""
-        is_off = name_in(self._task_keys.get("supervisor")) and not task.get("supervisor_horizon")
-        return merged(task | {"supervisor_horizon": None} if is_off else task, self._task_keys)
+        is_off = name_in(self.task_keys.get("supervisor")) and not task.get("supervisor_horizon")
+        return merged(task | {"supervisor_horizon": None} if is_off else task, self.task_keys)
 
     def _named(self, headline: Condition, recipe: Params, asked: Overrides) -> Condition:
         """What the command line sets outranks the condition, but for the supervisor, which a condition may switch."""
@@ -71,7 +85,7 @@ class LayeredSettings:
             }
             if name not in by_name:
                 raise PipelineError(f"--condition {one_of(name, by_name)}")
-            again = {key: value for key, value in self._task_keys.items() if not key.startswith("supervisor")}
+            again = {key: value for key, value in self.task_keys.items() if not key.startswith("supervisor")}
             changes: dict[str, Any] = {"task": by_name[name].task.changed(again)}
         if "test.seeds" in asked:
             changes |= {"seeds": headline.seeds, "episodes": headline.episodes}
@@ -80,44 +94,5 @@ class LayeredSettings:
         return by_name[name].model_copy(update=changes)
 
     @property
-    def _task_keys(self) -> Overrides:
+    def task_keys(self) -> Overrides:
         return plugins.as_section(merged({}, self.overrides, clear=True).get("task") or {})
-
-
-def trusted_supervision(policy: str, keys: Overrides, named: Overrides, asked: Overrides) -> Overrides:
-    """A saved supervisor's keys. A plug-in's code is run only if the user's settings, `named`, name it too."""
-    wanted, own = name_in(keys.get("supervisor")), name_in(named.get("supervisor"))
-    if not plugins.is_reference(wanted):
-        return keys
-    if plugins.is_reference(own) and own.rpartition(":")[2] == wanted.rpartition(":")[2]:
-        return keys | {"supervisor": plugins.as_section(keys["supervisor"]) | {"name": own}}
-    given = plugins.as_section(merged({}, asked).get("task") or {})
-    if name_in(given.get("supervisor")) or not given.get("supervisor_horizon", keys.get("supervisor_horizon")):
-        return keys | {"supervisor": None}
-    raise PipelineError(
-        f"{policy} comes with the plug-in supervisor {wanted}, whose code is run only if you name it. Use the --params "
-        f"file that trained it, or add --set task.supervisor={wanted} or --set task.supervisor_horizon=0"
-    )
-
-
-def trusted_task(policy: str, saved: Overrides, named: Overrides) -> Overrides | None:
-    """The saved task, without anything that could load code. None means that the user's, `named`, is to be used."""
-    if saved.get("name", "merge") != "merge":
-        if saved["name"] != named["name"] and named["name"] == "merge":
-            raise PipelineError(
-                f"{policy} was trained on {saved['name']}, whose code is run only if you name it. "
-                f"Use the --params file that trained it, or add --set task.name={saved['name']}"
-            )
-        if changed := [f"task.{key} was {value}" for key, value in saved.items() if named.get(key) != value]:
-            say(f"In this policy's training, {', '.join(changed)}.", style="yellow")
-        return None
-    if not saved or named["name"] != "merge":
-        return None
-    wanted = plugins.as_section(saved.get("observation") or {}).get("name", PUBLISHED)
-    if wanted != PUBLISHED and named["observation"]["name"] == PUBLISHED:
-        raise PipelineError(
-            f"{policy} needs the plug-in observation {wanted}, whose code is run only if you name it. "
-            f"Use the --params file that trained it, or add --set task.observation.name={wanted}"
-        )
-    observation = {} if wanted == PUBLISHED else saved["observation"] | {"name": named["observation"]["name"]}
-    return saved | {"reward": {}, "observation": observation, "metrics": named["metrics"]}

@@ -10,6 +10,7 @@ from typing import Any
 from marl_pipeline.config import comparisons, limits, precedence, yaml_file
 from marl_pipeline.config.params import Params, Recipe
 from marl_pipeline.config.problems import BadSettings, Key, Problem, dotted, one_of, under
+from marl_pipeline.config.text_file import read_text
 from marl_pipeline.config.variants import Variant, plan_variant
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides, as_plain, flattened, merged, with_key, with_variant
@@ -23,6 +24,7 @@ class Experiment:
     variants: dict[str, Variant]
     written: dict[str, dict[str, Any]]  # each variant's sections, before defaults are filled in
     notes: tuple[str, ...] = ()  # where the settings are valid, but may not do what was meant
+    text: str = ""  # of a file that says all this
 
 
 def load_experiment(path: Path | None, overrides: Overrides | None = None) -> Experiment:
@@ -35,6 +37,7 @@ def load_experiment(path: Path | None, overrides: Overrides | None = None) -> Ex
     notes = precedence.notes(in_file, overrides, values, recipes)
     return replace(
         experiment,
+        text=read_text(path) if path and not overrides else yaml_file.as_text(values),
         notes=(*notes, *_unused_supervisors(experiment), *comparisons.notes(experiment.params, experiment.variants)),
     )
 

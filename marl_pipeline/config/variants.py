@@ -36,6 +36,8 @@ class Variant:
 
 def plan_variant(recipe: Recipe, device: str) -> Variant:
     check_pairings(recipe)
+    with under("task"):
+        _accepted(recipe.task)
     with under("train", "pool"):
         pool = pool_instances(recipe.task, recipe.train.pool) if recipe.train.pool else []
         if pool:
@@ -45,8 +47,10 @@ def plan_variant(recipe: Recipe, device: str) -> Variant:
         headline = headline_condition(recipe, _changed(recipe.task, recipe.evaluation.task))
     with under("select", "limits"):
         check_limits(recipe.select, headline.task)
-    tests = plan_conditions(headline, recipe.test.conditions)
-    for test in (test for test in tests if not recipe.learner.policy(recipe.task.spaces()).serves(test.task.spaces())):
+    policy = recipe.learner.policy(recipe.task.spaces())
+    tests = [test.played_by(policy) for test in plan_conditions(headline, recipe.test.conditions)]
+    headline = tests[0]
+    for test in (test for test in tests if not policy.serves(test.task.spaces())):
         key = (
             ("evaluation", "task")
             if test is headline
@@ -85,7 +89,13 @@ def _changed(task: TaskSettings, overrides: Overrides, any_rows: bool = True) ->
     fits = changed.spaces() == task.spaces() or (any_rows and changed.spaces().differs_only_in_rows(task.spaces()))
     if changed.name != task.name or not fits:
         raise BadSettings(Problem((), OTHER_SPACES))
-    return changed
+    return changed if task.why_refused() else _accepted(changed)  # a stored policy keeps the task that it has
+
+
+def _accepted(task: TaskSettings) -> TaskSettings:
+    if reason := task.why_refused():
+        raise BadSettings(Problem((), reason))
+    return task
 
 
 def _trainable(task: TaskSettings) -> TaskSettings:
@@ -132,7 +142,7 @@ def _start_weights(recipe: Recipe, folder: Path) -> str:
         card = read_card(folder)
     except PipelineError as error:
         raise BadSettings(Problem((), str(error))) from None
-    saved, wanted = flattened(card.policy.plain()), flattened(recipe.learner.policy(recipe.task.spaces()).plain())
+    saved, wanted = flattened(card.policy.network()), flattened(recipe.learner.policy(recipe.task.spaces()).network())
     differences = [
         f"{key} is {saved.get(key)}, not {wanted.get(key)}"
         for key in wanted | saved

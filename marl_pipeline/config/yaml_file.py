@@ -18,6 +18,7 @@ from marl_pipeline.config.text_file import BOM, read_text, read_verbatim
 from marl_pipeline.config.yaml_rules import MAX_NESTING, Refused, kind_of, line_of_node, reader
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import replacing
+from marl_pipeline.core.overrides import as_plain
 
 _NO_BREAK_SPACE = re.compile("^[^#'\"\n]*\xa0", re.MULTILINE)  # as pasted from a web page; outside comments and quotes
 
@@ -111,6 +112,13 @@ class _AsPeopleWrite(RoundTripRepresenter):
 _AsPeopleWrite.add_representer(type(None), lambda self, _: self.represent_scalar("tag:yaml.org,2002:null", "null"))
 # A new list, such as of seeds, goes on one line.
 _AsPeopleWrite.add_representer(list, lambda self, items: self.represent_sequence("tag:yaml.org,2002:seq", items, True))
+
+
+def as_text(values: dict[str, Any]) -> str:
+    editor = YAML()
+    editor.Representer = _AsPeopleWrite
+    editor.dump(as_plain(values), buffer := io.StringIO())
+    return buffer.getvalue()
 
 
 def write_values(path: Path, values: dict[str, Any], detach_variants: bool = False) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
@@ -24,6 +25,16 @@ class StateSpace:
 
 
 @dataclass(frozen=True)
+class ActionForm:
+    """One agent's action as its environment takes it. Each value runs from its `low` to its `high`, both included."""
+
+    shape: tuple[int, ...]
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
 class Spaces:
     """What one agent sees and can do. A policy fits every task that has the same spaces."""
 
@@ -35,6 +46,12 @@ class Spaces:
     bounds: tuple[tuple[float, float], ...] | None = None
     # The training loop sets this for a learner that reads the state, if the environment has one.
     state: StateSpace | None = field(default=None, compare=False, repr=False)
+    # False if every action is always legal, so that a policy can act without a mask.
+    masked: bool = field(default=True, compare=False, repr=False)
+    # Set when the environment takes other actions than a choice's number or a flat vector: one for all agents, or one
+    # for each. Rows are then told apart by `agent_ids`, a flag for each agent that ends the observation.
+    action_forms: tuple[ActionForm, ...] = field(default=(), compare=False, repr=False)
+    agent_ids: bool = field(default=False, compare=False, repr=False)
 
     def differs_only_in_rows(self, other: Spaces) -> bool:
         if not (self.vehicle_rows and other.vehicle_rows):
@@ -109,6 +126,23 @@ class BatchedEnv(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Onboard(Protocol):
+    """The parts of a task that belong to the driver and need only its sensors, for a model to carry."""
+
+    parts: list[str]  # in words
+    supervises: bool
+    memory_features: int
+
+    def example(self) -> dict[str, np.ndarray]:
+        """The further inputs that it needs, for one agent."""
+
+    def sense(self, inputs: Mapping[str, Any], observations: np.ndarray, memory: np.ndarray) -> Guard:
+        """Take in one decision's inputs, and change the observations and its memory in place."""
+
+
+Guard = Callable[["np.ndarray", "np.ndarray"], None]  # given the legal flags, it changes the actions in place
 
 
 class Actor(Protocol):

@@ -10,6 +10,7 @@ from marl_pipeline.core.errors import check_format
 from marl_pipeline.core.files import read_json
 
 PARAMS_FILE = Path("params.yaml")
+ID_FILE = ".study-id"  # committed, so that every clone of a study is the same study to MLflow
 MLFLOW_PORT = 5000
 PREFECT_PORT = 4200  # as in prefect.toml
 OWN_SERVER = "MARL_PIPELINE_OWN_PREFECT"  # set by `serve` for a server whose database lies in the study
@@ -57,7 +58,7 @@ class Study:
 
     @property
     def address(self) -> str:
-        """Tells it from all other studies on a shared server."""
+        """Tells this copy from all others, for a Prefect server that has to reach it."""
         return f"{socket.gethostname()}:{(self.root / self.place).as_posix()}"
 
     @property

@@ -1,6 +1,7 @@
-"""Numbers and counts as text."""
+"""Numbers, counts and users' names as text."""
 
 import math
+import re
 
 MOST_DECIMALS = 6  # as in the result files
 
@@ -25,3 +26,7 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{math.ceil(seconds)} s"
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:,.1f} hours"
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", text)

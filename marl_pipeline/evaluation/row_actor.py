@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from marl_pipeline.core.actions import from_environment
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.interfaces import Observation, Spaces
 from marl_pipeline.core.seeding import KeyedRandom
-from marl_pipeline.core.units import from_task_units
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,10 @@ class RowActor:
         if self._draws:
             uniform = noise.numpy()[alive].reshape(alive.sum(), -1)[:, 0]
             more["random"] = KeyedRandom((uniform * 2**53).astype(np.uint64))
-        chosen = np.asarray(self.act(features[alive], legal[alive], **more))
-        shape = int(alive.sum()), *self.spaces.action_shape
-        if chosen.shape != shape:
-            raise PipelineError(f"act must return an action for each row, in shape {shape}, not {chosen.shape}.")
-        if not self.spaces.bounds and not np.isin(chosen, np.arange(self.spaces.actions)).all():
-            raise PipelineError(f"act must return whole numbers from 0 to {self.spaces.actions - 1}.")
+        chosen = self.act(features[alive], legal[alive], **more)
         actions = np.zeros(noise.shape, np.float32 if self.spaces.bounds else np.int64)
-        actions[alive] = from_task_units(chosen, self.spaces.bounds) if self.spaces.bounds else chosen
+        try:
+            actions[alive] = from_environment(chosen, features[alive], self.spaces)
+        except ValueError as error:
+            raise PipelineError(f"The actions that act returns must be {error}.") from None
         return torch.from_numpy(actions)

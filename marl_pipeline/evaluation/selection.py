@@ -62,13 +62,7 @@ class Selector:
         field = {run["run_seed"]: run for run in runs}
         seed, reason = (self.pin.run_seed, PINNED) if self.pin else self._pick_among(field, "run")
         best = {"run_seed": seed, "checkpoint": field[seed]["checkpoint"], "reason": reason, "pinned": bool(self.pin)}
-        return {
-            "scored_on": self._task.scored_on(),
-            "rule": self.settings.rule,
-            "split": "validation",
-            "best": best,
-            "runs": runs,
-        }
+        return {"rule": self.settings.rule, "split": "validation", "best": best, "runs": runs}
 
     def pick(self, scores: Scores, doubted: Doubts, noun: str) -> tuple[int, str]:
         """The best of the rescored candidates, and the reason in words."""

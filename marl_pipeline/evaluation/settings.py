@@ -10,6 +10,7 @@ from marl_pipeline.core.interfaces import Split
 from marl_pipeline.core.overrides import Overrides, flattened
 from marl_pipeline.core.settings import MAX_EVALUATION_EPISODES, Float, Int, Name, SceneCount, Seeds, Settings, Share
 from marl_pipeline.evaluation.drivers import Driver
+from marl_pipeline.policies.settings import PolicySettings
 from marl_pipeline.tasks.settings import Task
 
 MAIN = "main"  # the condition that is the task itself
@@ -193,6 +194,13 @@ class Condition(Settings):
     def with_and_without_supervisor(self) -> list[Self]:
         alone = self.model_copy(update={"name": UNSUPERVISED, "task": self.task.unsupervised()})
         return [self, alone] if self.task.supervision() else [self]
+
+    def scored_on(self) -> dict[str, Any]:
+        return self.task.scored_on() | {"actions": self.actions, "discount": self.discount}
+
+    def played_by(self, policy: PolicySettings) -> Self:
+        """A policy of action values has nothing to draw from."""
+        return self.model_copy(update={"actions": "greedy"}) if policy.output == "values" else self
 
     def of_scene(self, scene: int) -> Self:
         return self.model_copy(update={"seeds": [scene], "episodes": 1})

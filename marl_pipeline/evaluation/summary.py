@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
-from marl_pipeline.core.metrics import TOTALS, Metric
+from marl_pipeline.core.metrics import CRASHED, TOTALS, Metric
+from marl_pipeline.core.wording import amount, plural
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.tasks.settings import metrics_of
 
@@ -88,6 +89,12 @@ def summarize(rows: pd.DataFrame, metrics: Metrics = ()) -> Summary:
 def known(summary: Summary) -> Summary:
     """Without the missing metrics, which JSON cannot hold."""
     return {name: value for name, value in summary.items() if math.isfinite(value)}
+
+
+def in_words(validation: Summary) -> str:
+    crashes = f" and {validation[CRASHED.key]:.2%} collisions" if CRASHED.key in validation else ""
+    scenes = plural(int(validation["episodes"]), "validation scene")
+    return f"a return of {amount(validation['return_mean'])}{crashes} on {scenes}"
 
 
 def mean_of(summaries: Sequence[Summary]) -> Summary:

@@ -59,7 +59,9 @@ class Ingredients:
 class Reader:
     """Reads each source file once, so it sees one moment's code. A recheck needs a new one."""
 
-    def __init__(self) -> None:
+    def __init__(self, nested: bool = True) -> None:
+        """Unless `nested`, a plug-in counts without the further plug-ins that its keys name."""
+        self._nested = nested
         self._read = cache(lambda file: fingerprint(file.read_bytes()))
         self._locate = cache(importing.locate)
         self._ours = cache(self._our_closure)
@@ -76,11 +78,17 @@ class Reader:
         found.digests |= {f"{library}'s version": library_version(library) for library in found.libraries}
         return found
 
+    def of_users(self, settings: Any) -> Ingredients:
+        """Only what is not ours: the files of these plug-ins, and the libraries that those import."""
+        self._walk(settings, "", False, found := Ingredients(), set())
+        return found
+
     def _walk(self, value: Any, role: str, may_be_a_path: bool, found: Ingredients, ours: set[str]) -> None:
         if isinstance(value, Path) or (may_be_a_path and isinstance(value, str) and _names_data(value, role)):
             self._add_data(Path(value), role, found, ours)
         elif isinstance(value, plugins.PlugIn):
-            self._add_plug_in(value, role, found, ours)
+            if self._nested or not role:
+                self._add_plug_in(value, role, found, ours)
         elif isinstance(value, Settings | dict | list | tuple):
             for key, inner in enumerate(value) if isinstance(value, list | tuple) else dict(value).items():
                 self._walk(inner, f"{role}.{key}".lstrip("."), may_be_a_path, found, ours)

@@ -14,6 +14,7 @@ from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.study import RunFolder
 from marl_pipeline.jobs.ingredients import Ingredients, Reader, unchanged
 from marl_pipeline.jobs.job import OUTPUT, Job, note, write_manifest
+from marl_pipeline.jobs.plug_in_prints import plain_prints
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.training.integrity import damage, damage_since_finishing
 from marl_pipeline.training.record_book import RecordBook
@@ -91,7 +92,8 @@ class TrainingJob(Job):
                 check_device(self.device)
                 unwatched = plan.model_copy(update={"monitor_episodes": 0})
                 snapshots = Snapshots(folder / "snapshots")
-                train(unwatched, output, snapshots, on_checkpoint, _Reporter(folder), self.device, self.until)
+                prints = plain_prints(plan.task, plan.learner.encoder)
+                train(unwatched, output, snapshots, on_checkpoint, _Reporter(folder), self.device, self.until, prints)
             reached = [checkpoint for checkpoint in plan.checkpoints if checkpoint <= (self.until or plan.budget)]
             policies, monitored = _policies(output, reached), self.monitored(folder)
             for checkpoint in reached:

@@ -9,10 +9,11 @@ from prefect.artifacts import create_markdown_artifact
 
 from marl_pipeline.commands.run import write_settings
 from marl_pipeline.core.study import PARAMS_FILE, Study
+from marl_pipeline.core.wording import markdown_text
 from marl_pipeline.orchestration.deployments import check_is_meant
 from marl_pipeline.orchestration.pipeline import Stages
 from marl_pipeline.orchestration.tasks import AsTasks
-from marl_pipeline.report.formats import as_markdown, markdown_text
+from marl_pipeline.report.formats import as_markdown
 from marl_pipeline.stages import STAGES
 
 

@@ -10,6 +10,7 @@ from marl_pipeline.core.study import RESULTS_FORMAT, STAMP, Study, read_stamp
 from marl_pipeline.pipeline.inputs import StageInput
 
 CHAIN = ("train", "interval-eval", "select", "test")  # the stages whose output a later one reads
+_STAMPED = *CHAIN, "plot"
 
 
 @contextmanager
@@ -17,7 +18,7 @@ def publishing(study: Study, given: StageInput) -> Iterator[Path]:
     with replacing_folder(study.output(given.stage)) as draft:
         yield draft
         given.check_seal()
-        if given.stage in CHAIN:
+        if given.stage in _STAMPED:
             stamp = {
                 "format_version": RESULTS_FORMAT,
                 "made_from": _made_from(study, given.stage),
@@ -37,7 +38,7 @@ def content_of(folder: Path) -> str:
 def is_current(study: Study, stage: str) -> bool:
     if not (file := study.output(stage) / STAMP).is_file():
         return False
-    if not all((study.output(earlier) / STAMP).is_file() for earlier in CHAIN[: CHAIN.index(stage)]):
+    if not all((study.output(earlier) / STAMP).is_file() for earlier in CHAIN[: _STAMPED.index(stage)]):
         return False
     if "made_from" in (stamp := read_stamp(file)):
         return bool(stamp["made_from"] == _made_from(study, stage))
@@ -57,5 +58,5 @@ def check_earlier_stages(study: Study, stage: str) -> None:
 
 
 def _made_from(study: Study, stage: str) -> str:
-    before = [read_stamp(study.output(earlier) / STAMP) for earlier in CHAIN[: CHAIN.index(stage)]]
+    before = [read_stamp(study.output(earlier) / STAMP) for earlier in CHAIN[: _STAMPED.index(stage)]]
     return digest_of([read_json(study.settings(stage)), before])

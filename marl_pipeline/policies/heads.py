@@ -21,6 +21,10 @@ class Distribution(ABC):
     def sample(self, noise: Tensor) -> Tensor:
         """`noise` is uniform in [0, 1)."""
 
+    def draw(self) -> Tensor:
+        """With torch's own generator, which an ONNX file can hold."""
+        return self.sample(torch.rand_like(self.mode(), dtype=torch.float32))
+
     @abstractmethod
     def log_prob(self, actions: Tensor) -> Tensor: ...
 
@@ -75,6 +79,9 @@ class Gaussian(Distribution):
         """Gradients pass through the draw."""
         return self.mean + self.log_std.exp() * torch.special.ndtri(noise.clamp(1e-7, 1 - 1e-7)).to(self.mean.dtype)
 
+    def draw(self) -> Tensor:
+        return self.mean + self.log_std.exp() * torch.randn_like(self.mean)
+
     def log_prob(self, actions: Tensor) -> Tensor:
         standard = (actions - self.mean) * (-self.log_std).exp()
         return (-standard.square() / 2 - self.log_std - _LOG_ROOT_TWO_PI).sum(-1)
@@ -99,6 +106,9 @@ class SquashedGaussian(Distribution):
 
     def sample(self, noise: Tensor) -> Tensor:
         return self._inner.sample(noise).tanh()
+
+    def draw(self) -> Tensor:
+        return self._inner.draw().tanh()
 
     def log_prob(self, actions: Tensor) -> Tensor:
         return self._log_prob_before_tanh(actions.clamp(-1 + 1e-6, 1 - 1e-6).atanh())

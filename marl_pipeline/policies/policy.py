@@ -1,21 +1,24 @@
 """The policy that all agents share."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from marl_pipeline.core.actions import to_environment
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.interfaces import Observation, Spaces
-from marl_pipeline.core.units import to_task_units
 from marl_pipeline.policies.encoders import Attention
 from marl_pipeline.policies.heads import ActionValues, Categorical, Distribution, Gaussian, SquashedGaussian
 from marl_pipeline.policies.memory import Recurrent, build_encoder
 from marl_pipeline.policies.normalizer import Normalizer
-from marl_pipeline.policies.scoring import Scoring
+from marl_pipeline.policies.rows import checked_rows
+from marl_pipeline.policies.scoring import Scoring, SupervisorWarning
 from marl_pipeline.policies.settings import ENCODERS, PolicySettings, encoder_from
 
 ILLEGAL = -1e9  # finite, so that a zero probability times its logarithm is zero
@@ -24,11 +27,20 @@ FIRST_LOG_STD = -0.7
 FEW_AGENTS, AGENTS_AT_ONCE = 18, 8
 
 
+class Source(Protocol):
+    """Where a loaded policy came from. It builds the task, since that may mean running plug-ins."""
+
+    def env(self, policy: "Policy", split: str, task: dict[str, Any]) -> Any: ...
+
+
 class Policy(nn.Module):
     def __init__(self, settings: PolicySettings) -> None:
         super().__init__()
         self.settings, actions = settings, settings.spaces.actions
         self.scoring, self.memory_features = Scoring(), settings.memory_features
+        self.source: Source | None = None
+        self.supervised = False  # whether the caller has said that their task has its supervisor
+        self._random = np.random.default_rng()
         self.normalizer = Normalizer(settings.spaces, stacked=settings.frames > 1)
         self.encoder = build_encoder(encoder_from(settings.encoder), settings.memory, settings.spaces, settings.width)
         self.head = nn.Linear(settings.width, 2 * actions if settings.output == "squashed_gaussian" else actions)
@@ -86,7 +98,7 @@ class Policy(nn.Module):
             resized = Policy(self.settings.model_copy(update={"spaces": spaces}))
         scales = {f"normalizer.{name}": one for name, one in self.normalizer.for_rows(spaces.vehicle_rows).items()}
         resized.load_state_dict(self.state_dict() | scales)
-        resized.scoring = self.scoring
+        resized.scoring, resized.source, resized.supervised = self.scoring, self.source, self.supervised
         return resized.eval().requires_grad_(False)
 
     def _decide(self, features: Tensor, legal: Tensor, noise: Tensor, sampled: bool) -> Tensor:
@@ -97,39 +109,46 @@ class Policy(nn.Module):
         """A plug-in's encoder might draw from a global generator."""
         return not sampled and self.settings.encoder in tuple(ENCODERS) and type(self) is Policy
 
-    def act(self, observations: ArrayLike, legal: ArrayLike | None = None) -> np.ndarray:
-        """The greedy action of each agent, from a row of `observations` and a row of `legal` flags for each.
+    def env(self, split: str = "train", **task: Any) -> Any:
+        """The task that this policy was scored in, with its tracker and supervisor, as a PettingZoo environment.
 
-        Continuous actions come in the task's own units.
+        Keywords change keys of that task. With `split="test"`, `reset(seed=s)` gives test scene s.
+        """
+        if self.source is None:
+            raise PipelineError("This policy does not know its task. Open it with marl_pipeline.load_policy.")
+        env, self.supervised = self.source.env(self, split, task), True
+        return env
+
+    def seed(self, seed: int) -> None:
+        """Make the draws of `act` repeatable."""
+        self._random = np.random.default_rng(seed)
+
+    def act(self, observations: ArrayLike, legal: ArrayLike | None = None) -> Any:
+        """Each agent's action, in the environment's own form, from a row of `observations` and of `legal` flags.
+
+        It is the most likely one or, if the policy was scored with sampled actions, a draw.
         """
         if self.memory_features:
             raise ValueError("This policy has memory. Use: actions, memory = policy.act_with_memory(..., memory).")
         return self.act_with_memory(observations, legal)[0]
 
-    @torch.no_grad()
     def act_with_memory(
         self, observations: ArrayLike, legal: ArrayLike | None = None, memory: ArrayLike | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[Any, np.ndarray]:
         """As `act`, and also each agent's row of memory, for the next call. A new agent's is zeros; None is all new."""
-        spaces = self.settings.spaces
-        features = np.array(observations, dtype=np.float32)
-        if features.ndim < 2 or np.prod(features.shape[1:]) != spaces.observation_size:
-            raise ValueError(f"observations must have shape (agents, {spaces.observation_size}), not {features.shape}.")
-        if not np.isfinite(features).all():
-            raise ValueError("observations hold NaN or infinity.")
-        shape = len(features), spaces.actions
-        allowed = np.ones(shape, bool) if legal is None else np.array(legal, dtype=bool)
-        if allowed.shape != shape:
-            raise ValueError(f"legal must have shape {shape}, not {allowed.shape}.")
-        if not allowed.any(axis=1).all():
-            raise ValueError("Every agent needs at least one legal action.")
-        shape = len(features), self.memory_features
-        kept = np.zeros(shape, np.float32) if memory is None else np.array(memory, dtype=np.float32)
-        if kept.shape != shape or not np.isfinite(kept).all():
-            raise ValueError(f"memory must be finite numbers of shape {shape}; its shape is {kept.shape}.")
-        rows = torch.from_numpy(np.hstack([features.reshape(len(features), spaces.observation_size), kept]))
-        actions = self.distribution(self(rows, torch.from_numpy(allowed))).mode().numpy()
-        return to_task_units(actions, spaces.bounds) if spaces.bounds else actions, self.remembered(rows).numpy()
+        features, allowed, kept = checked_rows(self.settings, observations, legal, memory)
+        if self.scoring.supervision and not self.supervised:
+            self.supervised = True  # once is enough
+            warnings.warn(self.scoring.warning("This policy"), SupervisorWarning, stacklevel=3)
+        actions, kept = self.choose(features, allowed, kept)
+        return to_environment(actions, features, self.settings.spaces), kept
+
+    @torch.no_grad()
+    def choose(self, features: np.ndarray, legal: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pipeline's own actions and the next memory, for rows that have been checked."""
+        rows, sampled = torch.from_numpy(np.hstack([features, memory])), self.scoring.actions == "sampled"
+        noise = torch.from_numpy(self._random.random((len(rows), *self.settings.spaces.action_shape)))
+        return self._decide(rows, torch.from_numpy(legal), noise, sampled).numpy(), self.remembered(rows).numpy()
 
 
 def _by_agents(work: Callable[..., Tensor], observation: Observation, *more: Tensor) -> Tensor:

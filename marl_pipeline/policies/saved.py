@@ -7,13 +7,11 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline import pretrained
 from marl_pipeline.core import plugins
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import checksum, digest_of, replacing_folder, write_json
-from marl_pipeline.policies.card import CARD, CRITIC, FORMAT_VERSION, WEIGHTS, checked_bytes, read_card
+from marl_pipeline.policies.card import CARD, CRITIC, WEIGHTS, checked_bytes, read_card
 from marl_pipeline.policies.policy import Policy
-from marl_pipeline.policies.scoring import scoring_of, supervised_as
 from marl_pipeline.policies.settings import PolicySettings
 
 
@@ -21,7 +19,7 @@ def save_policy(policy: Policy, folder: Path, origin: dict[str, Any], critic: nn
     """`origin` says how the policy was trained."""
     files = {WEIGHTS: _as_bytes(policy), **({CRITIC: _as_bytes(critic)} if critic else {})}
     card = {
-        "format_version": FORMAT_VERSION if policy.settings.memory else 1,
+        "format_version": policy.settings.format_version,
         "policy": policy.settings.plain(),
         "policy_digest": digest_of(policy.settings.plain()),
         "weights_sha256": checksum(files[WEIGHTS]),
@@ -38,8 +36,8 @@ def _as_bytes(network: nn.Module) -> bytes:
     return safetensors.torch.save({name: value.cpu().clone() for name, value in network.state_dict().items()})
 
 
-def load_policy(folder: str | Path, encoder: str | None = None) -> Policy:
-    """`encoder` names the plug-in of a policy that has one. The name in its card is never loaded."""
+def load_policy(folder: str | Path, encoder: str | dict[str, Any] | None = None) -> Policy:
+    """`encoder` names a policy's plug-in encoder, or is its whole section. The card's name is never loaded."""
     card = read_card(folder := Path(folder))
     weights = checked_bytes(folder / WEIGHTS, card.weights_sha256)
     try:
@@ -53,24 +51,17 @@ def load_policy(folder: str | Path, encoder: str | None = None) -> Policy:
     return policy.eval().requires_grad_(False)
 
 
-def load_with_scoring(name: str | Path, encoder: str | None = None) -> Policy:
-    """A folder's policy or a shipped one, with what is known of how it was scored."""
-    policy, shipped = load_policy(folder := pretrained.locate(name), encoder), pretrained.is_pretrained(name)
-    task = pretrained.scored_task(name, read_card(folder).origin["task"]) if shipped else None
-    policy.scoring = supervised_as(task) if task else scoring_of(folder)
-    return policy
-
-
-def _with_named_encoder(settings: PolicySettings, named: str | None, folder: Path) -> PolicySettings:
+def _with_named_encoder(settings: PolicySettings, named: str | dict[str, Any] | None, folder: Path) -> PolicySettings:
     section = plugins.as_section(settings.encoder)
     if not plugins.is_reference(wanted := str(section.get("name"))):
         return settings
-    if not (named and plugins.is_reference(named)):
+    given = plugins.as_section(named or {})
+    if not plugins.is_reference(given.get("name", "")):
         raise PipelineError(
             f"{folder} needs the plug-in encoder {wanted}, whose code is run only if you name it: "
             f"--set learner.encoder={wanted} or, in Python, load_policy(path, encoder={wanted!r})."
         )
-    return settings.model_copy(update={"encoder": section | {"name": named}})
+    return settings.model_copy(update={"encoder": section | given})
 
 
 def load_critic_weights(folder: Path) -> dict[str, Tensor] | None:

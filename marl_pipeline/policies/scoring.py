@@ -1,26 +1,43 @@
-"""What a policy's scores were measured with. A supervisor is part of the task, so it does not travel in the weights."""
+"""How a policy was scored: in which task, with which plug-ins and actions, and with what result."""
 
-import warnings
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from marl_pipeline.core.files import read_json
-from marl_pipeline.core.overrides import flattened
-from marl_pipeline.policies.card import read_card
+from marl_pipeline import migrations
+from marl_pipeline.core.errors import PipelineError, check_format
+from marl_pipeline.core.files import read_json, write_json
+from marl_pipeline.policies.card import PolicyCard, read_card
 
-SCORING = "scoring.json"  # beside the policy's folder in a logged model
+SCORING = "scoring.json"  # in a selected policy's folder
+FORMAT_VERSION = 1
 
 
 class SupervisorWarning(UserWarning):
-    """A policy is used without the supervisor that its scores were measured under."""
+    """A policy acts in a task that its caller built, which may lack the supervisor that it was scored under."""
+
+
+class PlugInPrint(BaseModel):
+    """Tells whether a plug-in is still the same, wherever its files lie now."""
+
+    name: str
+    code: str
+    keys: str  # its own settings, which say what data it reads
+    data: str
 
 
 class Scoring(BaseModel):
+    format_version: int = FORMAT_VERSION
+    variant: str | None = None
+    pin: str | None = None
     task: str = ""  # in a few words
+    settings: dict[str, Any] | None = None  # the whole task. None: only the one that it was trained on is known.
     supervisor: str = "off"
     supervision: dict[str, Any] = {}  # the task's keys that turn that supervisor on
+    actions: Literal["greedy", "sampled"] = "greedy"
+    discount: float = 0.99
+    plug_ins: dict[str, PlugInPrint] = {}  # by the key that names each
     validation: dict[str, float] = {}
     unsupervised: dict[str, float] = {}  # on the same scenes
     cautions: list[str] = []
@@ -28,48 +45,73 @@ class Scoring(BaseModel):
     @classmethod
     def of(cls, record: dict[str, Any], candidate: dict[str, Any]) -> Self:
         """From a variant's record in selection.json, and one of its candidates."""
-        return cls.model_validate(record.get("scored_on", {}) | candidate)
+        return cls.model_validate(record["scored_on"] | candidate)
 
     def plain(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
+    def save(self, folder: Path) -> None:
+        write_json(folder / SCORING, self.plain())
+
     def warning(self, policy: object) -> str:
-        text = f"{policy} was scored under the supervisor {self.supervisor}, which is not part of the policy."
+        text = f"{policy} was scored under the supervisor {self.supervisor}, which is part of its task."
         if "collision_rate" in self.unsupervised:
             alone, under = (figures["collision_rate"] for figures in (self.unsupervised, self.validation))
             text += f" Without it, it crashed in {alone:.2%} of validation scenes, against {under:.2%}."
-        keys = ", ".join(f"{key}={value}" for key, value in flattened(self.supervision).items())
-        return f"{text} Run it in a task with {keys}."
-
-    def warn(self, policy: object) -> None:
-        if self.supervision:
-            warnings.warn(self.warning(policy), SupervisorWarning, stacklevel=3)
+        return f"{text} policy.env() builds that task."
 
 
 def scoring_of(folder: Path) -> Scoring:
-    """From the logged model or the study that the policy lies in. On its own, it knows only how it was trained."""
+    """From its own file, or the study that it is a checkpoint of. Otherwise it knows only how it was trained."""
     card, folder = read_card(folder), folder.resolve()
-    if folder.with_name(SCORING).is_file():
-        return Scoring.model_validate(read_json(folder.with_name(SCORING)))
+    for file in (folder / SCORING, migrations.scoring_file_of_a_model(folder)):
+        if file.is_file():
+            return _read(file, card)
+    return _in_its_study(folder, card) or _as_trained(card)
+
+
+def _read(file: Path, card: PolicyCard) -> Scoring:
+    try:
+        scoring = Scoring.model_validate(read_json(file))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise PipelineError(f"{file} is damaged: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    check_format(file, scoring.plain(), FORMAT_VERSION)
+    if scoring.pin and not scoring.pin.endswith(card.fingerprint):
+        raise PipelineError(f"{file} is about other weights ({scoring.pin}) than those beside it ({card.fingerprint}).")
+    return scoring
+
+
+def _in_its_study(folder: Path, card: PolicyCard) -> Scoring | None:
     for results in folder.parents[2:5]:  # of select/best/<variant> or train/<variant>/<seed>/checkpoints/<number>
         stage, *inside = folder.relative_to(results).parts
-        if stage in ("select", "train") and (selection := results / "select" / "selection.json").is_file():
-            record = read_json(selection).get(inside[stage == "select"], {})
-            candidates = (one for run in record.get("runs", ()) for one in run["candidates"])
-            if "scored_on" in record:
-                return Scoring.of(
-                    record, next((one for one in candidates if one["pin"].endswith(card.fingerprint)), {})
-                )
-    return supervised_as(card.origin.get("task", {}))
+        if stage not in ("select", "train") or not (selection := results / "select" / "selection.json").is_file():
+            continue
+        variant = inside[stage == "select"]
+        record = read_json(selection).get(variant, {})
+        runs = [run for run in record.get("runs", ()) if run["run_seed"] == card.origin.get("run_seed")]
+        candidates = [one for run in runs for one in run["candidates"]]
+        own: dict[str, Any] = next((one for one in candidates if one["pin"].endswith(card.fingerprint)), {})
+        if own or (candidates and _lies_beside(folder, candidates[-1])):
+            known = _as_trained(card).plain() | {"variant": variant}
+            return Scoring.model_validate(known | migrations.scored_on(selection, variant, record) | own)
+    return None
 
 
-def supervised_as(task: dict[str, Any]) -> Scoring:
-    """From a task's saved settings, which are not loaded, since they may name plug-ins."""
+def _lies_beside(checkpoint: Path, candidate: dict[str, Any]) -> bool:
+    """If not, the run was trained again since the selection."""
+    other = checkpoint.with_name(f"{candidate['checkpoint']:06d}")
+    return other.is_dir() and candidate["pin"].endswith(read_card(other).fingerprint)
+
+
+def _as_trained(card: PolicyCard) -> Scoring:
+    """From the task's saved settings, which are not loaded, since they may name plug-ins."""
+    task, plug_ins = card.origin.get("task", {}), card.origin.get("plug_ins", {})
     if not task.get("supervisor_horizon"):
-        return Scoring()
+        return Scoring(plug_ins=plug_ins)
     keys = {key: task[key] for key in ("supervisor", "supervisor_horizon", "supervisor_extension") if key in task}
     given = keys.get("supervisor")
     label = given.get("name") if isinstance(given, dict) else f"{given} {keys['supervisor_horizon']}"
     if given == "joint" and keys.get("supervisor_extension"):
         label = f"{label}+{keys['supervisor_extension']}"
-    return Scoring(supervisor=label, supervision=keys)
+    return Scoring(supervisor=label, supervision=keys, plug_ins=plug_ins)

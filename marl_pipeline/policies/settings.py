@@ -18,6 +18,7 @@ BuiltInName = Literal["flat", "state_split", "per_vehicle", "pointnet", "attenti
 ENCODERS = dict.fromkeys(get_args(BuiltInName), f"{__name__}:BuiltInEncoder")
 Width = Annotated[Int, Field(ge=4, le=4096)]
 Output = Literal["logits", "values", "gaussian", "squashed_gaussian"]
+_NEWER_SPACES = "masked", "action_forms", "agent_ids"  # from format version 3 on
 
 
 class EncoderSettings(plugins.PlugIn):
@@ -89,8 +90,26 @@ class PolicySettings(Settings):
         pools = self.encoder in ("pointnet", "attention")
         return spaces == self.spaces or (pools and self.spaces.differs_only_in_rows(spaces))
 
+    @property
+    def needs_mask(self) -> bool:
+        return self.masking and self.spaces.masked and not self.spaces.bounds
+
+    @property
+    def format_version(self) -> int:
+        """The oldest that can hold it, so that as many releases as possible read it."""
+        if self.plain()["spaces"].keys() & _NEWER_SPACES:
+            return 3
+        return 2 if self.memory else 1
+
     def plain(self) -> dict[str, Any]:
-        """With no memory, these are the values of format version 1."""
-        values = super().plain()
-        del values["spaces"]["state"]
+        """Without what a later format version added, unless it is needed."""
+        values, usual = super().plain(), Spaces(0, 0)
+        for key in ("state", *_NEWER_SPACES):
+            if key == "state" or getattr(self.spaces, key) == getattr(usual, key):
+                del values["spaces"][key]
         return {key: value for key, value in values.items() if value is not None}
+
+    def network(self) -> dict[str, Any]:
+        """All that the weights must fit."""
+        values = self.plain()
+        return values | {"spaces": {key: one for key, one in values["spaces"].items() if key not in _NEWER_SPACES}}

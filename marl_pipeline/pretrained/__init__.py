@@ -3,12 +3,9 @@
 import json
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
-# The best-* were trained without a supervisor, and selected and tested under this one.
-EVALUATION = {"task": {"supervisor": "joint", "supervisor_horizon": 8, "supervisor_extension": 40}}
-# Each one's experiment, and that experiment's `evaluation.task`. As code, a new name would change every job's key.
-SHIPPED: dict[str, dict[str, Any]] = json.loads((files(__name__) / "shipped.json").read_bytes())
+# Each one's experiment. As code, a new name would change every job's key.
+SHIPPED: dict[str, str] = json.loads((files(__name__) / "shipped.json").read_bytes())
 NAMES = tuple(SHIPPED)
 
 
@@ -18,10 +15,7 @@ def is_pretrained(name: str | Path) -> bool:
 
 
 def locate(name: str | Path) -> Path:
-    """The folder that a short name or a path stands for."""
-    return Path(__file__).with_name(str(name)) if is_pretrained(name) else Path(name)
-
-
-def scored_task(name: str | Path, trained: dict[str, Any]) -> dict[str, Any]:
-    """From the task that a shipped policy was trained on."""
-    return trained | SHIPPED[str(name)]["task"]
+    """The saved policy's folder that a short name, a path or a downloaded MLflow model stands for."""
+    if is_pretrained(name):
+        return Path(__file__).with_name(str(name))
+    return Path(name, "artifacts", "policy") if Path(name, "MLmodel").is_file() else Path(name)

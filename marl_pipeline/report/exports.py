@@ -6,8 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from marl_pipeline.core.tables import write_table
+from marl_pipeline.core.wording import markdown_text
 from marl_pipeline.evaluation.stretches import episode_metrics
-from marl_pipeline.report.formats import as_markdown, markdown_text
+from marl_pipeline.report.formats import as_markdown
 from marl_pipeline.report.latex import as_latex, escaped
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.text_table import TextTable

@@ -1,20 +1,15 @@
 """Tables in the terminal and as Markdown, with every cell kept as plain text."""
 
-import re
-
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from marl_pipeline.core.console import console, printable, say
+from marl_pipeline.core.wording import markdown_text
 from marl_pipeline.report.text_table import TextTable
 
 LOG_WIDTH = 200  # a log file has no edge to wrap at
-
-
-def markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", text)
 
 
 def as_markdown(table: TextTable) -> str:

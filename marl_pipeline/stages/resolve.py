@@ -74,5 +74,7 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
             versions={name.replace("_", "-"): library_version(name) for name in SHOWN_VERSIONS},
         ),
     ]
-    context = inputs.Context(experiment=params.experiment, workers=params.compute.workers, ray=params.compute.ray)
+    context = inputs.Context(
+        experiment=params.experiment, workers=params.compute.workers, ray=params.compute.ray, params=experiment.text
+    )
     return [context, *(stage.sealed(reader) for stage in stages)]

@@ -17,12 +17,14 @@ from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.selection import Selector
 from marl_pipeline.evaluation.settings import UNSUPERVISED, Pin, SelectSettings
 from marl_pipeline.evaluation.summary import Summary, known, mean_of, summarize
+from marl_pipeline.jobs.plug_in_prints import plain_prints
 from marl_pipeline.jobs.runner import Runner
 from marl_pipeline.jobs.scoring import Request, Scores
-from marl_pipeline.pipeline.inputs import SelectInput
+from marl_pipeline.pipeline.inputs import ScoredVariant, SelectInput
 from marl_pipeline.pipeline.outputs import publishing
 from marl_pipeline.pipeline.upstream import Run, compute_scores, runs_in_results
 from marl_pipeline.policies.card import is_intact, read_card
+from marl_pipeline.policies.scoring import Scoring
 
 
 def selectors(given: SelectInput) -> dict[str, Selector]:
@@ -98,6 +100,8 @@ def run(study: Study, runner: Runner) -> None:
     choose(given, runs, ((request, known(summarize(rows, given.metrics))) for request, rows in scored))
     chosen = {name: [run.chosen for run in runs if run.variant == name] for name in given.variants}
     selection = {name: rule.of_variant(chosen[name]) for name, rule in selectors(given).items() if chosen[name]}
+    for name, record in selection.items():
+        record["scored_on"] = _scored_on(name, given.variants[name])
 
     with publishing(study, given) as draft:
         for file, alone in (("episodes", False), (UNSUPERVISED, True)):
@@ -109,11 +113,19 @@ def run(study: Study, runner: Runner) -> None:
             if not is_intact(policy := study.run(name, best["run_seed"]).policy(best["checkpoint"])):
                 raise PipelineError(f"{policy} is damaged. Run the whole pipeline again.")
             shutil.copytree(policy, draft / "best" / name)
+            candidates = next(run for run in record["runs"] if run["run_seed"] == best["run_seed"])["candidates"]
+            selected = next(one for one in candidates if one["checkpoint"] == best["checkpoint"])
+            Scoring.of(record, selected).save(draft / "best" / name)
             say(f"  {name}: seed {best['run_seed']}, checkpoint {best['checkpoint']}. {best['reason']}")
             if caution := cautions.of_runs(record["runs"]):
                 say(f"  {name}: caution: {caution}.", style="yellow")
     rules = selectors(given)
     write_json(study.validation_metrics, {name: _dvc_metrics(rules[name], chosen[name]) for name in selection})
+
+
+def _scored_on(name: str, variant: ScoredVariant) -> dict[str, Any]:
+    condition = variant.conditions[0]
+    return {"variant": name, **condition.scored_on(), "plug_ins": plain_prints(condition.task, variant.policy_encoder)}
 
 
 def _dvc_metrics(rule: Selector, runs: list[dict[str, Any]]) -> Summary:

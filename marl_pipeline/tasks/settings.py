@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, SerializeAsAny
 
 from marl_pipeline.core import plugins
-from marl_pipeline.core.interfaces import Actor, BatchedEnv, Spaces
+from marl_pipeline.core.interfaces import Actor, BatchedEnv, Onboard, Spaces
 from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, Metric
 from marl_pipeline.core.overrides import Overrides, merged
 
@@ -23,6 +23,7 @@ OUTSIDE = "marl_pipeline.tasks.outside.settings:OutsideTask"  # reads any Gymnas
 class TaskSettings(plugins.PlugIn):
     test_scenes: ClassVar[int] = 2**32
     possible_metrics: ClassVar[tuple[Metric, ...]] = ()  # under any settings
+    parallel_env: ClassVar[str] = "marl_pipeline.tasks.parallel_env:TaskParallelEnv"  # its form for PettingZoo
 
     name: str
     """Which task."""
@@ -69,6 +70,10 @@ class TaskSettings(plugins.PlugIn):
     def notes(self) -> list[str]:
         """What `check` should warn of."""
         return []
+
+    def why_refused(self) -> str | None:
+        """If its scores would mislead. Stored results and policies that have such a task still open."""
+        return None
 
     def why_untrainable(self) -> str | None:
         """If it can be scored on, but not trained on."""
@@ -142,10 +147,19 @@ class TaskSettings(plugins.PlugIn):
     def unsupervised(self) -> Self:
         return self
 
+    def onboard(self) -> Onboard | None:
+        """What an MLflow model takes along of this task, if anything."""
+        return None
+
+    def for_network_alone(self) -> Self:
+        """Without all that helps the network, such as a tracker or a supervisor."""
+        return self.unsupervised()
+
     def scored_on(self) -> dict[str, Any]:
         """What a policy's scores on this task must be quoted with."""
         supervisor = self.labels().get("supervisor", "off")
-        return {"task": self.describe(), "supervisor": supervisor, "supervision": self.supervision()}
+        words = {"task": self.describe(), "supervisor": supervisor}
+        return words | {"supervision": self.supervision(), "settings": self.for_scoring().plain()}
 
     def stands_still(self, summary: Mapping[str, float]) -> bool:
         """Whether a policy with these metrics stays safe by not doing the task."""
@@ -168,6 +182,11 @@ def metrics_of(*tasks: TaskSettings) -> tuple[Metric, ...]:
 def is_registered_id(name: str) -> bool:
     """As Gymnasium writes them: CartPole-v1, or module:Name-v0."""
     return bool(re.search(r"-v\d+$", name))
+
+
+def names_code(name: str) -> bool:
+    """Whether using this task imports a module that the name chooses."""
+    return plugins.is_reference(name) or not (name in TASKS or is_registered_id(name))
 
 
 def is_outside(name: str) -> bool:

@@ -9,10 +9,15 @@ from urllib.request import url2pathname
 
 import pandas as pd
 
+from marl_pipeline import migrations
 from marl_pipeline.core.files import digest_of, slug
-from marl_pipeline.evaluation.summary import Metrics, metrics_in
+from marl_pipeline.evaluation.summary import Metrics, Summary, metrics_in
+from marl_pipeline.policies.card import read_card
 from marl_pipeline.policies.scoring import Scoring
-from marl_pipeline.tracking.model_files import upload_model
+from marl_pipeline.serving.inputs import example_inputs
+from marl_pipeline.tracking import pages
+from marl_pipeline.tracking.keyed_run import NOTE, OUR_NOTE
+from marl_pipeline.tracking.model_files import ModelPlan, input_shapes, upload_model
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import every
 
@@ -26,59 +31,76 @@ def main_metrics(
     return {f"{prefix}{slug(name)}": summary[name] for name in names if pd.notna(summary.get(name))}
 
 
-def validation_metrics(candidate: dict[str, Any], declared: Metrics) -> dict[str, float]:
-    alone = main_metrics("validation_unsupervised/", candidate.get("unsupervised", {}), declared)
-    return main_metrics("validation/", candidate["validation"], declared) | alone
-
-
-def scoring_tags(scoring: Scoring) -> dict[str, str]:
-    return {"scored_on": scoring.task, "supervisor": scoring.supervisor}
+def validation_metrics(validation: Summary, unsupervised: Summary, declared: Metrics) -> dict[str, float]:
+    alone = main_metrics("validation_unsupervised/", unsupervised, declared)
+    return main_metrics("validation/", validation, declared) | alone
 
 
 class RunModels:
-    """The models of one training run. The same weights scored on another task are another model."""
+    """The models of one training run. The same weights scored in another way are another model."""
 
-    def __init__(self, run: TrackedRun) -> None:
-        self._run, self._client = run, run.client
-        self._logged = list(every(run.client.search_logged_models, [run.experiment_id], f"tags.run_key = '{run.key}'"))
+    def __init__(self, run: TrackedRun, plan: ModelPlan) -> None:
+        self._run, self._client, self._plan = run, run.client, plan
+        self._logged = list(every(run.client.search_logged_models, [run.experiment_id], f"source_run_id = '{run.id}'"))
         outputs = run.client.get_run(run.id).outputs
         self._outputs = {output.model_id for output in outputs.model_outputs} if outputs else set()
 
-    def log(self, folder: Path, candidate: dict[str, Any], scoring: Scoring, selected: bool) -> str:
+    def log(self, folder: Path, checkpoint: int, scoring: Scoring, selected: bool) -> str:
         """Returns the model's id. Whatever a killed attempt left undone is finished."""
         from mlflow.entities import LoggedModelOutput
 
-        scored_as = digest_of([scoring.task, scoring.supervision])
-        model = self._find(candidate["pin"], scored_as) or self._create(candidate, scored_as)
-        details = digest_of(scoring.plain())
+        prints = {key: [one.code, one.data] for key, one in scoring.plug_ins.items()}
+        scored_as = digest_of([scoring.settings, scoring.actions, prints])
+        model = self._find(scoring, scored_as) or self._create(checkpoint, scoring, scored_as)
+        details, stated = digest_of(scoring.plain()), self._plan.stated(scoring)
         if model.status != "READY" or model.tags.get("details") != details or _files_are_gone(model.artifact_location):
-            upload_model(self._run, folder, model.model_id, scoring)
-        if model.model_id not in self._outputs:
-            self._client.log_outputs(self._run.id, [LoggedModelOutput(model.model_id, candidate["checkpoint"])])
-        self._log_metrics(model, candidate)
-        tags = {"selected": str(selected).lower(), "scored_as": scored_as, "details": details, **scoring_tags(scoring)}
+            upload_model(self._run, folder, model.model_id, self._plan, scoring)
+        if selected and model.model_id not in self._outputs:  # the UI shows a run's first output as its model
+            self._client.log_outputs(self._run.id, [LoggedModelOutput(model.model_id, checkpoint)])
+        self._log_metrics(
+            model, checkpoint, validation_metrics(stated["validation"], scoring.unsupervised, self._run.declared)
+        )
+        tags = {
+            "selected": str(selected).lower(),
+            "scored_as": scored_as,
+            "details": details,
+            "scored_on": stated["task"],
+            "supervisor": stated["supervisor"],
+            "supervisor_left_out": stated["supervisor_left_out"] or "none",
+            "actions": scoring.actions,
+        }
+        if model.tags.get(OUR_NOTE, digest_of(None)) == digest_of(model.tags.get(NOTE)):
+            note = self.description(f"models:/{model.model_id}", folder, scoring)
+            tags |= {NOTE: note, OUR_NOTE: digest_of(note)}
         if not tags.items() <= model.tags.items():
             self._client.set_logged_model_tags(model.model_id, tags)
         if model.status != "READY":
             self._client.finalize_logged_model(model.model_id, "READY")
         return str(model.model_id)
 
+    def description(self, address: str, folder: Path, scoring: Scoring) -> str:
+        inputs = input_shapes(example_inputs(read_card(folder).policy, self._plan.onboard))
+        return pages.of_model(address, self._plan.stated(scoring), scoring, inputs)
+
     def deselect_others(self, current: Collection[str]) -> None:
         for model in self._logged:
             if model.model_id not in current and model.tags.get("selected") == "true":
                 self._client.set_logged_model_tags(model.model_id, {"selected": "false"})
 
-    def _find(self, pin: str, scored_as: str) -> Any:
-        """A model of release 0.1.0 does not say how it was scored, and is taken over."""
+    def _find(self, scoring: Scoring, scored_as: str) -> Any:
+        """One of an earlier release is taken over, unless it would then act in another way than it has."""
+        names: set[str | None] = {scored_as}
+        if not self._plan.onboard and scoring.actions == "greedy":
+            names |= migrations.earlier_scored_as(scoring.task, scoring.supervision)
         same = (
-            one for one in self._logged if (one.tags["pin"], one.tags.get("scored_as", scored_as)) == (pin, scored_as)
+            one for one in self._logged if one.tags.get("pin") == scoring.pin and one.tags.get("scored_as") in names
         )
         return max(same, key=lambda model: model.status == "READY", default=None)
 
-    def _create(self, candidate: dict[str, Any], scored_as: str) -> Any:
+    def _create(self, checkpoint: int, scoring: Scoring, scored_as: str) -> Any:
         """MLflow's `log_model` would need an active run, and would copy that run's other metrics onto the model."""
-        run, checkpoint = self._run, candidate["checkpoint"]
-        tags = {"run_key": run.key, "variant": run.variant, "pin": candidate["pin"], "scored_as": scored_as}
+        run = self._run
+        tags = {"variant": run.variant, "pin": str(scoring.pin), "scored_as": scored_as}
         return self._client.create_logged_model(
             run.experiment_id,
             name=f"{slug(run.variant)}-seed{run.plan.seed}-{checkpoint}",
@@ -87,19 +109,14 @@ class RunModels:
             params={"variant": run.variant, "seed": str(run.plan.seed), "checkpoint": str(checkpoint)},
         )
 
-    def _log_metrics(self, model: Any, candidate: dict[str, Any]) -> None:
+    def _log_metrics(self, model: Any, checkpoint: int, metrics: dict[str, float]) -> None:
         from mlflow.entities import Metric
 
         history = sorted(model.metrics or [], key=lambda metric: metric.timestamp)
         logged, now = {metric.key: metric.value for metric in history}, int(time.time() * 1000)
-        changed = [
-            metric
-            for metric in validation_metrics(candidate, self._run.declared).items()
-            if logged.get(metric[0]) != metric[1]
-        ]
-        step = candidate["checkpoint"]
+        changed = [(name, value) for name, value in metrics.items() if logged.get(name) != value]
         self._client.log_batch(
-            self._run.id, [Metric(*metric, now, step, model_id=model.model_id) for metric in changed]
+            self._run.id, [Metric(*one, now, checkpoint, model_id=model.model_id) for one in changed]
         )
 
 

@@ -1,30 +1,47 @@
 """Whose results these are. Studies, and DVC's experiments within one, share a store without touching each other's."""
 
 import os
+import secrets
 from dataclasses import dataclass
 
+from marl_pipeline import migrations
+from marl_pipeline.core.files import digest_of, replacing
 from marl_pipeline.core.processes import git
-from marl_pipeline.core.study import Study
+from marl_pipeline.core.study import ID_FILE, Study
+
+
+def study_id(study: Study) -> str:
+    """A study that has none yet gets it from its first commit, so that all its clones agree."""
+    file = study.root / study.place / ID_FILE
+    if not (file.is_file() and file.read_text(encoding="utf-8-sig").strip()):
+        first = git(study.root, "rev-list", "--max-parents=0", "HEAD")
+        new = digest_of([first, study.place.as_posix()]) if first else secrets.token_hex(8)
+        with replacing(file) as draft:
+            draft.write_text(f"{new}\n", encoding="utf-8")
+    return file.read_text(encoding="utf-8-sig").strip()
 
 
 @dataclass(frozen=True)
 class Origin:
-    study: str  # where it lies: from the repository's root in a local store, which moves with it, and else in full
+    study: str  # its id
+    earlier_names: list[str]  # under which a store may know it
     dvc_experiment: str | None
     baseline: str | None  # the commit that the DVC experiment started from
 
     @classmethod
     def of(cls, study: Study, local_store: bool) -> "Origin":
-        place = study.place.as_posix() if local_store else study.address
         named = os.environ.get("DVC_EXP_NAME"), os.environ.get("DVC_EXP_BASELINE_REV")
-        return cls(place, *named)
+        return cls(study_id(study), migrations.earlier_study_names(study, local_store), *named)
 
-    @property
-    def identity(self) -> list[str]:
-        """What sets its runs apart. Nothing does for the root study of a local store."""
-        if self.dvc_experiment:  # a name is unique only among the experiments of one commit
-            return [self.study, self.dvc_experiment, self.baseline or ""]
-        return [] if self.study == "." else [self.study]
+    def owns(self, tags: dict[str, str]) -> bool:
+        return tags.get("study", migrations.ROOT_STUDY) in (self.study, *self.earlier_names)
+
+    def keys(self, identity: object) -> list[str]:
+        """The key of a run of this study, and then those that it may have had."""
+        # A DVC experiment's name is unique only among those of one commit.
+        trial = [self.dvc_experiment, self.baseline or ""] if self.dvc_experiment else []
+        earlier = (migrations.earlier_run_key(identity, name, trial) for name in self.earlier_names)
+        return [digest_of([identity, self.study, *trial]), *earlier]
 
     @property
     def tags(self) -> dict[str, str]:

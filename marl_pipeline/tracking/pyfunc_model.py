@@ -1,6 +1,11 @@
 """The code that MLflow stores with each model, in place of a pickle."""
 
+import atexit
+import shutil
 import sys
+import tempfile
+import zipfile
+from importlib.util import find_spec
 
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
@@ -11,29 +16,22 @@ class SavedPolicy(PythonModel):
     _skip_type_hint_validation = True
 
     def load_context(self, context: PythonModelContext) -> None:
-        sys.path.append(context.artifacts["code"])  # last, so that an installed marl-pipeline comes first
-        from marl_pipeline import load_policy
+        if not find_spec("marl_pipeline"):
+            atexit.register(shutil.rmtree, copy := tempfile.mkdtemp(), ignore_errors=True)
+            with zipfile.ZipFile(context.artifacts["code"]) as code:
+                code.extractall(copy)  # since the compiler reads the sources as files
+            sys.path.append(copy)
+        from marl_pipeline.serving.driver import Driver
 
-        encoder = context.model_config["encoder"]
-        if "encoder" in context.artifacts:  # a plug-in's file travels with the model
-            encoder = f"{context.artifacts['encoder']}:{encoder.rpartition(':')[2]}"
-        self.policy = load_policy(context.artifacts["policy"], encoder)
+        self.driver = Driver(context.artifacts["policy"], context.artifacts["plug_ins"], **context.model_config)
+        self.policy, self.env = self.driver.policy, self.driver.env
 
     def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        """Greedy actions for {"observations": ..., "legal": ...}, with one row for each agent.
+        """Each agent's action, from the inputs of the signature, which have a row for each agent.
 
-        A policy with memory also takes "memory", zeros at first, and returns {"actions": ..., "memory": ...}.
+        A model that takes "memory", zeros at first, returns {"actions": ..., "memory": ...}.
         """
-        inputs = model_input if hasattr(model_input, "keys") else {"observations": model_input}
-        if "observations" not in inputs or (not self.policy.settings.spaces.bounds and "legal" not in inputs):
-            raise ValueError(f"The model takes observations and, if its actions are discrete, legal; not {[*inputs]}.")
-        given = list(inputs["observations"]), list(inputs["legal"]) if "legal" in inputs else None
-        if not self.policy.memory_features:
-            return self.policy.act(*given)
-        if "memory" not in inputs:
-            raise ValueError(f"The model also takes memory: {self.policy.memory_features} zeros for each new agent.")
-        actions, memory = self.policy.act_with_memory(*given, list(inputs["memory"]))
-        return {"actions": actions, "memory": memory}
+        return self.driver.predict({name: list(rows) for name, rows in model_input.items()})
 
 
 set_model(SavedPolicy())

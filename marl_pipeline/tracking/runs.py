@@ -1,19 +1,24 @@
 """One MLflow run for each training run, under a parent run for its variant."""
 
+from functools import cache, partial
+from typing import Any
+
 import pandas as pd
 
 from marl_pipeline.core.files import digest_of, slug
+from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.study import RunFolder
 from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation import stretches
 from marl_pipeline.evaluation.summary import metrics_in
 from marl_pipeline.tasks.settings import metrics_of
-from marl_pipeline.tracking.keyed_run import KeyedRun
-from marl_pipeline.tracking.store import Store
+from marl_pipeline.tracking.keyed_run import KeyedRun, as_texts
+from marl_pipeline.tracking.store import Store, every
 from marl_pipeline.training.settings import TrainingPlan
 
 PARENT = "mlflow.parentRunId"
 LOGGED_INSTANCES = 50  # each has three curves; the files keep all
+LONGEST_LABEL = 48
 
 
 class TrackedRun(KeyedRun):
@@ -28,12 +33,16 @@ class TrackedRun(KeyedRun):
             "pool": f"{len(plan.pool)} instances, {digest_of(train['pool'])}" if plan.pool else None,
         }
         params = {"variant": variant, "task": plan.task.plain(), "learner": plan.learner.plain(), "train": train}
-        commit = store.origin.git_tags(store.study)
-        name, tags = f"{variant} seed {plan.seed}", {"role": "training", "variant": variant, **commit}
-        super().__init__(store, experiment, [key, variant], name, params | {"seed": plan.seed}, tags)
+        recipe = params | {"train": train | {"monitor_episodes": 0}}
+        if "supervisor" in plan.task.labels() and not plan.task.supervision():
+            params["task"] = plan.task.plain() | {"supervisor": "off"}
+        label = cache(partial(_label, store, experiment, variant, params, recipe))
+        tags = {"role": "training", "variant": variant, **store.origin.git_tags(store.study)}
+        with_seed = params | {"seed": plan.seed}
+        super().__init__(store, experiment, [key, variant], lambda: f"{label()} seed {plan.seed}", with_seed, tags)
         # A run keeps the parent that it has, though a later release knows more settings than that was keyed by.
-        recipe, tags = params | {"train": train | {"monitor_episodes": 0}}, tags | {"role": "variant"}
-        self.parent = KeyedRun(store, experiment, recipe, variant, params, tags, self.tags.get(PARENT))
+        tags |= {"role": "variant"}
+        self.parent = KeyedRun(store, experiment, recipe, label, params, tags, self.tags.get(PARENT))
         self.parent.set_status("FINISHED")  # it only groups the seeds, and later holds their mean
         self.set_tags({PARENT: self.parent.id})
 
@@ -45,7 +54,8 @@ class TrackedRun(KeyedRun):
             return  # rereading the logs at each of thousands of checkpoints would take quadratic time
         self._last_stretch = stretch
         if len(episodes := read_table(folder.log("episodes"))):
-            curves["train"] = stretches.episode_means(episodes, self.plan.task, budget)
+            rates = {metric.name: metric.key for metric in self.declared if metric.is_rate and metric.summarised_as}
+            curves["train"] = stretches.episode_means(episodes, self.plan.task, budget).rename(columns=rates)
         if len(updates := read_table(folder.log("updates"))):
             curves["learner"] = stretches.update_means(updates, budget, self.plan.unit)
         if "instance" in episodes:
@@ -61,3 +71,22 @@ class TrackedRun(KeyedRun):
         self.log_curves(
             prefix, summaries.set_index("checkpoint").filter(["return_mean", "return_std", "length_mean", *own])
         )
+
+
+def _label(store: Store, experiment: str, variant: str, params: dict[str, Any], recipe: dict[str, Any]) -> str:
+    """The variant's name and, if the experiment first had it with other settings, how these differ from those."""
+    from mlflow.entities import ViewType
+
+    search = partial(store.client.search_runs, run_view_type=ViewType.ALL, order_by=["attributes.start_time ASC"])
+    parents = (run.data for run in every(search, [store.experiment_id(experiment)], "tags.role = 'variant'"))
+    first = next(
+        (one.params for one in parents if one.tags["variant"] == variant and "dvc_experiment" not in one.tags), None
+    )
+    if first is None or store.origin.dvc_experiment:
+        return variant
+    shown, written = (as_texts(flattened(one)) for one in (params, recipe))
+    differing = [key for key in shown if first.get(key) not in (shown[key], written.get(key))]
+    changes = ", ".join(f"{key.partition('.')[2]}={shown[key]}" for key in differing if key != "train.monitor_episodes")
+    if len(changes) > LONGEST_LABEL:
+        changes = f"{changes[:LONGEST_LABEL]}… {digest_of(recipe)[:4]}"
+    return f"{variant} ({changes})" if changes else variant

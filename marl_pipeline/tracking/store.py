@@ -35,14 +35,24 @@ class Store:
 
     def __init__(self, study: Study) -> None:
         self.study, self._named = study, os.environ.get("MLFLOW_TRACKING_URI", "")
-        self.is_local, self.is_server = not self._named, self._named.startswith(("http:", "https:", "databricks"))
         self.database: Path = study.root / "mlflow.db"
         self.artifacts: Path = study.root / "mlruns"
-        self.origin = Origin.of(study, self.is_local)
+        self.is_local = not self._named or _sqlite_file(self._named) == self.database.resolve()
+        self.is_server = self._named.startswith(("http:", "https:", "databricks"))
+
+    @cached_property
+    def origin(self) -> Origin:
+        with self._lock():
+            return Origin.of(self.study, self.is_local)
 
     @cached_property
     def uri(self) -> str:
-        return self._named or sqlite_uri(self.database)
+        return sqlite_uri(self.database) if self.is_local else self._named
+
+    @property
+    def is_all_local(self) -> bool:
+        """Whether the registered models lie in the study's own store too."""
+        return self.is_local and not os.environ.get("MLFLOW_REGISTRY_URI")
 
     @cached_property
     def client(self) -> "MlflowClient":
@@ -129,6 +139,12 @@ def sqlite_uri(file: Path) -> str:
     from sqlalchemy import URL
 
     return URL.create("sqlite", database=file.as_posix()).render_as_string().replace("%2F", "/")
+
+
+def _sqlite_file(uri: str) -> Path | None:
+    from sqlalchemy import make_url
+
+    return Path(make_url(uri).database or "").resolve() if uri.startswith("sqlite:///") else None
 
 
 def every(search: Callable[..., Any], *arguments: Any) -> Iterator[Any]:

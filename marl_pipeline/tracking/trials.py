@@ -21,7 +21,7 @@ def log_trial(
     metrics: Mapping[str, float],
     curve: pd.DataFrame,
 ) -> None:
-    run = KeyedRun(store, f"{experiment} tuning", identity, name, params, {"role": "trial"})
+    run = KeyedRun(store, f"{experiment} tuning", identity, lambda: name, params, {"role": "trial"})
     run.log_curves("validation", curve)
     run.log_metrics(metrics)
     run.set_tags(tags)

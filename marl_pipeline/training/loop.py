@@ -31,12 +31,16 @@ def train(
     reporter: Reporter,
     device: str | None = None,
     until: int | None = None,
+    plug_ins: dict[str, Any] | None = None,
 ) -> None:
-    """With `until`, it pauses at that checkpoint, and a later call goes on from there."""
+    """With `until`, it pauses at that checkpoint, and a later call goes on from there.
+
+    `plug_ins` has the fingerprints that each saved policy keeps.
+    """
     with closing(Trainer(plan, device)) as trainer:
         log, saved = _resume(trainer, folder, snapshots, reporter)
         book, learner = RecordBook(folder.records), trainer.learner
-        recipe = {"task": plan.task.plain(), "learner": plan.learner.plain()}
+        recipe = {"task": plan.task.plain(), "learner": plan.learner.plain(), "plug_ins": plug_ins or {}}
 
         def origin(progress: dict[str, int]) -> dict[str, Any]:
             return {"run_seed": plan.seed, **progress, **recipe}

@@ -76,6 +76,8 @@ class Trainer:
 
         if not alive.any():  # where agents come and go, a short rollout can miss them all
             return Iteration([episodes.columns for episodes in finished], {})
+        if not learner.policy.settings.spaces.masked and not rollout.observation.legal[alive].all():
+            self._note_mask()
         diagnostics = {}
         if warming_up:
             learner.warm_up(rollout)
@@ -92,6 +94,11 @@ class Trainer:
 
     def close(self) -> None:
         self.collector.env.close()
+
+    def _note_mask(self) -> None:
+        """An environment may give its first mask late in an episode, after the steps that tried it out."""
+        policy = self.learner.policy
+        policy.settings = policy.settings.model_copy(update={"spaces": replace(policy.settings.spaces, masked=True)})
 
     def _numbered(self, finished: Finished, steps: int) -> Finished:
         count = len(finished.slots)
@@ -121,6 +128,7 @@ class Trainer:
         return {
             "counters": [self.phase, self.episodes, self.steps],
             "learner": self.learner.state_dict(),
+            "masked": self.learner.policy.settings.spaces.masked,
             "schedule": self._schedule.state_dict(),
             "collector": self.collector.state_dict(),
             "records": self._records.state_dict() if self._records else None,
@@ -131,6 +139,8 @@ class Trainer:
         phase, self.episodes, self.steps = state["counters"]
         self._enter_phase(phase)
         self.learner.load_state_dict(state["learner"])
+        if state.get("masked"):
+            self._note_mask()
         self._schedule.load_state_dict(state["schedule"])
         if self._records:
             self._records.load_state_dict(state["records"])

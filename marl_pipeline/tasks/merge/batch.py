@@ -16,10 +16,10 @@ from marl_pipeline.tasks.merge.road import road_layout
 from marl_pipeline.tasks.merge.scenes import StartSlots
 from marl_pipeline.tasks.merge.sensor_faults import SensorFaults
 from marl_pipeline.tasks.merge.settings import MergeTask
-from marl_pipeline.tasks.merge.state import ACTIONS, CAR, IDLE, SCENE, Cars, Scenes
+from marl_pipeline.tasks.merge.state import CAR, IDLE, SCENE, Cars, Scenes
 from marl_pipeline.tasks.merge.sumo.backend import SumoBackend
 from marl_pipeline.tasks.merge.tracker import Tracker
-from marl_pipeline.tasks.merge.traffic import Traffic, checked, traffic_of
+from marl_pipeline.tasks.merge.traffic import Traffic, checked, checked_actions, traffic_of
 from marl_pipeline.tasks.merge.twin import steering
 from marl_pipeline.tasks.merge.twin.dynamics import CompiledBackend
 
@@ -48,10 +48,10 @@ class MergeBatch(BatchedEnv):
         self._rate = float(task.policy_frequency)
         self.inflow = Inflow(task, self.cars, self.scenes) if task.inflow else None
         self._starts = self.inflow or StartSlots(task, self.cars, self.scenes)
-        self._faults = None if task.sensing.perfect else SensorFaults(task, self.cars, self.scenes, self.keys)
+        self.faults = None if task.sensing.perfect else SensorFaults(task, self.cars, self.scenes, self.keys)
         self._backend = _backend(task, self.cars, self.scenes)
         self._tracker: Tracker | None = None
-        self._observed_tracks = self.tracker if task.tracker and self._faults else None
+        self._observed_tracks = self.tracker if task.tracker and self.faults else None
         self._supervisor = task.supervisor.build(self) if task.supervisor_horizon else None
         self._weights, self._own = rewards.reward_weights(task), OwnColumns(task.metrics, slots)
         self._overridden = np.zeros((slots, self.agents), bool)
@@ -77,7 +77,7 @@ class MergeBatch(BatchedEnv):
         return self._observe_into(slots, *arrays)
 
     def step(self, actions: torch.Tensor) -> Step:
-        self.executed, inflow = self.checked_actions(actions.numpy()), self.inflow
+        self.executed, inflow = checked_actions(actions.numpy(), self._at_rest, self.seen[2]), self.inflow
         if self._supervisor:
             proposed = self.executed.copy()
             self._supervisor(self.executed)
@@ -175,21 +175,21 @@ class MergeBatch(BatchedEnv):
         arrays = {"cars": self.cars, "scenes": self.scenes, "executed": self.executed, "keys": self.keys}
         arrays |= {"entries": self.inflow.entries} if self.inflow else {}
         arrays |= {"tracks": self._tracker.tracks, "counts": self._tracker.counts} if self._tracker else {}
-        return arrays | ({"past": self._faults.past} if self._faults else {})
+        return arrays | ({"past": self.faults.past} if self.faults else {})
 
     def _observe_into(
         self, slots: np.ndarray, features: np.ndarray, legal: np.ndarray, alive: np.ndarray
     ) -> Observation:
         state, rows = (self.cars, self.scenes, self.layout.lanes, slots), self.task.observed_vehicles
-        sensing.observe(*state, 1 if self._faults else rows, features, legal, alive)
-        if self._faults:
-            self._faults.look_back(slots)
+        sensing.observe(*state, 1 if self.faults else rows, features, legal, alive)
+        if self.faults:
+            self.faults.look_back(slots)
         if self._tracker:
-            self._tracker.update(slots, self._faults.then if self._faults else None)
+            self._tracker.update(slots, self.faults.then if self.faults else None)
         if self._observed_tracks:
             self._observed_tracks.observe(slots, rows, features)
-        elif self._faults:
-            self._faults.observe(slots, features)
+        elif self.faults:
+            self.faults.observe(slots, features)
         if self.task.observe_acceleration:
             sensing.observe_acceleration(self.cars, self.scenes, slots, rows * ROW_WIDTH, features)
         if self.task.continuous:
@@ -199,19 +199,3 @@ class MergeBatch(BatchedEnv):
             shape = self.slots, self.agents, self.task.spaces().observation_size
             features = checked(part.observe(self.traffic("observation"), features.copy()), shape, alive, part.name)
         return Observation(torch.from_numpy(features), torch.from_numpy(legal), torch.from_numpy(alive))
-
-    def checked_actions(self, given: np.ndarray, whose: str = "Actions") -> np.ndarray:
-        """A copy of the actions. Compiled code checks no bounds, so they are checked here."""
-        if given.shape != self._at_rest.shape:
-            raise ValueError(f"{whose} must have shape {self._at_rest.shape}, not {given.shape}.")
-        if given.dtype == self._at_rest.dtype == np.int64 and given.view(np.uint64).max() < ACTIONS:
-            return given.copy()
-        with np.errstate(invalid="ignore"):
-            array = given.astype(self._at_rest.dtype, order="C")
-        if self.task.continuous:
-            if np.isnan(array[self.seen[2]]).any():
-                raise ValueError(f"{whose} hold NaN.")
-            return array.clip(-1, 1)
-        if (wrong := ((array < 0) | (array >= ACTIONS) | (array != given)) & self.seen[2]).any():
-            raise ValueError(f"{whose} must be whole numbers from 0 to {ACTIONS - 1}, not {given[wrong][0]:g}.")
-        return array

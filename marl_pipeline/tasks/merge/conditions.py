@@ -43,8 +43,9 @@ STRESSES: dict[str, Overrides] = {
 
 
 def ready(task: "MergeTask") -> dict[str, Overrides]:
-    # A supervisor that cannot guard this control stays off, so the condition equals the headline and is left out.
-    switched = 0 if task.supervisor_horizon or task.control not in task.supervisor.controls else USUAL_HORIZON
+    # A supervisor that cannot guard this task stays off, so the condition equals the headline and is left out.
+    can_guard = task.control in task.supervisor.controls and not task.supervisor.why_unfit(task)
+    switched = USUAL_HORIZON if can_guard and not task.supervisor_horizon else 0
     switch = {"supervisor_switched": {"task": {"supervisor_horizon": switched}}}
     return switch | CONDITIONS | ({} if task.inflow else WITHOUT_INFLOW)
 

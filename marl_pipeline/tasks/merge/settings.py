@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from marl_pipeline.core import plugins
-from marl_pipeline.core.interfaces import ROW_WIDTH, Actor, BatchedEnv, Spaces
+from marl_pipeline.core.interfaces import ROW_WIDTH, Actor, BatchedEnv, Onboard, Spaces
 from marl_pipeline.core.metrics import Metric
-from marl_pipeline.core.overrides import Overrides, merged, name_in
+from marl_pipeline.core.overrides import Overrides, as_plain, merged, name_in
 from marl_pipeline.core.settings import Int, Positive
 from marl_pipeline.tasks.merge import captions, checks, conditions
 from marl_pipeline.tasks.merge.metrics import FLOW_METRICS, METRICS
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 class MergeTask(TaskSettings):
     implementation: ClassVar = "marl_pipeline.tasks.merge.batch:MergeBatch"
     possible_metrics: ClassVar = (*METRICS, *FLOW_METRICS)
+    parallel_env: ClassVar = "marl_pipeline.tasks.merge.adapters.pettingzoo_env:MergeParallelEnv"
 
     name: str = "merge"
     """Which task."""
@@ -125,6 +126,14 @@ class MergeTask(TaskSettings):
     def _check_consistency(self) -> Self:
         checks.check_consistency(self)
         return self
+
+    @classmethod
+    def asked_for(cls, keys: Overrides) -> Self:
+        """From a Python caller's keywords."""
+        task = cls(**as_plain(keys))
+        if reason := task.why_refused():
+            raise ValueError(reason)
+        return task
 
     @property
     def continuous(self) -> bool:
@@ -251,6 +260,9 @@ class MergeTask(TaskSettings):
     def notes(self) -> list[str]:
         return list(checks.notes(self))
 
+    def why_refused(self) -> str | None:
+        return self.supervisor.why_unfit(self) if self.supervisor_horizon else None
+
     def why_untrainable(self) -> str | None:
         return "inflow.cav_share is 0, so no CAV would learn." if self.inflow and not self.inflow.cav_share[1] else None
 
@@ -288,6 +300,17 @@ class MergeTask(TaskSettings):
 
     def unsupervised(self) -> Self:
         return self.model_copy(update={"supervisor_horizon": 0})
+
+    def onboard(self) -> Onboard | None:
+        # An observation plug-in reads the simulator, so it stays there, and so does a tracker that feeds it.
+        tracks = self.tracker and self.observation.name == PUBLISHED
+        supervises = bool(self.supervisor_horizon) and self.supervisor.needs_only_sensors()
+        if not (tracks or supervises):
+            return None
+        return resolve_name("marl_pipeline.tasks.merge.onboard:MergeOnboard")(self, tracks, supervises)
+
+    def for_network_alone(self) -> Self:
+        return self.unsupervised().model_copy(update={"tracker": False})
 
     def stands_still(self, summary: Mapping[str, float]) -> bool:
         """Braking on the ramp survives the episode. In a short one, though, even fast CAVs have yet to merge."""

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Sight = Literal["sensing", "truth"]
 USUAL_HORIZON = 8
+ENVELOPE = "marl_pipeline.tasks.merge.supervisor.envelope:guarding"
 
 
 class View(NamedTuple):
@@ -71,8 +72,13 @@ class SupervisorSettings(plugins.PlugIn):
 
     def build(self, env: MergeBatch) -> Corrector:
         """For a compiled supervisor, or one with a state of its own. It is trusted to see only what it declares."""
-        default = "marl_pipeline.tasks.merge.supervisor.plug_in:PlugInCorrector"
+        default = "marl_pipeline.tasks.merge.supervisor.plug_in:guarding"
         return resolve_name(self.implementation or default)(self, env)
+
+    def needs_only_sensors(self) -> bool:
+        """One with a `build` of its own is given the whole simulator, whatever it declares."""
+        ours = type(self).build is SupervisorSettings.build and self.implementation in ("", ENVELOPE)
+        return ours and self.sees == "sensing"
 
     def label(self, task: MergeTask) -> str:
         return self.name.rpartition(":")[2]
@@ -80,6 +86,10 @@ class SupervisorSettings(plugins.PlugIn):
     def notes(self, task: MergeTask) -> list[str]:
         """What `check` should warn of."""
         return []
+
+    def why_unfit(self, task: MergeTask) -> str | None:
+        """If it would not keep this task's CAVs safe."""
+        return None
 
 
 class PrioritySettings(SupervisorSettings):
@@ -106,7 +116,7 @@ class JointSettings(PrioritySettings):
 
 
 class EnvelopeSettings(SupervisorSettings):
-    implementation: ClassVar = "marl_pipeline.tasks.merge.supervisor.envelope:Envelope"
+    implementation: ClassVar = ENVELOPE
     controls: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
 
     braking: Annotated[Float, Field(ge=1, le=30)] = 8
@@ -122,9 +132,13 @@ class EnvelopeSettings(SupervisorSettings):
     deviations: Annotated[Float, Field(ge=0, le=10)] = 1.5
     """Standard deviations of the tracker's error that it allows for."""
 
-    def notes(self, task: MergeTask) -> list[str]:
-        stops = "the envelope cannot stop a CAV, so it guarantees nothing: start task.target_speeds at 0."
-        return [stops] * bool(task.target_speeds[0])
+    def why_unfit(self, task: MergeTask) -> str | None:
+        if not (lowest := task.target_speeds[0]):
+            return None
+        return (
+            f"the envelope keeps a CAV safe by stopping it, but the lowest target speed is {lowest:g} m/s. "
+            "Start task.target_speeds at 0, as in [0, 5, 10, 15, 20, 25, 30]."
+        )
 
 
 SUPERVISORS = {name: f"{__name__}:{name.capitalize()}Settings" for name in ("joint", "priority", "envelope")}

@@ -47,9 +47,6 @@ class Tracker:
         """Fill in the other vehicles' rows."""
         _observe(*self._state[:2], slots, self.tracks, self.counts, rows, features)
 
-    def in_use(self) -> np.ndarray:
-        return np.arange(self.tracks.shape[2]) < self.counts[..., None]
-
 
 @kernel
 def _copy_truth(batch: Cars, scenes: Scenes, slots: np.ndarray, tracks: Cars, counts: np.ndarray) -> None:
@@ -104,7 +101,7 @@ def next_centre(y: float, vy: float) -> float:
 
 
 @compiled
-def _age(own: Cars, count: int, car: Car, scene: Scene, dt: float) -> int:
+def age_tracks(own: Cars, count: int, car: Car, scene: Scene, dt: float) -> int:
     """Let a decision pass, and forget those that are long unseen or out of range. Returns how many are left."""
     kept = 0
     for place in range(count):
@@ -136,6 +133,47 @@ def _place_for(own: Cars, count: int, number: int, x: float, distance: float) ->
 
 
 @compiled
+def take_in(
+    own: Cars, count: int, car: Car, scene: Scene, number: int, ahead: float, x: float, y: float, vx: float, vy: float
+) -> int:
+    """One detection, which was `ahead` of the CAV when it was made. Returns how many tracks there are now."""
+    place = _place_for(own, count, number, car.x, abs(ahead))
+    if place == NONE:
+        return count
+    track = own[place]
+    if place < count and track.number == number:
+        _correct(track, scene, x, y, vx)
+    else:
+        track.number, track.x, track.x_now, track.y, track.vx, track.cov = number, x, x, y, vx, 0.0
+        track.var_x, track.var_v, track.var_y = scene.position_noise**2, scene.speed_noise**2, scene.lateral_noise**2
+        track.drift = 0.0
+    track.vy, track.age = vy, scene.delay
+    return max(count, place + 1)
+
+
+@compiled
+def carry_forward(own: Cars, count: int) -> None:
+    for place in range(count):
+        track = own[place]
+        moved, room = track.vy * track.age, next_centre(track.y, track.vy) - track.y
+        track.x_now = track.x + track.vx * track.age
+        track.y_now = track.y + (moved if abs(moved) < abs(room) else room)
+
+
+@compiled
+def detected(
+    cars: Cars, me: int, index: int, scene: Scene, key: np.uint64, then: np.ndarray
+) -> tuple[bool, float, float, float, float, float]:
+    """Whether the CAV detects that vehicle in this decision, how far ahead, and its x, y, vx and vy on the road."""
+    its_key = pair_key(key, cars[me].number, cars[index].number)
+    if index == len(cars) - 1 or is_lost(its_key, scene):
+        return False, 0.0, 0.0, 0.0, 0.0, 0.0
+    dx, dy, dvx, dvy = detection(its_key, scene, then, me, index)
+    in_range = dx * dx + dy * dy < SENSING_RANGE**2
+    return in_range, dx, then[me, X] + dx, then[me, Y] + dy, then[me, VX] + dvx, then[me, VY] + dvy
+
+
+@compiled
 def _track_from(cars: Cars, me: int, scene: Scene, key: np.uint64, then: np.ndarray, own: Cars, count: int) -> int:
     car = cars[me]
     behind, ahead = car.rank - 1, car.rank + 1
@@ -143,26 +181,9 @@ def _track_from(cars: Cars, me: int, scene: Scene, key: np.uint64, then: np.ndar
         index, behind, ahead = next_nearest(cars, car.x, behind, ahead, 2 * SENSING_RANGE)
         if index == NONE:
             return count
-        number = cars[index].number
-        its_key = pair_key(key, car.number, number)
-        if index == len(cars) - 1 or is_lost(its_key, scene):
-            continue
-        dx, dy, dvx, dvy = detection(its_key, scene, then, me, index)
-        place = _place_for(own, count, number, car.x, abs(dx)) if dx * dx + dy * dy < SENSING_RANGE**2 else NONE
-        if place == NONE:
-            continue
-        track, x, y, vx = own[place], then[me, X] + dx, then[me, Y] + dy, then[me, VX] + dvx
-        if place < count and track.number == number:
-            _correct(track, scene, x, y, vx)
-        else:
-            track.number, track.x, track.x_now, track.y, track.vx, track.cov = number, x, x, y, vx, 0.0
-            track.var_x, track.var_v, track.var_y = (
-                scene.position_noise**2,
-                scene.speed_noise**2,
-                scene.lateral_noise**2,
-            )
-            track.drift, count = 0.0, max(count, place + 1)
-        track.vy, track.age = then[me, VY] + dvy, scene.delay
+        found, dx, x, y, vx, vy = detected(cars, me, index, scene, key, then)
+        if found:
+            count = take_in(own, count, car, scene, cars[index].number, dx, x, y, vx, vy)
 
 
 @kernel
@@ -185,13 +206,22 @@ def _update(
         for cav in range(scene.cavs):
             seat = seat_of(scene, cars, cav)
             own = tracks[slot, seat]
-            count = _age(own, counts[slot, seat], cars[cav], scene, dt) if cars[cav].age else 0
+            count = age_tracks(own, counts[slot, seat], cars[cav], scene, dt) if cars[cav].age else 0
             counts[slot, seat] = count = _track_from(cars, cav, scene, key, then[slot], own, count)
-            for place in range(count):
-                track = own[place]
-                moved, room = track.vy * track.age, next_centre(track.y, track.vy) - track.y
-                track.x_now = track.x + track.vx * track.age
-                track.y_now = track.y + (moved if abs(moved) < abs(room) else room)
+            carry_forward(own, count)
+
+
+@compiled
+def observe_tracks(car: Car, own: Cars, count: int, rows: int, features: np.ndarray) -> None:
+    for place in range(count):
+        track, row = own[place], 1
+        distance = abs(track.x_now - car.x)
+        for other in range(count):
+            its = abs(own[other].x_now - car.x)
+            row += (its < distance) | ((its == distance) & (other < place))
+        if row < rows and distance < SENSING_RANGE:
+            vx, vy = track.vx - car.speed * car.cos, track.vy - car.speed * car.sin
+            write_row(features, row, track.x_now - car.x, track.y_now - car.y, vx, vy)
 
 
 @kernel
@@ -200,14 +230,5 @@ def _observe(
 ) -> None:
     for slot in slots:
         for cav in range(scenes[slot].cavs):
-            car, seat = batch[slot, cav], seat_of(scenes[slot], batch[slot], cav)
-            own, count = tracks[slot, seat], counts[slot, seat]
-            for place in range(count):
-                track, row = own[place], 1
-                distance = abs(track.x_now - car.x)
-                for other in range(count):
-                    its = abs(own[other].x_now - car.x)
-                    row += (its < distance) | ((its == distance) & (other < place))
-                if row < rows and distance < SENSING_RANGE:
-                    vx, vy = track.vx - car.speed * car.cos, track.vy - car.speed * car.sin
-                    write_row(features[slot, seat], row, track.x_now - car.x, track.y_now - car.y, vx, vy)
+            seat = seat_of(scenes[slot], batch[slot], cav)
+            observe_tracks(batch[slot, cav], tracks[slot, seat], counts[slot, seat], rows, features[slot, seat])

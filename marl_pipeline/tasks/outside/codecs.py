@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from marl_pipeline.core.interfaces import Spaces
-from marl_pipeline.core.units import to_task_units
+from marl_pipeline.core.actions import bounds_of, in_form, plain_form
+from marl_pipeline.core.interfaces import ActionForm, Spaces
 
 MAX_FEATURES = 20_000
 MAX_CHOICES = 10_000
@@ -48,21 +49,17 @@ class Choices:
     """Discrete actions. Several discrete parts become one choice among all their combinations."""
 
     def __init__(self, space: spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary) -> None:
-        self._space, self._first = space, getattr(space, "start", 0)
         counts = space.n if isinstance(space, spaces.Discrete) else getattr(space, "nvec", np.full(space.shape, 2))
-        self._is_single = isinstance(space, spaces.Discrete)
-        self._counts = tuple(np.ravel(counts).tolist())
+        self._space, self._counts = space, tuple(np.ravel(counts).tolist())
         self.size = math.prod(self._counts)
         if self.size > MAX_CHOICES:
             raise ValueError(f"its action space {space} has more than {MAX_CHOICES:,} combinations")
+        first = np.ravel(getattr(space, "start", np.zeros(len(self._counts), int)))
+        self.form = _form(space, first, first + np.array(self._counts) - 1)
 
-    def action(self, chosen: Any) -> Any:
-        """A choice that this agent lacks, which only an unmasked policy makes, becomes its first."""
-        index = int(chosen) if chosen < self.size else 0
-        if self._is_single:
-            return index + int(self._first)
-        parts: Any = np.reshape(np.unravel_index(index, self._counts), self._space.shape or ())
-        return (parts + self._first).astype(self._space.dtype)
+    def action(self, chosen: Any, shared: Spaces) -> Any:
+        action = in_form(np.array([chosen], np.int64), self.form, shared)[0]
+        return action if self.form.shape else int(action)
 
     def legal(self, mask: Any) -> Any:
         """`mask` has a flag for each value of each part. One that allows nothing is taken to allow anything."""
@@ -85,15 +82,18 @@ class Controls:
             raise ValueError(f"its action space {space} is not a box of real numbers with finite bounds")
         if (largest := max(np.abs(space.low).max(), np.abs(space.high).max()).item()) > LARGEST_BOUND:
             raise ValueError(f"its action space needs finite bounds, and {largest:.3g} is as good as infinite")
-        self._space, self.size = space, math.prod(space.shape)
-        self.bounds = tuple(zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True))
+        self.size, self.form = math.prod(space.shape), _form(space, space.low, space.high)
+        self.bounds = bounds_of(self.form)
 
-    def action(self, chosen: Any) -> Any:
-        scaled = to_task_units(chosen[: self.size], self.bounds).reshape(self._space.shape)
-        return np.asarray(scaled.astype(self._space.dtype).clip(self._space.low, self._space.high))
+    def action(self, chosen: Any, shared: Spaces) -> Any:
+        return np.asarray(in_form(chosen[None], self.form, shared)[0])
 
     def legal(self, mask: Any) -> Any:
         return True
+
+
+def _form(space: spaces.Space[Any], low: np.ndarray, high: np.ndarray) -> ActionForm:
+    return ActionForm(space.shape or (), tuple(low.ravel().tolist()), tuple(high.ravel().tolist()), str(space.dtype))
 
 
 def action_codec(space: spaces.Space[Any]) -> Choices | Controls:
@@ -105,9 +105,15 @@ def action_codec(space: spaces.Space[Any]) -> Choices | Controls:
     raise ValueError(f"its action space {space} is not a Discrete, MultiDiscrete, MultiBinary or Box{hint}")
 
 
-def shared_spaces(observation_size: int, actions: Sequence[Choices | Controls]) -> Spaces:
+def shared_spaces(observation_size: int, actions: Sequence[Choices | Controls], agent_ids: bool) -> Spaces:
     """Room for the largest of the agents' actions."""
     if len({type(codec) for codec in actions}) > 1:
         raise ValueError("some of its agents have discrete actions and others continuous, but all share one policy")
     size, ranges = max(codec.size for codec in actions), {getattr(codec, "bounds", None) for codec in actions}
-    return Spaces(observation_size, size, bounds=ranges.pop() if len(ranges) == 1 else ((-1.0, 1.0),) * size)
+    shared = Spaces(observation_size, size, bounds=ranges.pop() if len(ranges) == 1 else ((-1.0, 1.0),) * size)
+    forms, plain = tuple(codec.form for codec in actions), plain_form(shared)
+    if len(set(forms)) == 1:
+        return shared if forms[0] == plain else replace(shared, action_forms=forms[:1])
+    if not agent_ids and all((form.shape, form.low) == ((), plain.low) for form in forms) and not shared.bounds:
+        return shared  # the mask alone keeps each agent to its own choices
+    return replace(shared, action_forms=forms, agent_ids=agent_ids)

@@ -49,10 +49,11 @@ class Game:
         self._does = [action_codec(does) for _, does in self.agents.spaces]
         differ = any(pair != self.agents.spaces[0] for pair in self.agents.spaces)
         self._ids = len(self._sees) if (differ if task.agent_ids is None else task.agent_ids) else 0
-        self.spaces = shared_spaces(max(codec.size for codec in self._sees) + self._ids, self._does)
+        self.spaces = shared_spaces(max(codec.size for codec in self._sees) + self._ids, self._does, bool(self._ids))
         self.has_own_limit = bool(task.max_steps or self.agents.step_limit)
         self.max_steps = task.max_steps or self.agents.step_limit or DEFAULT_STEP_LIMIT
         self._state = np.zeros(0, np.float32)
+        self.has_masked = len({codec.size for codec in self._does}) > 1  # so far
 
     def reset(self, seed: int) -> TimeStep:
         with self._habits:
@@ -63,8 +64,9 @@ class Game:
 
     def step(self, actions: np.ndarray) -> TimeStep:
         """An agent that leaves before the others has no future, whichever way it ended."""
+        own = {agent: self._does[agent].action(actions[agent], self.spaces) for agent in self._acting}
         with self._habits:
-            self.reports = self.agents.step({agent: self._does[agent].action(actions[agent]) for agent in self._acting})
+            self.reports = self.agents.step(own)
         self._steps += 1
         self._note_metrics()
         with_future = [agent for agent, report in self.reports.items() if not report.terminated]
@@ -101,7 +103,9 @@ class Game:
         for agent in present:
             sees, does, (observation, info, *_) = self._sees[agent], self._does[agent], self.reports[agent]
             features[agent, : sees.size], alive[agent] = sees.features(observation), True
-            legal[agent, : does.size] = does.legal(sees.mask(observation, info))
+            mask = sees.mask(observation, info)
+            legal[agent, : does.size] = does.legal(mask)
+            self.has_masked |= mask is not None
             if self._ids:
                 features[agent, agent - self._ids] = 1
         return features, legal, alive, reward

@@ -4,6 +4,7 @@ import difflib
 import time
 import warnings
 from contextlib import closing, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from marl_pipeline.core.importing import import_source
@@ -53,7 +54,8 @@ def _try_out(task: Source, modules: set[str]) -> Probe:
         env = vars(env).get("env")
     usual = {name: how for name, how in USUAL_METRICS.items() if name in seen}
     metrics = usual if task.metrics is None else task.metrics
-    return Probe(game.spaces, len(legal), game.max_steps, metrics, game.has_own_limit, modules)
+    spaces = replace(game.spaces, masked=game.has_masked)
+    return Probe(spaces, len(legal), game.max_steps, metrics, game.has_own_limit, modules)
 
 
 def seconds_per_episode(task: Source) -> float:

@@ -16,7 +16,8 @@ from gymnasium.vector.utils import batch_space
 
 from marl_pipeline.core.interfaces import Observation
 from marl_pipeline.core.overrides import as_plain
-from marl_pipeline.tasks.merge.adapters.episodes import Episodes
+from marl_pipeline.tasks.episodes import Episodes
+from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import IDLE
 
 Info = dict[str, Any]
@@ -36,7 +37,7 @@ class MergeVectorEnv(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
 
     def __init__(self, num_envs: int = 1, split: str = "train", render_mode: None = None, **task: Any) -> None:
         self.num_envs = num_envs = int(num_envs)
-        self._episodes = Episodes(num_envs, split, task)
+        self._episodes = Episodes(MergeTask.asked_for(task), num_envs, split)
         agents, sizes = self._episodes.batch.agents, self._episodes.spaces
         self.single_observation_space = self._episodes.observation_space(agents)
         self.single_action_space = (

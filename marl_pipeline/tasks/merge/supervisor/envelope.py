@@ -5,13 +5,15 @@ where anyone in its way could stop, and if a lane change leaves the new follower
 """
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
-from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END
+from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END, road_layout
 from marl_pipeline.tasks.merge.sensing import is_legal
+from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.state import (
     CAR,
     CAR_LENGTH,
@@ -27,7 +29,7 @@ from marl_pipeline.tasks.merge.state import (
     Lanes,
     Scenes,
 )
-from marl_pipeline.tasks.merge.supervision import EnvelopeSettings
+from marl_pipeline.tasks.merge.supervision import Corrector, SupervisorSettings
 from marl_pipeline.tasks.merge.tracker import next_centre
 from marl_pipeline.tasks.merge.twin.control import LATERAL_GAIN, apply_action, hold_speed, set_speed_index
 from marl_pipeline.tasks.merge.twin.order import seat_of
@@ -62,19 +64,20 @@ class Bounds(NamedTuple):
 
 
 class Envelope:
-    def __init__(self, settings: EnvelopeSettings, env: "MergeBatch") -> None:
-        task, layout = env.task, env.layout
-        timing = task.frames_per_decision, 1 / task.simulation_frequency
+    def __init__(self, settings: SupervisorSettings, task: MergeTask) -> None:
+        layout, timing = road_layout(task), (task.frames_per_decision, 1 / task.simulation_frequency)
         stated = (float(getattr(settings, name)) for name in Bounds._fields[:6])
         self._bounds = Bounds(*stated, *timing, layout.obstacle_y, layout.merge_start)  # type: ignore[arg-type, call-arg]
-        self._env, self._tracker, self._scratch = env, env.tracker, np.zeros(1, CAR)
+        self._lanes, self._scratch = layout.lanes, np.zeros(1, CAR)
         self._stops = np.zeros(int(MAX_SPEED / SPEED_GRID) + 2)
-        _fill_stops(self._scratch, layout.lanes, self._bounds, self._stops)
+        _fill_stops(self._scratch, self._lanes, self._bounds, self._stops)
 
-    def __call__(self, actions: np.ndarray) -> None:
-        env, tracker = self._env, self._tracker
-        known = env.layout.lanes, self._bounds, self._stops, self._scratch
-        _correct(env.cars, env.scenes, tracker.tracks, tracker.counts, *known, actions)
+    def correct(self, cars: Cars, scenes: Scenes, tracks: Cars, counts: np.ndarray, actions: np.ndarray) -> None:
+        _correct(cars, scenes, tracks, counts, self._lanes, self._bounds, self._stops, self._scratch, actions)
+
+
+def guarding(settings: SupervisorSettings, env: "MergeBatch") -> Corrector:
+    return partial(Envelope(settings, env.task).correct, env.cars, env.scenes, env.tracker.tracks, env.tracker.counts)
 
 
 @kernel

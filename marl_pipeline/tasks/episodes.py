@@ -1,4 +1,4 @@
-"""Merge scenes in the order that Gymnasium's and PettingZoo's `reset(seed)` asks for."""
+"""A task's scenes in the order that Gymnasium's and PettingZoo's `reset(seed)` asks for."""
 
 import secrets
 from numbers import Integral
@@ -10,41 +10,43 @@ from gymnasium import spaces
 from marl_pipeline.core.interfaces import Observation, Split
 from marl_pipeline.core.overrides import as_plain
 from marl_pipeline.core.seeding import SceneStream
-from marl_pipeline.tasks.merge.batch import MergeBatch
-from marl_pipeline.tasks.merge.settings import MergeTask
-from marl_pipeline.tasks.merge.traffic import STATE_COLUMNS
+from marl_pipeline.tasks.settings import TaskSettings
+
+
+class _Reseedable(SceneStream):
+    """A batch keeps the stream that it was built with, so a new seed must change that one."""
+
+    def reseed(self, seed: int) -> None:
+        object.__setattr__(self, "run_seed", seed)
 
 
 class Episodes:
     """A seed picks a stream of training scenes or, in the other splits, the first scene. Then they follow in turn."""
 
-    def __init__(self, slots: int, split: str, task: dict[str, Any]) -> None:
+    def __init__(self, task: TaskSettings, slots: int, split: str) -> None:
         if split not in get_args(Split):
             raise ValueError(f"split must be one of {', '.join(get_args(Split))}, not {split!r}.")
+        self.spaces, self._next_scene = task.spaces(), 0
         # Until it is given a seed, each copy of an environment trains on scenes of its own.
-        self.batch = MergeBatch(
-            MergeTask(**as_plain(task)), slots, SceneStream(cast(Split, split), secrets.randbits(63))
-        )
-        self.spaces, self._next_scene = self.batch.task.spaces(), 0
+        self._stream = _Reseedable(cast(Split, split), secrets.randbits(63))
+        self.batch: Any = task.build(slots, self._stream)
 
     def start(self, slots: np.ndarray, seed: int | None = None) -> Observation:
         if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
             raise ValueError(f"seed must be one whole number for all scenes, from 0 up, not {seed!r}.")
         seed = as_plain(seed)
-        if seed is not None and self.batch.stream.split == "train":
-            self.batch.stream, self._next_scene = SceneStream("train", seed), 0
+        if seed is not None and self._stream.split == "train":
+            self._stream.reseed(seed)
+            self._next_scene = 0
         elif seed is not None:
             self._next_scene = seed
         self._next_scene += len(slots)
         return self.batch.reset(slots, np.arange(self._next_scene - len(slots), self._next_scene))
 
     def observation_space(self, *leading: int) -> spaces.Box:
-        return _box(*leading, self.spaces.observation_size)
-
-    def state_space(self) -> spaces.Box:
-        return _box(self.batch.cars.shape[1], len(STATE_COLUMNS))
+        return unbounded(*leading, self.spaces.observation_size)
 
 
-def _box(*shape: int) -> spaces.Box:
+def unbounded(*shape: int) -> spaces.Box:
     largest = np.finfo(np.float32).max  # nothing is clipped, but some tools want finite bounds
     return spaces.Box(-largest, largest, shape, np.float32)

@@ -1,0 +1,104 @@
+"""Opens a saved policy for a user, and finds the task that it was scored in."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from pkgutil import resolve_name
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from marl_pipeline import migrations, pretrained
+from marl_pipeline.commands.policy_settings import LayeredSettings
+from marl_pipeline.commands.trust import check_unchanged, trusted_task
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.overrides import Overrides, as_plain
+from marl_pipeline.core.study import Study, params_file
+from marl_pipeline.evaluation.settings import Condition
+from marl_pipeline.jobs.plug_in_prints import prints_of
+from marl_pipeline.policies import saved
+from marl_pipeline.policies.card import read_card
+from marl_pipeline.policies.policy import Policy
+from marl_pipeline.policies.scoring import scoring_of
+from marl_pipeline.policies.settings import encoder_from
+from marl_pipeline.serving import carried
+from marl_pipeline.tasks.settings import task_from
+from marl_pipeline.tracking.registry import fetch_policy
+from marl_pipeline.tracking.store import Store
+
+
+@dataclass(frozen=True)
+class SavedSource:
+    name: str
+    origin: dict[str, Any]  # how it was trained
+    accepted: tuple[str, ...]  # the plug-ins that may have changed
+    is_shipped: bool
+    copies: Path | None  # of its plug-ins, if it lies in a downloaded model
+
+    def accepting(self, more: Collection[str]) -> "SavedSource":
+        return replace(self, accepted=(*self.accepted, *([more] if isinstance(more, str) else more)))
+
+    def env(self, policy: Policy, split: str, task: Overrides) -> Any:
+        # The settings here are read only to learn which plug-ins the user trusts, or what an older policy lacks.
+        is_whole = policy.scoring.settings is not None
+        params = params_file() if policy.scoring.plug_ins or not is_whole else None
+        settings = LayeredSettings(params, {"task": as_plain(task)} if task else {})
+        scored = self.condition(policy, settings, follows_file=not is_whole)[0].task
+        scored = scored.changed(settings.task_keys)  # again, since scoring drops any that shape the training reward
+        return resolve_name(scored.parallel_env)(scored, split)
+
+    def condition(self, policy: Policy, settings: LayeredSettings, follows_file: bool = True) -> tuple[Condition, bool]:
+        """Its own task, as the settings change it, and whether its plug-ins are all as they were."""
+        scoring, settings = policy.scoring, settings.of_variant(policy.scoring.variant)
+        recipe, stored = settings.recipe(), scoring.settings or self._task_of_training(policy)
+        if stored:
+            named = settings.scored_task(recipe)
+            copies = carried.relocated(stored, self.copies) if self.copies else stored
+            own = trusted_task(self.name, stored, named.plain(), settings.task_keys, copies)
+            follows_file &= not self.is_shipped and named.name == own.get("name", "merge")
+            recipe = settings.recipe_for(own, scoring, follows_file)
+        condition = settings.condition(recipe).played_by(policy.settings)
+        task = condition.task
+        if not policy.settings.serves(spaces := task.spaces()):
+            raise PipelineError(f"{self.name} needs {policy.settings.spaces}, but the task has {spaces}.")
+        if (reason := task.why_refused()) and not (stored and task_from(own).why_refused() == reason):
+            raise PipelineError(f"{self.name}: {reason}")
+        now = prints_of(task, encoder_from(policy.settings.encoder))
+        return condition, check_unchanged(self.name, scoring.plug_ins, now, self.accepted)
+
+    def _task_of_training(self, policy: Policy) -> Overrides:
+        task, scoring = self.origin.get("task") or {}, policy.scoring
+        if scoring.task and "supervisor_horizon" in task:  # it is known what it was scored under
+            return task | {"supervisor_horizon": 0} | scoring.supervision
+        return task
+
+
+@contextmanager
+def folder_of(study: Study, name: str) -> Iterator[Path]:
+    """Of a path, a shipped name or a `models:/` address."""
+    if name.startswith("models:/"):
+        with TemporaryDirectory() as scratch:
+            yield fetch_policy(Store(study), name, Path(scratch))[0]
+    else:
+        yield pretrained.locate(name)
+
+
+def open_policy(name: str, folder: Path, encoder: str | None, accepted: Collection[str]) -> Policy:
+    policy, copies = saved.load_policy(folder, encoder), Path(name, "artifacts", carried.FOLDER).absolute()
+    origin, shipped = read_card(folder).origin, pretrained.is_pretrained(name)
+    policy.scoring = scoring_of(folder)
+    policy.source = source = SavedSource(name, origin, (), shipped, copies if copies.is_dir() else None).accepting(
+        accepted
+    )
+    now = prints_of(None, encoder_from(policy.settings.encoder))
+    check_unchanged(name, policy.scoring.plug_ins, now, source.accepted)
+    return policy
+
+
+def learn_its_actions(policy: Policy) -> None:
+    """An older policy of an outside task has them from that task, if it can be run here."""
+    source = policy.source
+    if isinstance(source, SavedSource) and not migrations.knows_its_actions(source.origin):
+        with suppress(PipelineError):
+            spaces = source.condition(policy, LayeredSettings(params_file(), {}))[0].task.spaces()
+            policy.settings = policy.settings.model_copy(update={"spaces": spaces})

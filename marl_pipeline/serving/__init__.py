@@ -1,0 +1,1 @@
+"""What runs inside an MLflow model. Nothing here imports MLflow."""

@@ -1,0 +1,61 @@
+"""A model's driver: the policy, with the parts of its task that need only its sensors. It keeps no state."""
+
+from collections.abc import Mapping
+from contextlib import chdir
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from marl_pipeline.core import plugins
+from marl_pipeline.core.actions import to_environment
+from marl_pipeline.core.interfaces import Onboard
+from marl_pipeline.core.overrides import as_plain
+from marl_pipeline.policies.card import read_card
+from marl_pipeline.policies.rows import checked_rows, finite_array
+from marl_pipeline.policies.saved import load_policy
+from marl_pipeline.policies.scoring import scoring_of
+from marl_pipeline.serving.carried import relocated
+from marl_pipeline.serving.inputs import example_inputs
+from marl_pipeline.tasks.settings import TaskSettings, task_from
+
+
+class Driver:
+    """Stored models call this, so every later release must take these arguments."""
+
+    def __init__(self, policy: str, plug_ins: str, has_onboard: bool) -> None:
+        folder, self._plug_ins = Path(policy).absolute(), Path(plug_ins).absolute()
+        saved = plugins.as_section(relocated(read_card(folder).policy.encoder, self._plug_ins))
+        with chdir(self._plug_ins):  # from which plug-ins import, as they did from the study's folder
+            self.policy = load_policy(folder, saved)
+        self.policy.scoring = scoring_of(folder)
+        self._onboard: Onboard | None = self._task().onboard() if has_onboard else None
+        self._example = example_inputs(self.policy.settings, self._onboard)
+
+    def env(self, split: str = "train", **changes: Any) -> Any:
+        """The task in which the model gets the scores that it states. It has no supervisor but the model's own."""
+        task = self._task().unsupervised()
+        with chdir(self._plug_ins):
+            return resolve_name(task.parallel_env)(task.changed(as_plain(changes)), split)
+
+    def predict(self, inputs: Mapping[str, Any]) -> Any:
+        """The actions and, if it takes `memory`, the next one beside them."""
+        policy, settings = self.policy, self.policy.settings
+        features, legal, kept = checked_rows(settings, inputs["observations"], inputs.get("legal"), None)
+        memory = kept.astype(np.float64)
+        if "memory" in self._example:
+            memory = finite_array("memory", inputs["memory"], (len(features), self._example["memory"].shape[1]))
+        own, tracks = np.split(memory, [settings.memory_features], axis=1)
+        guard = self._onboard.sense(inputs, features, tracks) if self._onboard else None
+        actions, own[:] = policy.choose(features, legal, own.astype(np.float32))
+        if guard:
+            guard(legal, actions)
+        actions = to_environment(actions, features, settings.spaces)
+        if "memory" not in self._example:
+            return actions
+        return {"actions": actions, "memory": memory.astype(self._example["memory"].dtype)}
+
+    def _task(self) -> TaskSettings:
+        with chdir(self._plug_ins):
+            return task_from(relocated(self.policy.scoring.settings, self._plug_ins))
