@@ -10,6 +10,7 @@ task:
   backend: compiled          # the Numba twin, highway_env itself, or sumo
   supervisor_horizon: null   # decisions that the safety supervisor looks ahead; null or 0 is off
   supervisor: joint          # or the paper's priority; envelope or file.py:Class turn it on by themselves
+  target_speeds: null        # m/s; the envelope needs to stop, so give it [0, 5, 10, 15, 20, 25, 30]
   control: discrete          # or continuous: acceleration and steering
   through_lanes: 1           # 1 to 4; docs/driving.md explains this key and the next five
   road: null                 # such as {kind: lane_drop, approach: 400}

@@ -35,7 +35,9 @@ CASES: dict[str, dict[str, Any]] = {
 }
 SHORT = {"train.episodes": 96, "train.checkpoint_every": 32, "learner.parallel_scenes": 16, "task.duration": 4}
 TOLERANCE = 1e-4
-OPEN = "import sys, marl_pipeline; marl_pipeline.load_policy(sys.argv[1]).act_with_memory([[0] * int(sys.argv[2])])"
+OPEN = """import sys, marl_pipeline
+policy = marl_pipeline.load_policy(sys.argv[1], supervised=True)
+policy.act_with_memory([[0] * int(sys.argv[2])], [[1] * policy.settings.spaces.actions])"""
 
 
 class Failed(Exception):

@@ -146,7 +146,7 @@ class Dials(gymnasium.Env):
         self.steps += 1
         info = {"action_mask": [1, 1, 0]} if self.mask_from and self.steps >= self.mask_from else {}
         reward = float(np.ravel(action) @ np.arange(1, np.size(action) + 1))
-        return self._look(), reward, False, False, info
+        return self._look(), reward, False, False, info | {"paid": reward}
 
     def _look(self):
         return self.np_random.uniform(-1, 1, 3).astype(np.float32)

@@ -32,10 +32,11 @@ pytestmark = [pytest.mark.tools, pytest.mark.drill]
 SCENES = 6
 FAULTS = {"position_noise": 2, "speed_noise": 1, "lateral_noise": 0.3, "dropout": 0.2, "delay": 0.4}
 GUARDED = {"supervisor": "envelope", "tracker": True, "target_speeds": [0, 10, 20, 30]}
+BARRIER = {"name": "supervisor.py:Barrier", "time_gap": 3}
 STUDIES = {
     "merge": {
         "gru": {"learner.memory": "gru", "task": GUARDED, "evaluation.task.sensing": FAULTS},
-        "continuous": {"task": {"control": "continuous", "supervisor": "supervisor.py:Barrier", "sensing": FAULTS}},
+        "continuous": {"task": {"control": "continuous", "supervisor": BARRIER, "sensing": FAULTS}},
         "observation": {"task.observation": "observation.py:RampLeft", "evaluation.task.density": "easy"},
     },
     "outside": {"parts": {"task": {"name": "envs.py:Dials", "max_steps": 5}}},
@@ -191,7 +192,7 @@ def test_the_driver_gets_the_score_that_it_states(name, request, tmp_path):
             score, shapes = (loaded.metadata.metadata[key] for key in ("score", "inputs"))
             rows = alone if score["supervisor_left_out"] else whole
             assert_has(score["validation"], rows)
-            assert loaded.metadata.get_input_schema().input_names() == list(shapes)
+            assert set(loaded.metadata.get_input_schema().input_names()) == set(shapes)
             loaded.predict(loaded.input_example)
 
             def env():

@@ -126,7 +126,7 @@ def test_a_plug_in_encoder_opens_from_python_and_from_mlflow(plug_ins):
     open_store(plug_ins)
     model = mlflow.pyfunc.load_model("models:/plug-ins-encoder@candidate")
     found = model.predict({"observations": rows.astype(np.float32), "legal": np.ones((40, 5), bool)})
-    assert list(found) == list(load_policy(folder, f"{plug_ins}/encoder.py:Deep").act(rows))
+    assert list(found) == list(load_policy(folder, f"{plug_ins}/encoder.py:Deep").act(rows, np.ones((40, 5))))
 
 
 @pytest.mark.drill

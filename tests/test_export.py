@@ -6,11 +6,13 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from support import REPOSITORY, cli, plan
 
 from marl_pipeline import load_policy
 from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.core.units import from_task_units
+from marl_pipeline.policies.onnx_file import GUARD
 from marl_pipeline.policies.saved import save_policy
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.training.trainer import Trainer
@@ -47,16 +49,20 @@ def drive(session, policy, task):
 
 
 def test_a_shipped_policy_drives_alike_and_says_what_it_needs(tmp_path):
-    session, metadata, output = exported(tmp_path, "smooth-hard")
+    session, metadata, output = exported(tmp_path, "smooth-hard", "--set=select.episodes=50")
     assert [(one.name, one.type, one.shape) for one in session.get_inputs()] == [
         ("observations", "tensor(float)", ["agents", 26]),
         ("legal", "tensor(bool)", ["agents", 5]),
     ]
     assert len(set(drive(session, load_policy("smooth-hard", supervised=True), MergeTask(**metadata["task"])))) > 3
     assert metadata["supervisor"]["name"] == "joint 12+40"
-    assert "under the supervisor joint 12+40" in " ".join(output.split())
+    assert "holds the network alone" in output
+    assert f"{metadata['score']['collision_rate']:.2%} collisions on 50 validation scenes" in output
     features = metadata["observation"]["features"]
     assert (len(features), features[6], features[-1]) == (26, "(other1.x - own.x) / 150 m", "own.acceleration / 5 m/s2")
+    for row, legal in ((np.nan, [0, 1, 0, 0, 0]), (np.inf, [0, 1, 0, 0, 0]), (0, [0] * 5)):
+        with pytest.raises(InvalidArgument, match=GUARD):
+            session.run(None, {"observations": np.full((1, 26), row, np.float32), "legal": np.array([legal], bool)})
     assert str(REPOSITORY).encode() not in (tmp_path / "policy.onnx").read_bytes()
 
 
@@ -80,7 +86,7 @@ def test_every_kind_of_policy_drives_alike(tmp_path, learner, task):
     save_policy(policy, tmp_path / "policy", {"task": task.plain()})
     rows = {"observed_vehicles": 8} if learner.get("encoder") == "attention" else {}
     flags = [f"--set=task.{key}={value}" for key, value in (rows or {"name": task.name}).items()]
-    session, metadata, _ = exported(tmp_path, "policy", *flags)
+    session, metadata, _ = exported(tmp_path, "policy", *flags, "--set=select.episodes=2")
     task = task.changed(rows)
     assert len(np.unique(drive(session, policy.for_spaces(task.spaces()), task))) > 1
     assert len(metadata["observation"]["features"]) == session.get_inputs()[0].shape[1]

@@ -6,13 +6,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import REPOSITORY, cli, empty_store, open_store
+from support import REPOSITORY, cli, empty_store
 from typer.main import get_command
 
 from marl_pipeline.cli import app
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 BUDGETS = {
     "compute.workers": 0,
@@ -27,6 +27,7 @@ BUDGETS = {
 }
 # These serve until they are stopped, or need a cluster or the published code's files. Their own tests run them.
 ONLY_PARSED = re.compile(r"^(serve|ui|import-ini) |compute\.ray=|plug_ins\.yaml")
+RUNNABLE_PYTHON = "export.md", "policies.md", "task.md"
 NEEDS_RESULTS = "mlflow.md", "recovery.md"
 
 
@@ -70,7 +71,12 @@ def shrink(file):
 @pytest.mark.drill
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page.stem != "published-code" and any(runnable(block) for _, block in blocks(page))],
+    [
+        page
+        for page in PAGES
+        if page.stem != "published-code"
+        and (page.name in RUNNABLE_PYTHON or any(runnable(block) for _, block in blocks(page)))
+    ],
     ids=lambda page: str(page.relative_to(REPOSITORY)),
 )
 def test_a_pages_files_and_commands_work_in_turn(page, tmp_path, monkeypatch):
@@ -83,14 +89,13 @@ def test_a_pages_files_and_commands_work_in_turn(page, tmp_path, monkeypatch):
     shutil.copyfile(params, "other.yaml")
     if page.name in NEEDS_RESULTS:
         cli(study, "run")
-        open_store(study).set_registered_model_alias("merge-default", "champion", 1)
 
     for kind, block in blocks(page):
         if name := re.match(r"# (\w+\.(py|yaml))\n", block):
             Path(name[1]).write_text(block)
             if name[2] == "yaml":
                 shrink(Path(name[1]))
-        elif kind == "python" and page.name == "export.md":
+        elif kind == "python" and page.name in RUNNABLE_PYTHON:
             exec(block, {})
         for words in runnable(block) if kind == "sh" else ():
             fewer = {"find-failures": ["--scenes=16", "--set=task.supervisor_horizon=0"]}.get(words[0], [])

@@ -190,14 +190,14 @@ def test_the_stateful_act_drives_as_the_evaluator_does_whatever_runs_beside(memo
 
 
 def test_act_says_what_a_memory_needs():
-    policy, rows = opinionated(GRU, MergeTask()), np.zeros((2, 25))
+    policy, rows, legal = opinionated(GRU, MergeTask()), np.zeros((2, 25)), np.ones((2, 5))
     with pytest.raises(ValueError, match=r"has memory.*act_with_memory"):
         policy.act(rows)
     with pytest.raises(ValueError, match=r"shape \(2, 8\); its shape is \(3, 8\)"):
-        policy.act_with_memory(rows, None, np.zeros((3, 8)))
+        policy.act_with_memory(rows, legal, np.zeros((3, 8)))
     plain = marl_pipeline.load_policy("best-hard", supervised=True)
-    actions, memory = plain.act_with_memory(rows)
-    assert (actions.tolist(), memory.shape) == (plain.act(rows).tolist(), (2, 0))
+    actions, memory = plain.act_with_memory(rows, legal)
+    assert (actions.tolist(), memory.shape) == (plain.act(rows, legal).tolist(), (2, 0))
 
 
 def test_only_a_policy_with_memory_needs_the_newer_format(tmp_path):
@@ -299,7 +299,7 @@ def test_a_study_with_memory_is_drawn_verified_replayed_and_served(tmp_path):
     policy = marl_pipeline.load_policy(folder / "results/select/best/default")
     random = np.random.default_rng(0)
     inputs = {"observations": random.normal(size=(3, 25)), "legal": np.ones((3, 5), bool)}
-    with pytest.raises(ValueError, match="32 zeros for each new agent"):
+    with pytest.raises(mlflow.MlflowException, match=r"missing inputs \['memory'\]"):
         model.predict(inputs)
     answer = model.predict(inputs | {"memory": (memory := random.normal(size=(3, 32)))})
     for ours, theirs in zip(answer.values(), policy.act_with_memory(*inputs.values(), memory), strict=True):

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import mlflow
 import numpy as np
@@ -11,6 +12,7 @@ import psutil
 import pytest
 from support import (
     AWKWARD_NAME,
+    ENVS,
     cli,
     contents,
     environment,
@@ -20,12 +22,14 @@ from support import (
     plan,
     run,
     server,
+    tiny_study,
     wait_until,
 )
 
 from marl_pipeline import load_policy
 from marl_pipeline.core.study import Study
 from marl_pipeline.core.tables import read_table
+from marl_pipeline.policies.card import read_card
 from marl_pipeline.tracking.runs import TrackedRun
 from marl_pipeline.tracking.store import Store
 
@@ -71,6 +75,11 @@ def test_each_training_run_has_one_run_with_its_parameters_curves_and_commit(stu
     )
     episodes = read_table(study / "results/train/007/seed-1/episodes.csv")
     assert history(client, found, "train/return") == list(zip(episodes["episode"], episodes["return"], strict=True))
+    assert history(client, found, "train/collision_rate") == list(
+        zip(episodes["episode"], episodes["crashed"], strict=True)
+    )
+    assert not [name for name in found.data.metrics if name.endswith("/crashed")]
+    assert found.data.params["task.supervisor"] == "off"
     assert (
         found.data.metrics["test/return_mean"]
         == read_table(study / "results/test/policies.csv").query(mine)["return_mean"].iloc[0]
@@ -99,8 +108,58 @@ def test_candidates_are_models_with_their_own_validation_scores(study):
         (m.tags["pin"], {metric.key: metric.value for metric in m.metrics}["validation/return_mean"]) for m in models
     ]
     candidates = [c for record in selection(study).values() for chosen in record["runs"] for c in chosen["candidates"]]
-    assert sorted(logged) == sorted((c["pin"], c["validation"]["return_mean"]) for c in candidates)
+    assert sorted(logged) == sorted(
+        (c["pin"], c.get("unsupervised", c["validation"])["return_mean"]) for c in candidates
+    )
     assert [score for _, score in logged] == sorted((score for _, score in logged), reverse=True)
+
+
+def sorted_runs(client, variant):
+    experiment = client.get_experiment_by_name("merge").experiment_id
+    order = ["metrics.`validation/return_mean` DESC"]
+    return [
+        found for found in client.search_runs([experiment], order_by=order) if found.data.tags["variant"] == variant
+    ]
+
+
+def test_sorting_by_the_validation_return_gives_the_pick_and_each_run_shows_its_selected_policy(study):
+    client = open_store(study)
+    for variant, record in selection(study).items():
+        *runs, parent = sorted_runs(client, variant)
+        assert [found.data.tags["pick"] for found in runs] == ["true", "false", "false"]
+        assert runs[0].data.params["seed"] == str(record["best"]["run_seed"])
+        for found in runs:
+            (chosen,) = (one for one in record["runs"] if str(one["run_seed"]) == found.data.params["seed"])
+            metrics = found.data.metrics
+            assert (
+                metrics.get("ruled_out/return_mean", metrics["validation/return_mean"])
+                == chosen["validation"]["return_mean"]
+            )
+            assert metrics["validation/collision_rate"] == chosen["validation"]["collision_rate"]
+            held = Path(client.download_artifacts(found.info.run_id, "selected_policy"))
+            assert read_card(held).origin["checkpoint"] == chosen["checkpoint"]
+        files = Path(client.download_artifacts(parent.info.run_id, ""))
+        assert (files / "params.yaml").read_bytes() == (study / "params.yaml").read_bytes()
+        assert (files / "report.html").read_bytes() == (study / "results/plot/report.html").read_bytes()
+        assert contents(files / "figures") == contents(study / "results/plot/figures")
+    assert [experiment.name for experiment in client.search_experiments()] == ["merge", "Default"]
+
+
+def test_a_run_that_broke_a_limit_does_not_sort_above_the_pick_until_the_limit_is_lifted(tmp_path):
+    """The limit is on the pay itself, so the run that comes nearest to it has the lowest return."""
+    task = {"name": f"{ENVS}:Dials", "options": {"kind": "grid"}, "max_steps": 3, "metrics": {"paid": "sum"}}
+    tiny_study(tmp_path, {"task": task, "train": {"seeds": [0, 1], "episodes": 40, "checkpoint_every": 40}})
+
+    def table(*flags):
+        cli(tmp_path, "run", *flags)
+        return [found.data for found in sorted_runs(open_store(tmp_path), "default")[:2]]
+
+    pick, other = table("--set=select.limits.paid={max: -1000}")
+    assert (pick.tags["pick"], np.isnan(other.metrics["validation/return_mean"])) == ("true", True)
+    assert other.metrics["ruled_out/return_mean"] > pick.metrics["validation/return_mean"]
+    assert "Ruled out: outside select.limits" in other.tags["mlflow.note.content"]
+    first, second = table()
+    assert (first.params["seed"], first.tags["pick"], second.tags["pick"]) == (other.params["seed"], "true", "false")
 
 
 def assert_same_policy(address, folder):
@@ -121,7 +180,7 @@ def test_the_store_is_rebuilt_from_the_files_and_repeating_adds_nothing(study, s
         client = open_store(folder)
         runs = runs_by_name(client)
         curves = {
-            name: {key: history(client, found, key) for key in found.data.metrics} for name, found in runs.items()
+            name: {key: str(history(client, found, key)) for key in found.data.metrics} for name, found in runs.items()
         }
         return curves, len(client.search_model_versions())
 
@@ -170,19 +229,17 @@ def test_picking_a_champion_in_the_ui_and_pinning_it(study_copy, browser):
     other_run = next(chosen for chosen in record["runs"] if chosen["run_seed"] != record["best"]["run_seed"])
     seed, wanted = (
         other_run["run_seed"],
-        next(c for c in other_run["candidates"] if c["checkpoint"] != other_run["checkpoint"]),
+        next(c for c in other_run["candidates"] if c["checkpoint"] == other_run["checkpoint"]),
     )
     folder, port = study_copy / f"results/train/007/seed-{seed}/checkpoints/{wanted['checkpoint']:06d}", free_port()
     champion = "models:/merge-007@champion"
 
     with server(study_copy, "ui", port):
-        returns = {
-            f"{name} seed {chosen['run_seed']} at {candidate['checkpoint']}": candidate["validation"]["return_mean"]
-            for name, of_variant in selection(study_copy).items()
-            for chosen in of_variant["runs"]
-            for candidate in chosen["candidates"]
-        }
-        pick_in_the_ui(browser.new_page(), port, f"007 seed {seed} at {wanted['checkpoint']}", returns)
+        page = browser.new_page()
+        follow_the_pick(page, port, record["best"])
+        pick_another(page, port, f"007 seed {seed}")
+    cli(study_copy, "stage", "track")
+    assert open_store(study_copy).get_model_version("merge-007", 2).tags["pin"] == wanted["pin"]
     open_store(study_copy)
     assert_same_policy(champion, folder)
     for command in ("evaluate", "replay"):
@@ -193,7 +250,7 @@ def test_picking_a_champion_in_the_ui_and_pinning_it(study_copy, browser):
         study_copy, study_copy.with_name("rebuilt"), ignore=shutil.ignore_patterns("mlflow.db*", "mlruns")
     )
     cli(rebuilt, "stage", "resolve", "select", "test", "track")
-    assert contents(rebuilt / "results/select/best/007") == contents(folder)
+    assert contents(rebuilt / "results/select/best/007").items() > contents(folder).items()
     open_store(rebuilt)
     assert_same_policy(champion, folder)
 
@@ -202,26 +259,49 @@ def test_picking_a_champion_in_the_ui_and_pinning_it(study_copy, browser):
     assert "Pick again" in cli(rebuilt, "stage", "resolve", "select", succeeds=False)
 
 
-def pick_in_the_ui(page, port, candidate, returns):
-    """The steps of docs/mlflow.md. `returns` has each candidate's validation return, by the name of its row."""
-    best_first = sorted(returns.values(), reverse=True)
+def open_model_of(page, run):
+    page.get_by_role("link", name=run, exact=True).click()
+    with page.expect_popup() as new_tab:
+        page.get_by_role("link", name="Open its model").click()
+    return new_tab.value
+
+
+def sort_the_runs(page, port):
+    """The steps of docs/mlflow.md. Returns the page with the table."""
     page.context.set_default_timeout(90_000)
     page.set_viewport_size({"width": 2400, "height": 1400})
     page.goto(f"http://127.0.0.1:{port}/#/experiments")
     page.get_by_role("button", name="Model training").click()
-    page.get_by_role("link", name="merge candidates").click()
-    page.get_by_role("button", name="Sort: Created").click()
-    with page.expect_response(lambda reply: "runs/search" in reply.url and "return_mean" in reply.request.post_data):
-        page.get_by_role("menuitemcheckbox", name="validation/return_mean").click()
-    page.keyboard.press("Escape")
-    links = page.get_by_role("link", name=re.compile(r" seed \d+ at "))
-    top_down = "links => links.map(link => [link.getBoundingClientRect().y, link.textContent])"
-    wait_until(lambda: [returns[name] for _, name in sorted(links.evaluate_all(top_down))] == best_first, 60)
-
-    page.get_by_role("link", name=candidate, exact=True).click()
+    page.get_by_role("link", name="merge", exact=True).click()
     with page.expect_popup() as new_tab:
-        page.get_by_role("link", name="Open the model").click()
-    page = new_tab.value
+        page.get_by_role("link", name="sort the runs by validation/return_mean").click()
+    new_tab.value.set_viewport_size(page.viewport_size)
+    return new_tab.value
+
+
+def follow_the_pick(page, port, best):
+    page, name = sort_the_runs(page, port), f"007 seed {best['run_seed']}"
+    links = page.get_by_role("link", name=re.compile(r"^007 seed \d+$"))
+    wait_until(lambda: links.count() == 3, 60)
+    assert (
+        min(links.evaluate_all("all => all.map(link => [link.getBoundingClientRect().y, link.textContent])"))[1] == name
+    )
+
+    model = open_model_of(page, name)
+    model.get_by_text("mlflow.pyfunc.load_model").wait_for()
+    model.get_by_role("link", name="merge-007").wait_for()
+    assert model.get_by_text("Not registered").count() == 0
+    page.get_by_text("The pipeline's pick.").wait_for()
+    page.get_by_role("tab", name="Model metrics").click()
+    page.get_by_text("interval_eval", exact=False).first.wait_for()
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("selected_policy").first.click()
+    page.get_by_text("scoring.json").click()
+    page.get_by_text(f"seed-{best['run_seed']}/{best['checkpoint']}@").wait_for()
+
+
+def pick_another(page, port, run):
+    page = open_model_of(sort_the_runs(page, port), run)
     page.get_by_role("button", name="Register model").click()
     page.get_by_role("dialog").get_by_role("combobox").click()
     page.get_by_title("merge-007").last.click()

@@ -19,6 +19,7 @@ from marl_pipeline.core.files import slug
 from marl_pipeline.core.processes import supervised
 from marl_pipeline.core.tables import read_table
 from marl_pipeline.policies.scoring import SupervisorWarning
+from marl_pipeline.tasks.merge.state import SLOWER
 
 pytestmark = pytest.mark.tools
 
@@ -26,36 +27,33 @@ GUARDED, BARE = f"models:/merge-{slug(AWKWARD_NAME)}@candidate", "models:/merge-
 ROWS = np.random.default_rng(0).normal(size=(5, 25))
 
 
-def test_it_says_what_it_was_scored_with_and_how_it_does_without(study, monkeypatch):
+def test_it_states_the_score_without_a_supervisor_that_it_cannot_hold(study):
     client = open_store(study)
     version = client.get_model_version_by_alias(f"merge-{slug(AWKWARD_NAME)}", "candidate")
     model = client.get_logged_model(version.source.removeprefix("models:/"))
     for tags in (version.tags, model.tags):
-        assert (tags["supervisor"], tags["scored_on"]) == ("joint 4", "easy, supervisor joint 4 (sees the truth)")
+        shown = [tags[key] for key in ("scored_on", "supervisor", "supervisor_left_out")]
+        assert shown == ["easy, no supervisor", "off", "joint 4"]
     mine = f"run_seed == {model.params['seed']} and checkpoint == {model.params['checkpoint']}"
-    alone = read_table(study / "results/select/unsupervised.csv").query(mine)
+    alone, under = (
+        read_table(study / f"results/select/{name}.csv").query(mine) for name in ("unsupervised", "episodes")
+    )
     assert (set(alone["supervisor"]), len(alone)) == ({"off"}, 16)
     metrics = {metric.key: metric.value for metric in model.metrics}
-    assert metrics["validation_unsupervised/collision_rate"] == alone["crashed"].mean()
+    assert metrics["validation/collision_rate"] == alone["crashed"].mean() != under["crashed"].mean()
+    for text in (version.description, model.tags["mlflow.note.content"]):
+        assert f"{alone['crashed'].mean():.2%} collisions" in text.partition("\n")[0]
+        assert "mlflow.pyfunc.load_model(" in text
 
-    monkeypatch.chdir(study)
-    told = f"supervisor joint 4.* crashed in {alone['crashed'].mean():.2%}"
-    for load in (mlflow.pyfunc.load_model, marl_pipeline.load_policy):
-        with pytest.warns(SupervisorWarning, match=told):
-            load(GUARDED)
-    with pytest.warns(SupervisorWarning, match=told):
-        marl_pipeline.load_policy(f"results/select/best/{AWKWARD_NAME}")
+
+def test_acting_in_a_task_of_ones_own_points_to_the_policys():
+    rows = np.zeros((1, 25)), np.ones((1, 5))
+    with pytest.warns(SupervisorWarning, match=r"joint 8\+40.* crashed in 0.80%.*policy.env\(\)"):
+        marl_pipeline.load_policy("best-hard").act(*rows)
     with warnings.catch_warnings(action="error", category=SupervisorWarning):
-        marl_pipeline.load_policy(BARE)
-        policy = marl_pipeline.load_policy(GUARDED, supervised=True)
-        marl_pipeline.evaluate(policy, {"task.supervisor_horizon": 4, "test.episodes": 1})
-    with pytest.warns(SupervisorWarning):
-        marl_pipeline.evaluate(policy, {"test.episodes": 1})
-
-
-def test_a_shipped_policy_warns_too():
-    with pytest.warns(SupervisorWarning, match="supervisor_horizon=8, supervisor_extension=40"):
-        marl_pipeline.load_policy("best-hard")
+        marl_pipeline.load_policy("best-hard", supervised=True).act(*rows)
+        (policy := marl_pipeline.load_policy("best-hard")).env()
+        policy.act(*rows)
 
 
 def test_evaluate_brings_the_supervisor_along_or_warns(study, tmp_path):
@@ -71,15 +69,20 @@ def test_predict_takes_any_integer_mask_and_any_floats(study):
     model = mlflow.pyfunc.load_model(BARE)
     for kind in (bool, np.int8, np.uint8, np.int32, np.int64):
         assert list(model.predict({"observations": ROWS, "legal": np.eye(5, dtype=kind)})) == [0, 1, 2, 3, 4]
-    with pytest.raises(ValueError, match="takes observations and, if its actions are discrete, legal"):
+    with pytest.raises(mlflow.MlflowException, match=r"missing inputs \['legal'\]"):
         model.predict({"observations": ROWS, "mask": np.eye(5)})
 
 
 def served_actions(study, python, *options, seconds=240):
-    port, body = (
-        free_port(),
-        json.dumps({"inputs": {"observations": ROWS.tolist(), "legal": np.eye(5, dtype=int).tolist()}}),
-    )
+    """Of a model with the envelope, for a CAV that is told to idle at 30 m/s, 10 m behind one that stands."""
+    inputs = {
+        "observations": ROWS[:1].tolist(),
+        "legal": [[0, 1, 0, 0, 0]],
+        "vehicle": [[100, 0, 0, 30, 30, 2, 0, 0, 0, 0, 0, 0, 0]],
+        "detections": [[[1, 7, 10, 110, 0, 0, 0, 0]]],
+        "memory": [[0] * 417],
+    }
+    port, body = free_port(), json.dumps({"inputs": inputs})
     request = urllib.request.Request(
         f"http://127.0.0.1:{port}/invocations", body.encode(), {"Content-Type": "application/json"}
     )
@@ -103,12 +106,13 @@ def served_actions(study, python, *options, seconds=240):
     with supervised(
         command, cwd=study, env=environment(PATH=f"{Path(python).parent}:{environment()['PATH']}")
     ) as process:
-        return wait_until(answer, seconds)["predictions"]
+        return wait_until(answer, seconds)["predictions"]["actions"]
 
 
 @pytest.fixture
 def study_with_an_encoder(tmp_path):
-    study = tiny_study(tmp_path / "study", {"task.duration": 1, "learner.encoder": "encoder.py:Deep"})
+    task = {"duration": 1, "supervisor": "envelope", "target_speeds": [0, 15, 30]}
+    study = tiny_study(tmp_path / "study", {"task": task, "learner.encoder": "encoder.py:Deep"})
     (study / "depth.py").write_text("LAYERS = 2")
     (study / "encoder.py").write_text(
         (EXAMPLES / "encoder.py")
@@ -129,9 +133,9 @@ def test_it_is_served_where_neither_this_package_nor_the_plug_in_is(study_with_a
     (venv / "bin/uvicorn").write_text(f'#!/bin/sh\nexec {venv}/bin/python -m uvicorn "$@"')
     (venv / "bin/uvicorn").chmod(0o755)
     assert "No module named" in run(tmp_path, venv / "bin/python", "-c", "import marl_pipeline", succeeds=False)
-    assert served_actions(study_with_an_encoder, venv / "bin/python", "--env-manager=local") == [0, 1, 2, 3, 4]
+    assert served_actions(study_with_an_encoder, venv / "bin/python", "--env-manager=local") == [SLOWER]
 
 
 @pytest.mark.soak
 def test_it_is_served_from_the_environment_that_mlflow_builds(study_with_an_encoder):
-    assert served_actions(study_with_an_encoder, sys.executable, seconds=1500) == [0, 1, 2, 3, 4]
+    assert served_actions(study_with_an_encoder, sys.executable, seconds=1500) == [SLOWER]

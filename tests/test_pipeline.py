@@ -52,7 +52,9 @@ def test_the_metrics_follow_from_the_selected_policies_test_episodes(study):
         assert set(zip(rows["run_seed"], rows["checkpoint"], strict=True)) == chosen
         best = selection[name]["best"]
         source = study / f"results/train/{name}/seed-{best['run_seed']}/checkpoints/{best['checkpoint']:06d}"
-        assert contents(study / "results/select/best" / name) == contents(source)
+        best = contents(study / "results/select/best" / name)
+        assert json.loads(best.pop("scoring.json"))["variant"] == name
+        assert best == contents(source)
     assert (metrics["007"]["supervisor_horizon"], metrics[AWKWARD_NAME]["supervisor_horizon"]) == (0, 4)
 
 

@@ -60,6 +60,7 @@ def test_act_takes_numpy_rows_and_obeys_each_mask(folder):
         (np.zeros((2, 25)), np.ones((1, 5)), r"shape \(2, 5\)"),
         (np.zeros((1, 25)), np.zeros((1, 5)), "at least one legal"),
         (np.full((1, 25), np.nan), None, "NaN"),
+        (np.zeros((1, 25)), None, "trained with an action mask"),
     ],
 )
 def test_act_refuses_bad_input(policy, observations, legal, message):
@@ -83,7 +84,7 @@ def edit_card(folder, **changes):
         (lambda folder: (folder / "weights.safetensors").unlink(), "has no weights"),
         (lambda folder: (folder / "weights.safetensors").write_bytes(b"cut short"), "checksum"),
         (lambda folder: (folder / "policy.json").write_text("{"), "damaged"),
-        (lambda folder: edit_card(folder, format_version=3), "format version 3"),
+        (lambda folder: edit_card(folder, format_version=4), "format version 4"),
         (lambda folder: edit_card(folder, policy={}), "damaged"),
         (lambda folder: replace_in_card(folder, '"masking": true', '"masking": false'), "policy_digest"),
     ],

@@ -30,11 +30,21 @@ RELEASED = Path(__file__).with_name("released")
 SURFACE = json.loads((RELEASED / "0.1.0.json").read_text())
 
 
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
-    shutil.unpack_archive(RELEASED / "0.1.0.tar.xz", folder := tmp_path / "stored", filter="data")
+def unpacked(release, tmp_path, monkeypatch):
+    shutil.unpack_archive(RELEASED / f"{release}.tar.xz", folder := tmp_path / "stored", filter="data")
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    return unpacked("0.1.0", tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def second(tmp_path, monkeypatch):
+    """It has memory, sampled actions, a plug-in, an envelope that cannot stop, and a study of an outside task."""
+    return unpacked("0.2.0", tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("name", SURFACE["names"])
@@ -120,7 +130,7 @@ def test_its_results_are_verified_drawn_and_tracked_into_its_store_with_nothing_
     open_store(stored)
     rows, legal = np.random.default_rng(0).normal(size=(9, 25)).astype(np.float32), np.ones((9, 5), bool)
     found = mlflow.pyfunc.load_model("models:/merge-pool@candidate").predict({"observations": rows, "legal": legal})
-    assert list(found) == list(marl_pipeline.load_policy("results/select/best/pool").act(rows))
+    assert list(found) == list(marl_pipeline.load_policy("results/select/best/pool").act(rows, legal))
 
     headline = read_table(stored / "results/plot/tables/headline.csv")
     cli(stored, "stage", "plot", "track")
@@ -137,3 +147,37 @@ def test_its_flow_and_its_dvc_file_run(stored):
         run(stored, *command, PREFECT_API_URL=f"http://127.0.0.1:{port}/api")
     assert json.loads((stored / "results/metrics.json").read_text())["guarded"]["episodes"] == 5
     assert "champion" in open_store(stored).get_registered_model("merge-guarded").aliases
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("place", [".", "dials"])
+def test_the_second_releases_policies_and_models_score_as_its_tables_say(second, place, monkeypatch):
+    monkeypatch.chdir(place)
+    for variant, rows in read_table(Path("results/test/episodes.csv")).groupby("variant"):
+        address = f"models:/{'dials' if place == 'dials' else 'merge'}-{variant}@candidate"
+        policy = marl_pipeline.load_policy(folder := f"results/select/best/{variant}")
+        assert policy.scoring.actions == rows["actions"].iloc[0]
+        for given in (folder, policy, address):
+            np.testing.assert_allclose(marl_pipeline.evaluate(given)["return"], rows["return"], atol=1e-5)
+    if place == "dials":
+        assert policy.env().action_space("agent_0").contains(policy.act(np.zeros((1, 3)))[0])
+
+
+@pytest.mark.tools
+@pytest.mark.drill
+def test_the_second_releases_store_is_taken_over_and_its_champion_acts_as_before(second):
+    def runs():
+        return {found.info.run_id for found in open_store(second).search_runs(["1", "2", "3", "4"])}
+
+    before = runs()
+    assert "is confirmed" in cli(second, "verify")
+    cli(second, "stage", "track")
+    assert runs() == before
+    client = open_store(second)
+    assert client.get_registered_model("merge-gru").aliases == {"candidate": 1}
+    # These now act in another way, as their scores always said, so they are new versions.
+    assert client.get_registered_model("merge-sampled").aliases == {"candidate": 2}
+    assert client.get_registered_model("merge-envelope").aliases == {"candidate": 2, "champion": 1}
+    rows, legal = np.random.default_rng(0).normal(size=(9, 25)), np.ones((9, 5), bool)
+    found = mlflow.pyfunc.load_model("models:/merge-envelope@champion").predict({"observations": rows, "legal": legal})
+    assert list(found) == list(marl_pipeline.load_policy("results/select/best/envelope").act(rows, legal))

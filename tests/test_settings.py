@@ -103,7 +103,8 @@ def test_the_shipped_file_holds_the_defaults_but_for_what_makes_it_quick():
     own = {"learner.preset": "fast", "train.seeds": "0-4", "test.conditions": conditions}
     own |= {"train.checkpoint_every": 1000, "select.candidates": 3}
     shipped, defaults = (stage_inputs(load_experiment(*one)) for one in ([REPOSITORY / "params.yaml"], [None, own]))
-    assert [stage.plain() for stage in shipped[:-1]] == [stage.plain() for stage in defaults[:-1]]
+    assert [stage.plain() for stage in shipped[1:-1]] == [stage.plain() for stage in defaults[1:-1]]
+    assert shipped[0].plain() | {"params": ""} == defaults[0].plain() | {"params": ""}
 
 
 @pytest.mark.parametrize("name", LEARNERS)

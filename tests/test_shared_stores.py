@@ -12,10 +12,25 @@ from tempfile import TemporaryDirectory
 import mlflow
 import psutil
 import pytest
-from support import TINY, TOY, cli, commit, environment, free_port, new_study, open_store, run, tiny_study, wait_until
+from support import (
+    TINY,
+    TOY,
+    cli,
+    commit,
+    empty_store,
+    environment,
+    faulty,
+    free_port,
+    new_study,
+    open_store,
+    run,
+    tiny_study,
+    wait_until,
+    yaml_values,
+)
 
 import marl_pipeline
-from marl_pipeline.core.study import Study
+from marl_pipeline.core.study import ID_FILE, Study
 from marl_pipeline.stages import track
 from marl_pipeline.tracking.abandoned import close_abandoned_runs
 from marl_pipeline.tracking.store import Store, every
@@ -70,7 +85,7 @@ def sweep(folder, changes, *how):
         )
         assert parent.data.metrics["test/episodes"] == metrics["default"]["episodes"]
         assert parent.data.metrics["test/return_mean"] == metrics["default"]["return_mean"]
-        assert {found.data.tags["current"] for found in its.values()} == {"true"}
+        assert (its, child.data.tags["current"]) == ({}, "true")
 
 
 @pytest.mark.drill
@@ -84,36 +99,100 @@ def test_a_sweep_of_ten_in_parallel(tmp_path):
     sweep(tmp_path / "study", changes, "--jobs=2")
 
 
-def test_two_studies_on_one_store_leave_each_other_alone(finished, tmp_path):
-    shutil.copy(finished / "mlflow.db", tmp_path)  # spares making the tables
+def candidate_of(client):
+    return client.get_model_version_by_alias("merge-default", "candidate").tags["pin"]
+
+
+def selected_in(study):
+    return json.loads((study / "results/select/best/default/scoring.json").read_text())["pin"]
+
+
+def test_two_studies_on_one_store_leave_each_other_alone_and_the_second_is_told(finished, tmp_path):
+    (tmp_path / "mlflow.db").write_bytes(empty_store())
     shared, client = {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db"}, open_store(tmp_path)
     first, second = (without_its_store(finished, tmp_path / name) for name in ("first", "second"))
-    client.delete_registered_model_tag("merge-default", "study")
+    (second / ID_FILE).unlink()
     cli(first, "stage", "track", **shared)
     before, alias = all_runs(client), client.get_registered_model("merge-default").aliases
-    assert f"belongs to the study at {Study(first, first).address}" in cli(
-        second, "run", "--set=test.episodes=9", **shared
-    )
+    output = cli(second, "run", "--set=learner.width=16", succeeds=False, **shared)
+    assert f"belongs to the study {(first / ID_FILE).read_text().strip()}" in output
     after = {found.info.run_id: found.to_dictionary() for found in all_runs(client)}
     assert [after[found.info.run_id] for found in before] == [found.to_dictionary() for found in before]
     assert len(after) > len(before)
     assert client.get_registered_model("merge-default").aliases == alias
 
+    client.delete_registered_model_tag("merge-default", "study")
+    cli(second, "stage", "track", **shared)
+    assert candidate_of(client) == selected_in(second) != selected_in(first)
 
-def test_a_studys_earlier_candidates_are_marked_and_kept(finished, tmp_path):
+
+@pytest.mark.parametrize("uri", ["sqlite:///mlflow.db", "sqlite:///{study}/mlflow.db"])
+def test_a_study_that_names_its_own_store_is_the_same_study(finished, tmp_path, uri):
+    study = shutil.copytree(finished, tmp_path / "study")
+    cli(study, "run", MLFLOW_TRACKING_URI=uri.format(study=study))
+    assert held(open_store(study)) == held(open_store(finished))
+    cli(study, "run", "--set=learner.width=16", MLFLOW_TRACKING_URI=uri.format(study=study))
+    assert candidate_of(open_store(study)) == selected_in(study) != selected_in(finished)
+
+
+@pytest.mark.parametrize("how", ["a shallow clone", "a clone of a study that has no id yet"])
+def test_every_clone_moves_the_candidate_on_a_shared_store(tmp_path, how):
+    (tmp_path / "mlflow.db").write_bytes(empty_store())
+    shared, first = {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db"}, new_study(tmp_path / "first", {})
+    tiny_study(first, {"task.name": TOY}, with_store=False)
+    if "no id" in how:
+        (first / ID_FILE).unlink()
+    commit(first)
+    run(tmp_path, "git", "clone", *(["--depth=1"] if "shallow" in how else []), first.as_uri(), "second")
+    for study, flags in ((first, []), (tmp_path / "second", ["--set=learner.width=16"]), (first, [])):
+        cli(study, "run", *flags, **shared)
+        assert candidate_of(open_store(tmp_path)) == selected_in(study)
+    assert len(open_store(tmp_path).search_model_versions()) == 2
+
+
+def test_the_candidate_comes_back_if_it_is_moved_and_goes_if_its_variant_fails(tmp_path):
+    variants = {"default": {}, "other": {"task.options.fault": None}}
+    cli(tiny_study(tmp_path, {"task": faulty(), "train.allow_failed": True, "variants": variants}), "run")
+    cli(tmp_path, "run", "--set=learner.width=16")
+    (client := open_store(tmp_path)).set_registered_model_alias("merge-default", "candidate", 1)
+    cli(tmp_path, "stage", "track")
+    assert candidate_of(client) == selected_in(tmp_path)
+    cli(tmp_path, "run", "--set=variants.default.task.options.fault=raises")
+    assert client.get_registered_model("merge-default").aliases == {}
+
+
+def test_runs_of_other_settings_have_other_names_and_are_kept(finished, tmp_path):
     study = shutil.copytree(finished, tmp_path / "study")
 
     def rows():
-        found = open_store(study).search_runs(["2"])
-        return {
-            row.info.run_id: (row.data.tags["current"], row.info.run_name.endswith("(superseded)")) for row in found
-        }
+        return {row.info.run_name: row.data.tags.get("pick") for row in open_store(study).search_runs(["1"])}
 
-    first = rows()
     cli(study, "run", "--set=learner.width=16")
-    assert {state for key, state in rows().items() if key in first} == {("false", True)}
+    assert rows() == {
+        "default (superseded)": None,
+        "default seed 0 (superseded)": "false",
+        "default (width=16)": None,
+        "default (width=16) seed 0": "true",
+    }
+    (parent,) = (one for one in open_store(study).search_runs(["1"]) if one.info.run_name == "default (width=16)")
+    assert (
+        yaml_values(Path(open_store(study).download_artifacts(parent.info.run_id, "params.yaml")))["learner"]["width"]
+        == 16
+    )
     cli(study, "run")
-    assert {key: state for key, state in rows().items() if state != ("false", True)} == first
+    assert (rows()["default seed 0"], rows()["default (width=16) seed 0 (superseded)"]) == ("true", "false")
+
+
+def test_a_persons_own_names_and_descriptions_stay(finished, tmp_path):
+    client = open_store(study := shutil.copytree(finished, tmp_path / "study"))
+    (found,) = client.search_runs(["1"], "tags.role = 'training'")
+    client.update_run(found.info.run_id, name="Mine")
+    client.set_tag(found.info.run_id, "mlflow.note.content", "Keep this.")
+    client.set_experiment_tag("1", "mlflow.note.content", "Keep that.")
+    cli(study, "run", "--set=select.episodes=5")
+    now = client.get_run(found.info.run_id)
+    assert (now.info.run_name, now.data.tags["mlflow.note.content"]) == ("Mine", "Keep this.")
+    assert client.get_experiment("1").tags["mlflow.note.content"] == "Keep that."
 
 
 def test_each_study_of_a_process_has_its_own_store_whatever_its_folders_name(finished, tmp_path, monkeypatch):
@@ -121,7 +200,7 @@ def test_each_study_of_a_process_has_its_own_store_whatever_its_folders_name(fin
     for name in names:
         monkeypatch.chdir(without_its_store(finished, tmp_path / name))
         track.run(Study.here())
-        assert len(marl_pipeline.load_policy("models:/merge-default@candidate").act([[0] * 10])) == 1
+        assert len(marl_pipeline.load_policy("models:/merge-default@candidate").act([[0] * 10], [[1] * 4])) == 1
         assert held(Store(Study.here()).client) == held(mlflow.MlflowClient(*[f"sqlite:///{finished}/mlflow.db"] * 2))
     assert sorted(path.name for path in tmp_path.iterdir()) == names
     assert sorted(tmp_path.rglob("mlflow.db")) == [tmp_path / name / "mlflow.db" for name in names]
@@ -130,7 +209,9 @@ def test_each_study_of_a_process_has_its_own_store_whatever_its_folders_name(fin
 
 def test_track_finishes_what_a_killed_one_began(finished, tmp_path, monkeypatch):
     monkeypatch.chdir(without_its_store(finished, tmp_path / "study"))
-    steps = "create_run log_batch create_logged_model log_model_artifacts log_outputs set_logged_model_tags"
+    steps = (
+        "create_run log_batch create_logged_model log_model_artifacts log_outputs log_artifacts set_logged_model_tags"
+    )
     for step in [*steps.split(), "finalize_logged_model", "create_registered_model", "create_model_version"]:
 
         def then_stop(*arguments, real=getattr(mlflow.MlflowClient, step), **options):  # noqa: B008
@@ -154,7 +235,7 @@ def test_more_than_a_page_of_models_is_logged_once(tmp_path):
     shutil.rmtree(tmp_path / "mlruns/.receipts")
     assert "1 run to MLflow" in cli(tmp_path, "stage", "track")
     assert held(open_store(tmp_path)) == before
-    assert before[1] == 103
+    assert before[0]["READY"] == 103
 
 
 @pytest.mark.drill

@@ -15,8 +15,10 @@ from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.policies.saved import save_policy
 from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.drivers import OneTrackDriver
+from marl_pipeline.tasks.merge.onboard import sensed
 from marl_pipeline.tasks.merge.settings import MergeTask
 from marl_pipeline.tasks.merge.supervision import SupervisorSettings
+from marl_pipeline.tasks.merge.tracker import MOST_TRACKS
 
 BARRIER, HERE = f"{EXAMPLES}/supervisor.py:Barrier", f"{__name__}:"
 ENVELOPE = {"supervisor": "envelope", "target_speeds": [0, 5, 10, 15, 20, 25, 30]}
@@ -127,11 +129,12 @@ def test_naming_a_supervisor_turns_it_on_and_a_horizon_of_zero_turns_it_off(tmp_
         assert "supervisor joint 8 (sees the truth)" in task.changed({"supervisor.name": "joint"}).describe()
     output = cli(tmp_path, "check", "--set", "task={supervisor: envelope, supervisor_horizon: 0}")
     assert "envelope is off" in output
-    assert "start task.target_speeds at 0" in output
+    assert "supervisor_switched" not in output
     refusal({"task": {"supervisor": "envelope", "control": "continuous"}}, "cannot guard continuous control")
     refusal({"task.supervisor": "envelop"}, "envelope")
     refusal({"evaluation.task.supervisor": True}, "should be a name")
-    refusal({"test.conditions.each.sweep.supervisor": ["joint", "envelope"]}, "would leave some of them off")
+    sweep = {"test.conditions.each.sweep.supervisor": ["joint", "envelope"]}
+    refusal(sweep | {"task.target_speeds": [0, 30]}, "would leave some of them off")
 
 
 def test_a_supervisor_keeps_its_keys_only_while_it_keeps_its_name():
@@ -195,3 +198,66 @@ def test_a_saved_policy_never_runs_a_plug_in_supervisor_by_itself(tmp_path, monk
     assert (named.condition.task.supervisor.rate, named.condition.task.supervisor_horizon) == (2, 0)
     for key, value, label in (("supervisor", BARRIER, "Barrier"), ("supervisor_horizon", 0, "off")):
         assert set(marl_pipeline.evaluate("mine", {"test.episodes": 2, f"task.{key}": value})["supervisor"]) == {label}
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"task.supervisor": "envelope"},
+        {"evaluation.task.supervisor": "envelope"},
+        {"test.conditions.guarded.task.supervisor": "envelope"},
+        {"task": ENVELOPE, "test.conditions.slow.task.target_speeds": [5, 10, 15]},
+        {"train.curriculum": [{"episodes": 10, "task": {"supervisor": "envelope"}}]},
+    ],
+    ids=str,
+)
+def test_the_envelope_is_refused_where_a_cav_cannot_stop(overrides):
+    refusal(overrides, "Start task.target_speeds at 0")
+
+
+def test_it_is_refused_by_every_other_way_in(tmp_path):
+    for policy in ("best-hard", "idle"):
+        assert "target_speeds at 0" in cli(
+            tmp_path, "evaluate", policy, "--set=task.supervisor=envelope", succeeds=False
+        )
+    with pytest.raises(ValueError, match="target_speeds at 0"):
+        marl_pipeline.parallel_env(supervisor="envelope")
+    with pytest.raises(PipelineError, match="target_speeds at 0"):
+        marl_pipeline.load_policy("robust-hard").env(target_speeds=[10, 20, 30])
+
+
+@pytest.mark.parametrize("sensing", [None, FAULTS | {"lateral_noise": 0.3}], ids=str)
+@pytest.mark.parametrize("supervisor", ["envelope", {"name": BARRIER, "time_gap": 2}], ids=["envelope", "barrier"])
+def test_onboard_they_do_what_they_do_in_the_simulator(sensing, supervisor):
+    """In traffic so dense that vehicles come and go, and there are more in range than tracks."""
+    road = {"through_lanes": 4, "inflow": {"main": 2200, "ramp": 0}, "humans": {"speed": 12}, "sensing": sensing}
+    road |= {"target_speeds": [0, 4, 8, 12], "duration": 30, "road": {"kind": "lane_drop", "merge": 400}}
+    env = started("validation", count=1, **road, supervisor=supervisor, tracker=True)
+    raw = started("validation", count=1, **road)
+    onboard, random, most, overridden = env.task.onboard(), np.random.default_rng(0), 0, 0
+    memory = np.zeros((env.agents, onboard.memory_features))
+    while env.scenes["running"][0]:
+        (observations, legal, alive), inputs = (one[0] for one in raw.seen), sensed(raw)
+        proposed, kept = random.choice(5, env.agents, p=[0.002, 0.4, 0, 0.548, 0.05]), memory[alive]
+        own, actions = observations[alive], proposed[alive]
+        onboard.sense({name: rows[0, alive] for name, rows in inputs.items()}, own, kept)(legal[alive], actions)
+        np.testing.assert_allclose(own, env.seen[0][0, alive], atol=1e-6)
+        memory[alive], memory[~alive] = kept, 0
+        env.step(torch.from_numpy(proposed[None]))
+        assert actions.tolist() == env.executed[0, alive].tolist()
+        raw.step(torch.from_numpy(env.executed))
+        most, overridden = (
+            max(most, inputs["detections"][..., 0].sum(-1).max()),
+            overridden + (actions != proposed[alive]).sum(),
+        )
+    assert (most > MOST_TRACKS, overridden > 20) == (True, True)
+
+
+def test_onboard_they_refuse_a_vehicle_of_another_task():
+    onboard, other = MergeTask(**ENVELOPE).onboard(), sensed(started("test", count=1, cavs=1))
+    rows = np.zeros((1, 25), np.float32), np.zeros((1, onboard.memory_features))
+    with pytest.raises(ValueError, match="choose among the target speeds"):
+        onboard.sense({name: one[0] for name, one in other.items()}, *rows)
+    for name, value, message in (("vehicle", 99, "has the lanes 0 to 5"), ("detections", np.nan, "finite numbers")):
+        with pytest.raises(ValueError, match=message):
+            onboard.sense(onboard.example() | {name: onboard.example()[name] + value}, *rows)

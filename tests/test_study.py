@@ -13,6 +13,8 @@ from benchmarks.study.tables import PAGE, TABLES, filled
 from marl_pipeline import pretrained
 from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.policies.card import read_card
+from marl_pipeline.policies.scoring import scoring_of
+from marl_pipeline.tasks.settings import task_from
 
 
 @pytest.mark.drill
@@ -38,7 +40,7 @@ def test_a_summary_agrees_with_its_experiments_settings_and_metrics(name):
 def test_a_shipped_policy_repeats_its_logged_test_returns(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = marl_pipeline.evaluate(name, {"test.episodes": 64})
-    logged = Summary(pretrained.SHIPPED[name]["experiment"]).returns(name).loc[rows["run_seed"][0]]
+    logged = Summary(pretrained.SHIPPED[name]).returns(name).loc[rows["run_seed"][0]]
     # Another CPU's rounding can tip a close decision, and so change the odd episode.
     assert np.isclose(rows["return"], logged[:64], atol=0.006).mean() > 0.9
     supervisors = {"best": "joint 8+40", "expert": "joint 8+40", "smooth": "joint 12+40", "robust": "envelope"}
@@ -47,8 +49,9 @@ def test_a_shipped_policy_repeats_its_logged_test_returns(name, tmp_path, monkey
 
 
 def test_shipped_policies_are_scored_as_their_experiment_scores_them():
-    for entry in pretrained.SHIPPED.values():
-        assert load_experiment(EXPERIMENTS[entry["experiment"]] / "params.yaml").params.evaluation.task == entry["task"]
+    for name, experiment in pretrained.SHIPPED.items():
+        selected = load_experiment(EXPERIMENTS[experiment] / "params.yaml").variants[name].select_condition
+        assert task_from(scoring_of(pretrained.locate(name)).settings) == selected.task
 
 
 def test_a_folder_of_ones_own_comes_before_a_shipped_name(tmp_path, monkeypatch):

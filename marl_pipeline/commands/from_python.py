@@ -52,10 +52,9 @@ def evaluate(
 
 
 def load_policy(name: str, encoder: str | None, supervised: bool, accept: Collection[str]) -> "Policy":
-    from marl_pipeline.commands.saved_policy import folder_of, learn_its_actions, open_policy
+    from marl_pipeline.commands.saved_policy import learn_its_actions, open_policy
 
-    with folder_of(Study.here(), name) as folder:
-        policy = open_policy(name, folder, encoder, accept)
+    policy = open_policy(Study.here(), name, lambda variant: encoder, accept)
     learn_its_actions(policy)
     policy.supervised = supervised
     return policy

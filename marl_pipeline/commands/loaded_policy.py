@@ -9,7 +9,7 @@ import torch
 
 from marl_pipeline import pretrained
 from marl_pipeline.commands.policy_settings import LayeredSettings
-from marl_pipeline.commands.saved_policy import SavedSource, folder_of, open_policy
+from marl_pipeline.commands.saved_policy import SavedSource, open_policy
 from marl_pipeline.config.params import Params
 from marl_pipeline.config.problems import nearest, one_of
 from marl_pipeline.core import plugins
@@ -23,7 +23,6 @@ from marl_pipeline.evaluation.drivers import RIVALS, DriverSettings, driver_from
 from marl_pipeline.evaluation.row_actor import RowActor
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.policies.policy import Policy
-from marl_pipeline.policies.scoring import scoring_of
 
 
 @dataclass(frozen=True)
@@ -59,9 +58,9 @@ def find_policy(
     is_saved = name.startswith("models:/") or Path(name).exists() or pretrained.is_pretrained(name)
     if hasattr(policy, "act") or name in drivers or not is_saved:
         return _in_the_settings_task(policy, recipe, settings.condition(recipe))
-    with folder_of(study, name) as folder:
-        encoder = settings.of_variant(scoring_of(folder).variant).recipe().learner.encoder
-        opened = open_policy(name, folder, encoder.name, accepted)
+    opened = open_policy(
+        study, name, lambda variant: settings.of_variant(variant).recipe().learner.encoder.name, accepted
+    )
     assert isinstance(opened.source, SavedSource)
     return _in_its_own_task(opened, opened.source, settings)
 

@@ -1,7 +1,7 @@
 """Opens a saved policy for a user, and finds the task that it was scored in."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -73,25 +73,21 @@ class SavedSource:
         return task
 
 
-@contextmanager
-def folder_of(study: Study, name: str) -> Iterator[Path]:
-    """Of a path, a shipped name or a `models:/` address."""
-    if name.startswith("models:/"):
-        with TemporaryDirectory() as scratch:
-            yield fetch_policy(Store(study), name, Path(scratch))[0]
-    else:
-        yield pretrained.locate(name)
-
-
-def open_policy(name: str, folder: Path, encoder: str | None, accepted: Collection[str]) -> Policy:
-    policy, copies = saved.load_policy(folder, encoder), Path(name, "artifacts", carried.FOLDER).absolute()
-    origin, shipped = read_card(folder).origin, pretrained.is_pretrained(name)
-    policy.scoring = scoring_of(folder)
-    policy.source = source = SavedSource(name, origin, (), shipped, copies if copies.is_dir() else None).accepting(
-        accepted
-    )
-    now = prints_of(None, encoder_from(policy.settings.encoder))
-    check_unchanged(name, policy.scoring.plug_ins, now, source.accepted)
+def open_policy(
+    study: Study, name: str, encoder_of: Callable[[str | None], str | None], accepted: Collection[str]
+) -> Policy:
+    """From a path, a shipped name or a `models:/` address. `encoder_of` a variant is the one that the user names."""
+    with TemporaryDirectory() as scratch:
+        folder, tags = pretrained.locate(name), dict[str, str]()
+        if name.startswith("models:/"):
+            folder, tags = fetch_policy(Store(study), name, Path(scratch))
+        scoring, origin = scoring_of(folder), read_card(folder).origin
+        scoring.variant = scoring.variant or tags.get("variant")
+        policy = saved.load_policy(folder, encoder_of(scoring.variant))
+    copies = Path(name, "artifacts", carried.FOLDER).absolute()
+    source = SavedSource(name, origin, (), pretrained.is_pretrained(name), copies if copies.is_dir() else None)
+    policy.scoring, policy.source = scoring, (source := source.accepting(accepted))
+    check_unchanged(name, scoring.plug_ins, prints_of(None, encoder_from(policy.settings.encoder)), source.accepted)
     return policy
 
 

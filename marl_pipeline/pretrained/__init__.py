@@ -18,4 +18,5 @@ def locate(name: str | Path) -> Path:
     """The saved policy's folder that a short name, a path or a downloaded MLflow model stands for."""
     if is_pretrained(name):
         return Path(__file__).with_name(str(name))
-    return Path(name, "artifacts", "policy") if Path(name, "MLmodel").is_file() else Path(name)
+    cards = Path(name).glob("artifacts/*/policy.json") if Path(name, "MLmodel").is_file() else ()
+    return next((card.parent for card in cards), Path(name))

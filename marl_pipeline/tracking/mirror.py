@@ -101,6 +101,7 @@ class Mirror:
         chosen = next(chosen for chosen in record["runs"] if chosen["run_seed"] == run.plan.seed)
         scorings = {one["checkpoint"]: Scoring.of(record, one) for one in chosen["candidates"]}
         of_run, selected = models.RunModels(run, plan), chosen["checkpoint"]
+        scorings[selected] = scorings.pop(selected)  # last, since the table of runs shows a run's newest model
         ids = {
             number: of_run.log(folder.policy(number), number, one, number == selected)
             for number, one in scorings.items()
@@ -128,9 +129,7 @@ class Mirror:
                 **settings,
             }
         )
-        run.describe(
-            pages.of_run(run.experiment_id, ids[selected], scoring, chosen["reason"], ranking.standing(chosen))
-        )
+        run.describe(pages.of_run(run.experiment_id, ids[selected], scoring, ranking.standing(chosen)))
         run.set_status("FINISHED")
         if ranking.is_pick(chosen):
             self._log_parent(run, record, settings)

@@ -14,11 +14,11 @@ def of_experiment(experiment_id: str, key: str, ascending: bool) -> str:
     return f"To pick a model, [sort the runs by {key}]({address}). The pipeline's own choice has the tag `pick`."
 
 
-def of_run(experiment_id: str, model_id: str, scoring: Scoring, reason: str, standing: str) -> str:
+def of_run(experiment_id: str, model_id: str, scoring: Scoring, standing: str) -> str:
+    """The page shows only the first lines."""
     link = f"[Open its model](#/experiments/{experiment_id}/models/{model_id})"
     return (
-        f"{standing}\n\nThis run's selected policy is `{scoring.pin}`, with {in_words(scoring.validation)} "
-        f"({markdown_text(scoring.task)}). {markdown_text(reason)}\n\n{link}, which says how to load it."
+        f"{link}: `{scoring.pin}`, with {in_words(scoring.validation)} ({markdown_text(scoring.task)}).\n\n{standing}"
     )
 
 

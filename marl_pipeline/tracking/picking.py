@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from marl_pipeline.core.wording import markdown_text
 from marl_pipeline.evaluation import cautions
 from marl_pipeline.tracking import pages
 from marl_pipeline.tracking.keyed_run import NOTE
@@ -39,7 +40,7 @@ class Ranking:
 
     def standing(self, chosen: Mapping[str, Any]) -> str:
         if self.is_pick(chosen):
-            return f"**The pipeline's pick.** {self.record['best']['reason']}"
+            return f"**The pipeline's pick.** {markdown_text(self.record['best']['reason'])}"
         if not self.is_ruled_out(chosen):
             return f"The pipeline picked seed {self.record['best']['run_seed']}."
         return (

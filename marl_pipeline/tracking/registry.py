@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from marl_pipeline.core.files import slug
 from marl_pipeline.core.study import ID_FILE
 from marl_pipeline.policies.card import CARD
 from marl_pipeline.tracking import pages
+from marl_pipeline.tracking.keyed_run import NOTE
 from marl_pipeline.tracking.store import Store, every
 
 CANDIDATE, CHAMPION = "candidate", "champion"
@@ -30,6 +32,8 @@ class RegisteredModel:
 
     def offer(self, model_id: str, pinned: bool, describe: Callable[[str], str]) -> None:
         """`describe` gives the description of the version at an address."""
+        from mlflow import MlflowException
+
         client, name = self._client, self.name
         if not client.search_registered_models(f"name = '{name}'"):
             client.create_registered_model(name, {"study": self._store.origin.study})
@@ -37,22 +41,28 @@ class RegisteredModel:
         if registered.description in (None, "", migrations.REGISTERED_DESCRIPTION):
             client.update_registered_model(name, pages.of_registered_model(name))
         model, source = client.get_logged_model(model_id), f"models:/{model_id}"
-        version = next(
-            (one for one in every(client.search_model_versions, f"name = '{name}'") if one.source == source), None
-        )
-        if version is None:
+        versions = list(every(client.search_model_versions, f"name = '{name}'"))
+        if (version := next((one for one in versions if one.source == source), None)) is None:
             with self._store.as_default():
                 version = client.create_model_version(name, source, model.source_run_id, model_id=model_id)
-        for key in (key for key in _SHOWN_TAGS if model.tags.get(key) not in (None, version.tags.get(key))):
-            client.set_model_version_tag(name, version.version, key, model.tags[key])
-        if not version.description:
-            client.update_model_version(name, version.version, describe(f"models:/{name}/{version.version}"))
-        links, link = json.loads(model.tags.get(VERSIONS, "[]")), {"name": name, "version": str(version.version)}
-        if link not in [one | {"version": str(one["version"])} for one in links]:
-            client.set_logged_model_tags(model_id, {VERSIONS: json.dumps([*links, link])})
+        self._label(version, model, describe(f"models:/{name}/{version.version}"))
+        for other in (one for one in versions if one is not version and "pin" not in one.tags):
+            with suppress(MlflowException):  # one that a person registered, whose model may be gone
+                its = client.get_logged_model(other.source.removeprefix("models:/"))
+                self._label(other, its, its.tags.get(NOTE))
         client.set_registered_model_alias(name, CANDIDATE, version.version)
         if pinned and CHAMPION not in registered.aliases:
             client.set_registered_model_alias(name, CHAMPION, version.version)
+
+    def _label(self, version: Any, model: Any, description: str | None) -> None:
+        client, name = self._client, self.name
+        for key in (key for key in _SHOWN_TAGS if model.tags.get(key) not in (None, version.tags.get(key))):
+            client.set_model_version_tag(name, version.version, key, model.tags[key])
+        if description and not version.description:
+            client.update_model_version(name, version.version, description)
+        links, link = json.loads(model.tags.get(VERSIONS, "[]")), {"name": name, "version": str(version.version)}
+        if link not in [one | {"version": str(one["version"])} for one in links]:
+            client.set_logged_model_tags(model.model_id, {VERSIONS: json.dumps([*links, link])})
 
     def withdraw(self) -> None:
         """For a variant that has no selected policy now, since all its runs failed."""
