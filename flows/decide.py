@@ -12,7 +12,7 @@ def decide(overrides: dict[str, Any] | None = None, study: str | None = None) ->
     """Add seeds in rounds, until every comparison has a verdict or compare.max_seeds.
 
     Args:
-        overrides: Dotted keys to write into params.yaml first, such as {"compare.max_seeds": 15}.
+        overrides: Dotted keys for this run alone, such as {"compare.max_seeds": 15}.
         study: Filled in by the deployment. Any other study refuses the run.
     """
     orchestration.decide_study(overrides, study)

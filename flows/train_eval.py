@@ -12,7 +12,7 @@ def train_eval(overrides: dict[str, Any] | None = None, study: str | None = None
     """Train, interval-eval, select, test, plot and track.
 
     Args:
-        overrides: Dotted keys to write into params.yaml first, such as {"task.density": "easy"}.
+        overrides: Dotted keys for this run alone, such as {"task.density": "easy"}.
         study: Filled in by the deployment. Any other study refuses the run.
     """
     orchestration.run_study(overrides, study)

@@ -12,7 +12,7 @@ def tune(overrides: dict[str, Any] | None = None, study: str | None = None) -> N
     """Search tune.space on validation scenes.
 
     Args:
-        overrides: Dotted keys to write into params.yaml first, such as {"tune.trials": 60}.
+        overrides: Dotted keys for this run alone, such as {"tune.trials": 60}.
         study: Filled in by the deployment. Any other study refuses the run.
     """
     orchestration.tune_study(overrides, study)

@@ -1,13 +1,15 @@
 """The command line. Each command imports what it needs, so that `--help` and `check` start quickly."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from marl_pipeline.core.credentials import without_credentials
 from marl_pipeline.core.errors import PipelineError, is_out_of_memory
-from marl_pipeline.core.study import MLFLOW_PORT, PARAMS_FILE, PREFECT_PORT, Study, params_file
+from marl_pipeline.core.study import MLFLOW_PORT, PARAMS_FILE, PREFECT_PORT, RUN_PARAMS, Study, params_file
 from marl_pipeline.stages import STAGES
 
 app = typer.Typer(
@@ -120,7 +122,7 @@ def stage(names: Annotated[list[str], typer.Argument(metavar="STAGE...", help=",
     """Run one stage, as DVC does, or several in turn."""
     from marl_pipeline.commands.run import run_stages
 
-    run_stages(Study.here(), names, params_file(), {})
+    run_stages(Study.here(), names, params_file(os.environ.get(RUN_PARAMS)), {})
 
 
 @app.command()
@@ -292,7 +294,7 @@ def main() -> None:
         with repeating_interrupts():
             app(prog_name="marl-pipeline")
     except (PipelineError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(without_credentials(f"Error: {error}"), file=sys.stderr)
         sys.exit(1)
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):

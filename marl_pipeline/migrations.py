@@ -9,6 +9,10 @@ from marl_pipeline.core.study import Study
 
 ROOT_STUDY = "."  # in its own store
 REGISTERED_DESCRIPTION = "The pipeline moves `candidate`. You move `champion`."  # which did not say how to load it
+ACTIONS_UNKNOWN = (
+    "{} is of a release that did not record its environment's actions, and that task cannot be run here. So `act` "
+    "numbers the choices from 0, as it did then. Open it in its study to get the environment's own actions."
+)
 
 
 def scoring_file_of_a_model(policy: Path) -> Path:
@@ -29,6 +33,11 @@ def scored_on(selection: Path, variant: str, record: dict[str, Any]) -> dict[str
 def knows_its_actions(origin: dict[str, Any]) -> bool:
     """Until release 0.2.0, a card said neither whether an outside task masks its actions, nor what form they have."""
     return "plug_ins" in origin or origin.get("task", {}).get("name", "merge") == "merge"
+
+
+def is_inside_a_model(policy: Path) -> bool:
+    """An MLflow model of release 0.2.0 opens its policy as a user would."""
+    return (policy.absolute().parent.parent / "MLmodel").is_file()
 
 
 def earlier_scored_as(description: str, supervision: dict[str, Any]) -> set[str | None]:

@@ -3,6 +3,7 @@ experiment: comparison
 
 task:
   supervisor: priority
+  supervisor_horizon: 0
 
 learner:
   width: 64

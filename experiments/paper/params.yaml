@@ -3,6 +3,7 @@ experiment: paper
 
 task:
   supervisor: priority
+  supervisor_horizon: 0
 
 train:
   seeds: [0, 2000, 2021]

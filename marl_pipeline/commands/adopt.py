@@ -17,6 +17,11 @@ def adopt(study: Study) -> None:
     before = load_experiment(PARAMS_FILE)
     if gone := [name for name in winners if name not in before.variants]:
         raise PipelineError(f"The search had the variant {gone[0]}, and {PARAMS_FILE} has not. Run `tune` again.")
+    space = before.params.tune.plain()["space"]
+    if any(space not in winner.get("spaces", [space]) for winner in winners.values()):
+        raise PipelineError(
+            "tune.space has changed since that search, so its winners are of another. Run `tune` again."
+        )
     fixed = before.params.tune.fixed
     winners = {name: winner for name, winner in winners.items() if name not in fixed}
     if untuned := [name for name in before.variants if name not in (*winners, *fixed)]:

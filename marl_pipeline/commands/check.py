@@ -9,6 +9,7 @@ from marl_pipeline.config.variants import Variant
 from marl_pipeline.core.console import say
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.wording import duration, plural
+from marl_pipeline.evaluation.dry_run import try_conditions
 from marl_pipeline.jobs.ingredients import Reader
 from marl_pipeline.old_names import PACKAGE
 from marl_pipeline.tasks.merge.settings import MergeTask
@@ -23,11 +24,13 @@ def check_settings(path: Path | None, overrides: Overrides, drawing: Path | None
     if tune.space:
         with explained(path, overrides):
             search_spaces(experiment)
+    for name, variant in variants.items():
+        try_conditions(name, variant.test_conditions, variant.recipe.test.drivers)
     runs = sum(len(variant.plans) for variant in variants.values())
     say(f"{path or 'The defaults'}: valid. {plural(len(variants), 'variant')}, {plural(runs, 'run')}.", style="bold")
     for name, variant in variants.items():
         recipe, tests = variant.recipe, variant.test_conditions
-        say(f"  {name}: {recipe.learner.name} on {recipe.task.describe()}")
+        say(f"  {name}: {recipe.learner.described_as()} on {recipe.task.describe()}")
         say(f"    train {recipe.train.budget_text}, seeds {', '.join(map(str, recipe.train.seeds))}")
         say(f"    test {', '.join(f'{test.name} ({test.episodes:,})' for test in tests)}")
     if tune.space:

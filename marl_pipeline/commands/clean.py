@@ -60,13 +60,15 @@ def _studies(root: Path) -> Iterator[Study]:
 
 def _last_used(study: Study) -> set[str]:
     """The jobs that the study last ran, or began to. Release 0.1.0 kept no journal."""
-    with suppress(PipelineError):
+    with suppress(PipelineError, KeyError, TypeError):
         return Journal(study).folders() or {f"runs/{run['key']}" for run in read_json(study.settings("train"))["runs"]}
     return set()
 
 
 def _describe(folder: Path, use: str) -> tuple[str, str, str, str, str, str, int]:
-    about, size = read_json(folder / "about.json") if (folder / "about.json").is_file() else {}, 0
+    about, size = dict[str, str](), 0
+    with suppress(PipelineError, TypeError, ValueError):  # it only gives the names
+        about = dict(read_json(folder / "about.json"))
     for path in folder.rglob("*"):
         with suppress(FileNotFoundError):  # it may be at work now
             size += path.stat().st_size

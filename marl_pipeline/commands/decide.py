@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import count, islice
+from pathlib import Path
 
 from marl_pipeline.commands.run import run_stages, sole_pipeline
 from marl_pipeline.config.comparisons import entrants
@@ -24,10 +25,10 @@ from marl_pipeline.stages.plot import results_of
 _AFTER_THE_TEST = STAGES.index("test") + 1
 
 
-def decide(study: Study, run: Callable[[Sequence[str]], None] | None = None) -> TextTable:
+def decide(study: Study, params: Path = PARAMS_FILE, run: Callable[[Sequence[str]], None] | None = None) -> TextTable:
     """All that it knows is in params.yaml and the store, so a stopped one goes on where it was."""
-    run = run or (lambda stages: run_stages(study, stages, PARAMS_FILE, {}))
-    _check_declared()
+    run = run or (lambda stages: run_stages(study, stages, params, {}))
+    _check_declared(params)
     while True:
         run(STAGES[:_AFTER_THE_TEST])
         found = findings(results := results_of(study, PlotInput.read(study)))
@@ -37,17 +38,20 @@ def decide(study: Study, run: Callable[[Sequence[str]], None] | None = None) -> 
         grown = listed([f"{name} to {len(keys['train.seeds'])} seeds" for name, keys in more.items()])
         say(f"decide: {len(undecided)} of {plural(len(found), 'comparison')} undecided. Taking {grown}.", style="bold")
         with sole_pipeline(study):
-            write_variant_overrides(PARAMS_FILE, more, {"compare.min_seeds": results.looks[0]})
+            write_variant_overrides(params, more, {"compare.min_seeds": results.looks[0]})
     run(STAGES[_AFTER_THE_TEST:])
     show_table(table := verdicts_table(results, found))
     left = " The rest have reached compare.max_seeds, or need something else than seeds." * bool(undecided)
     say(f"decide: {len(found) - len(undecided)} of {plural(len(found), 'comparison')} decided.{left}", style="bold")
-    say(f"{PARAMS_FILE} lists every seed, so `dvc repro` gives these results.")
+    if params == PARAMS_FILE:
+        say(f"{PARAMS_FILE} lists every seed, so `dvc repro` gives these results.")
+    else:
+        say(f"{study.params} lists every seed. Copy it over {PARAMS_FILE} to keep these settings.")
     return table
 
 
-def _check_declared() -> None:
-    experiment = load_experiment(PARAMS_FILE)
+def _check_declared(path: Path) -> None:
+    experiment = load_experiment(path)
     params = experiment.params
     if not params.compare.max_seeds:
         raise PipelineError(

@@ -52,9 +52,9 @@ def evaluate(
 
 
 def load_policy(name: str, encoder: str | None, supervised: bool, accept: Collection[str]) -> "Policy":
-    from marl_pipeline.commands.saved_policy import learn_its_actions, open_policy
+    from marl_pipeline.commands.saved_policy import hold_to_its_task, open_policy
 
     policy = open_policy(Study.here(), name, lambda variant: encoder, accept)
-    learn_its_actions(policy)
+    hold_to_its_task(policy)
     policy.supervised = supervised
     return policy

@@ -67,7 +67,7 @@ def find_policy(
 
 def _in_the_settings_task(policy: Any, recipe: Params, condition: Condition) -> LoadedPolicy:
     task, name, kind = condition.task, str(policy), ""
-    if reason := task.why_refused():
+    if reason := task.why_refused() or task.why_unscorable():
         raise PipelineError(f"task: {reason}")
     actor: Actor
     if isinstance(policy, Policy):

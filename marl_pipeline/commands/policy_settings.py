@@ -68,9 +68,12 @@ class LayeredSettings:
         return headline.model_copy(update={"split": "validation", **scenes})
 
     def _own(self, task: Overrides) -> Overrides:
-        """A supervisor that the command line names is turned on, even if the saved one was off."""
-        is_off = name_in(self.task_keys.get("supervisor")) and not task.get("supervisor_horizon")
-        return merged(task | {"supervisor_horizon": None} if is_off else task, self.task_keys)
+        """A supervisor that the command line names is turned on, even if the saved one was off. None is none."""
+        keys = self.task_keys
+        if keys.get("supervisor", ...) is None:
+            return merged(task, {"supervisor_horizon": 0} | keys)
+        is_off = name_in(keys.get("supervisor")) and not task.get("supervisor_horizon")
+        return merged(task | {"supervisor_horizon": None} if is_off else task, keys)
 
     def _named(self, headline: Condition, recipe: Params, asked: Overrides) -> Condition:
         """What the command line sets outranks the condition, but for the supervisor, which a condition may switch."""

@@ -42,13 +42,13 @@ def run_until(study: Study, last: str, params: Path | None, overrides: dict[str,
         say("results/test, results/plot and metrics.json are still those of an earlier run.", style="yellow")
 
 
-def write_settings(study: Study, overrides: dict[str, Any], warn: Callable[[str], None] = say) -> None:
+def write_settings(study: Study, overrides: dict[str, Any]) -> None:
     """Into params.yaml, but not under a pipeline that is running."""
     with sole_pipeline(study), warnings.catch_warnings(record=True) as told:
         if overrides:
             write_overrides(PARAMS_FILE, overrides)
     for warning in told:
-        warn(str(warning.message))
+        say(str(warning.message))
 
 
 def _check_stages(stages: Sequence[str]) -> None:

@@ -1,7 +1,8 @@
 """Opens a saved policy for a user, and finds the task that it was scored in."""
 
-from collections.abc import Callable, Collection
-from contextlib import suppress
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -10,8 +11,8 @@ from typing import Any
 
 from marl_pipeline import migrations, pretrained
 from marl_pipeline.commands.policy_settings import LayeredSettings
-from marl_pipeline.commands.trust import check_unchanged, trusted_task
-from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.commands.trust import ChangedPlugIn, check_unchanged, trusted_task
+from marl_pipeline.core.errors import PipelineError, UnnamedPlugIn
 from marl_pipeline.core.overrides import Overrides, as_plain
 from marl_pipeline.core.study import Study, params_file
 from marl_pipeline.evaluation.settings import Condition
@@ -36,7 +37,16 @@ class SavedSource:
     copies: Path | None  # of its plug-ins, if it lies in a downloaded model
 
     def accepting(self, more: Collection[str]) -> "SavedSource":
-        return replace(self, accepted=(*self.accepted, *([more] if isinstance(more, str) else more)))
+        return replace(self, accepted=(*self.accepted, *([more] if isinstance(more, str) else more or ())))
+
+    @contextmanager
+    def saying_where(self) -> Iterator[None]:
+        try:
+            yield
+        except UnnamedPlugIn as error:
+            if not self.copies or self.copies == Path.cwd():
+                raise
+            raise UnnamedPlugIn(f"{error}\nTo use the model's own copies, do that in {self.copies}") from None
 
     def env(self, policy: Policy, split: str, task: Overrides) -> Any:
         # The settings here are read only to learn which plug-ins the user trusts, or what an older policy lacks.
@@ -53,15 +63,17 @@ class SavedSource:
         recipe, stored = settings.recipe(), scoring.settings or self._task_of_training(policy)
         if stored:
             named = settings.scored_task(recipe)
-            copies = carried.relocated(stored, self.copies) if self.copies else stored
-            own = trusted_task(self.name, stored, named.plain(), settings.task_keys, copies)
+            copies = carried.relocated(stored, self.copies, from_inside=True) if self.copies else stored
+            with self.saying_where():
+                own = trusted_task(self.name, stored, named.plain(), settings.task_keys, copies)
             follows_file &= not self.is_shipped and named.name == own.get("name", "merge")
             recipe = settings.recipe_for(own, scoring, follows_file)
         condition = settings.condition(recipe).played_by(policy.settings)
         task = condition.task
         if not policy.settings.serves(spaces := task.spaces()):
             raise PipelineError(f"{self.name} needs {policy.settings.spaces}, but the task has {spaces}.")
-        if (reason := task.why_refused()) and not (stored and task_from(own).why_refused() == reason):
+        is_spared = stored and task_from(own).why_refused() == task.why_refused()
+        if reason := task.why_unscorable() or (not is_spared and task.why_refused()):
             raise PipelineError(f"{self.name}: {reason}")
         now = prints_of(task, encoder_from(policy.settings.encoder))
         return condition, check_unchanged(self.name, scoring.plug_ins, now, self.accepted)
@@ -83,18 +95,30 @@ def open_policy(
             folder, tags = fetch_policy(Store(study), name, Path(scratch))
         scoring, origin = scoring_of(folder), read_card(folder).origin
         scoring.variant = scoring.variant or tags.get("variant")
-        policy = saved.load_policy(folder, encoder_of(scoring.variant))
-    copies = Path(name, "artifacts", carried.FOLDER).absolute()
-    source = SavedSource(name, origin, (), pretrained.is_pretrained(name), copies if copies.is_dir() else None)
+        copies = Path(name, "artifacts", carried.FOLDER).resolve()
+        source = SavedSource(name, origin, (), pretrained.is_pretrained(name), copies if copies.is_dir() else None)
+        with source.saying_where():
+            policy = saved.load_policy(folder, encoder_of(scoring.variant))
     policy.scoring, policy.source = scoring, (source := source.accepting(accepted))
     check_unchanged(name, scoring.plug_ins, prints_of(None, encoder_from(policy.settings.encoder)), source.accepted)
     return policy
 
 
-def learn_its_actions(policy: Policy) -> None:
-    """An older policy of an outside task has them from that task, if it can be run here."""
+def hold_to_its_task(policy: Policy) -> None:
+    """If that can be run here, refuse a changed plug-in of it, and give an older policy the form of its actions."""
     source = policy.source
-    if isinstance(source, SavedSource) and not migrations.knows_its_actions(source.origin):
-        with suppress(PipelineError):
-            spaces = source.condition(policy, LayeredSettings(params_file(), {}))[0].task.spaces()
-            policy.settings = policy.settings.model_copy(update={"spaces": spaces})
+    assert isinstance(source, SavedSource)
+    is_older, spaces = not migrations.knows_its_actions(source.origin), None
+    if is_older and migrations.is_inside_a_model(Path(source.name)):
+        spaces = replace(policy.settings.spaces, masked=False)  # its model acts as it did, wherever it is run
+    elif is_older or any(key.startswith("task") for key in policy.scoring.plug_ins):
+        try:
+            spaces = source.condition(policy, LayeredSettings(params_file(), {}), is_older)[0].task.spaces()
+        except ChangedPlugIn:
+            raise
+        except PipelineError:
+            spaces = replace(policy.settings.spaces, masked=False)
+            if is_older:
+                warnings.warn(migrations.ACTIONS_UNKNOWN.format(source.name), stacklevel=4)
+    if is_older:
+        policy.settings = policy.settings.model_copy(update={"spaces": spaces})

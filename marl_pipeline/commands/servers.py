@@ -59,11 +59,13 @@ def ui(study: Study, port: int) -> None:
         raise PipelineError(
             f"There is no {store.database} yet. Run the pipeline or, if results/ is there, `marl-pipeline stage track`."
         )
-    close_abandoned_runs(store)
+    with store.explained("MLflow's store cannot be opened"):
+        close_abandoned_runs(store)
     _check_free(port)
     # A plain `mlflow ui` starts 16 processes.
     environment = os.environ | SWITCHED_OFF | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    command = [sys.executable, "-m", "mlflow", "ui", "--backend-store-uri", store.uri, "--workers", "1"]
+    environment["MLFLOW_BACKEND_STORE_URI"] = store.uri  # anyone on the machine can read a command line
+    command = [sys.executable, "-m", "mlflow", "ui", "--workers", "1"]
     say("Starting MLflow...")
     with until_interrupted(), ExitStack() as running:
         server = _start(running, study, "mlflow", [*command, "--host", HOST, "--port", str(port)], environment)

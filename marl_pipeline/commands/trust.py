@@ -4,14 +4,18 @@ import re
 from collections.abc import Collection, Mapping
 
 from marl_pipeline.core import plugins
-from marl_pipeline.core.errors import PipelineError
-from marl_pipeline.core.overrides import Overrides, flattened, name_in
+from marl_pipeline.core.errors import PipelineError, UnnamedPlugIn
+from marl_pipeline.core.overrides import Overrides, flattened, merged, name_in
 from marl_pipeline.jobs.plug_in_prints import what_changed
 from marl_pipeline.policies.scoring import PlugInPrint
 from marl_pipeline.tasks.merge.parts import PUBLISHED
 from marl_pipeline.tasks.settings import names_code
 
 _CODE_OR_FILE = re.compile(r"[:/\\]|[^\W\d]\.|\.[^\W\d]")  # as in module.Class or demand.csv, and not in 0.5
+
+
+class ChangedPlugIn(PipelineError):
+    pass
 
 
 def trusted_task(policy: str, saved: Overrides, named: Overrides, asked: Overrides, copies: Overrides) -> Overrides:
@@ -25,7 +29,7 @@ def trusted_task(policy: str, saved: Overrides, named: Overrides, asked: Overrid
     task: Overrides = saved | {"reward": {}, "metrics": named.get("metrics", {})}
     if plugins.is_reference(wanted := name_in(saved.get("observation"))):
         if (own := name_in(named.get("observation")) or PUBLISHED) == PUBLISHED:
-            raise _unnamed(policy, "observation", wanted, f"task.observation.name={name_in(copies['observation'])}")
+            raise _unnamed(policy, "observation", wanted, {"observation.name": name_in(copies["observation"])})
         task["observation"] = saved["observation"] | {"name": own}
     if plugins.is_reference(wanted := name_in(saved.get("supervisor"))):
         if _class_of(own := name_in(named.get("supervisor"))) == _class_of(wanted) and plugins.is_reference(own):
@@ -33,24 +37,22 @@ def trusted_task(policy: str, saved: Overrides, named: Overrides, asked: Overrid
         elif name_in(asked.get("supervisor")) or not asked.get("supervisor_horizon", saved.get("supervisor_horizon")):
             task["supervisor"] = None
         else:
-            flags = f"task.supervisor={name_in(copies['supervisor'])} or --set task.supervisor_horizon=0"
-            raise _unnamed(policy, "supervisor", wanted, flags)
+            choices = {"supervisor": name_in(copies["supervisor"]), "supervisor_horizon": 0}
+            raise _unnamed(policy, "supervisor", wanted, choices)
     return task
 
 
 def _other_task(policy: str, saved: Overrides, named: Overrides, asked: Overrides, copies: Overrides) -> Overrides:
     if names_code(saved["name"]):
         if not names_code(named["name"]):
-            raise _unnamed(policy, "task", saved["name"], f"task.name={copies['name']}")
+            raise _unnamed(policy, "task", saved["name"], {"name": copies["name"]})
         saved = saved | {"name": named["name"]}
     # An environment may import or write to whatever an option names.
     own = flattened(named)
     for key, value in flattened(saved).items():
         if key != "name" and key not in flattened(asked) and own.get(key) != value and _may_name_code(value):
-            raise PipelineError(
-                f"{policy} was scored with task.{key}={value}, which may name code or a file, and is used only if you "
-                f"name it. Use the --params file that trained it, or add --set task.{key}={flattened(copies)[key]}"
-            )
+            need = f"{policy} was scored with task.{key}={value}, which may name code or a file, and is used"
+            raise _unless_named(need, {key: flattened(copies)[key]})
     return saved
 
 
@@ -60,10 +62,16 @@ def _may_name_code(value: object) -> bool:
     return isinstance(value, str) and bool(_CODE_OR_FILE.search(value))
 
 
-def _unnamed(policy: str, kind: str, wanted: str, flags: str) -> PipelineError:
-    return PipelineError(
-        f"{policy} needs the plug-in {kind} {wanted}, whose code is run only if you name it. "
-        f"Use the --params file that trained it, or add --set {flags}"
+def _unnamed(policy: str, kind: str, wanted: str, choices: Overrides) -> UnnamedPlugIn:
+    return _unless_named(f"{policy} needs the plug-in {kind} {wanted}, whose code is run", choices)
+
+
+def _unless_named(need: str, choices: Overrides) -> UnnamedPlugIn:
+    flags = " or ".join(f"--set task.{key}={value}" for key, value in choices.items())
+    keyword, value = next(iter(merged({}, choices).items()))
+    return UnnamedPlugIn(
+        f"{need} only if you name it. Use the --params file that trained it, or add {flags}\n"
+        f"In Python: policy.env({keyword}={value!r})"
     )
 
 
@@ -78,7 +86,7 @@ def check_unchanged(
             continue  # the user has asked for another
         what = what_changed(old, new) or ("class" if _class_of(old.name) != _class_of(new.name) else None)
         if what and not {old.name, new.name} & set(accepted):
-            raise PipelineError(
+            raise ChangedPlugIn(
                 f"The {what} of the plug-in {new.name} ({key}) is not that with which {policy} was trained or scored, "
                 f"so its scores no longer hold. Restore it, or accept the change: --accept {new.name} or, in Python, "
                 f"accept=[{new.name!r}]."

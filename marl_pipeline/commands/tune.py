@@ -1,18 +1,21 @@
 """`tune`: searches the settings on validation scenes. It never touches the test."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from marl_pipeline.commands.run import resumable
 from marl_pipeline.config.experiment import explained, load_experiment
 from marl_pipeline.config.search_space import search_spaces
+from marl_pipeline.config.tune import TuneSettings
+from marl_pipeline.config.yaml_file import read_values
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import replacing_folder
 from marl_pipeline.core.metrics import CRASHED
 from marl_pipeline.core.overrides import Overrides
-from marl_pipeline.core.study import Study
+from marl_pipeline.core.study import PARAMS_FILE, Study
 from marl_pipeline.core.wording import amount, plural
 from marl_pipeline.jobs.executors import Executor
 from marl_pipeline.jobs.job import Job
@@ -38,6 +41,7 @@ def tune(
     name, settings, compute = experiment.params.experiment, experiment.params.tune, experiment.params.compute
     if not compute.ray:
         check_device(compute.device)
+    in_file = _space_in_params()
     taken = {plan.seed for variant in experiment.variants.values() for plan in variant.plans}
     seeds, fresh_seeds = own_seeds(taken, (settings.seeds, settings.recheck_seeds))
     runner = Runner(JobStore(study.work), lambda: wrap(executor_for(compute.workers, compute.ray)))
@@ -45,19 +49,23 @@ def tune(
 
     each = f", for each of {len(searches)} variants" * (len(searches) > 1)
     say(f"tune: {plural(settings.trials, 'trial')} of {plural(settings.seeds, 'seed')}{each}", style="bold")
+
+    def announce(more: list[Job]) -> None:
+        """So that `clean` keeps them, and those of a search that was killed."""
+        jobs.extend(more)
+        Journal(study).enter(STAGE, more, runner.store, adding=True)
+
     with resumable(study), closing(runner):
-        try:
-            scorer = Scorer(runner, seeds, 1, bool(compute.ray), jobs)
-            run_rounds(searches, settings, scorer, lambda trials: show(trials, seeds, "search"))
-            if settings.recheck and any(search.winner for search in searches):
-                say(f"recheck: the best, on {plural(settings.recheck_seeds, 'fresh seed')}", style="bold")
-                scorer = Scorer(runner, fresh_seeds, 2, bool(compute.ray), jobs)
-                show(recheck(searches, settings, scorer), fresh_seeds, "recheck")
-        finally:
-            Journal(study).enter(STAGE, jobs, runner.store)  # so that `clean` keeps them
+        scorer = Scorer(runner, seeds, 1, bool(compute.ray), announce)
+        run_rounds(searches, settings, scorer, lambda trials: show(trials, seeds, "search"))
+        if settings.recheck and any(search.winner for search in searches):
+            say(f"recheck: the best, on {plural(settings.recheck_seeds, 'fresh seed')}", style="bold")
+            scorer = Scorer(runner, fresh_seeds, 2, bool(compute.ray), announce)
+            show(recheck(searches, settings, scorer), fresh_seeds, "recheck")
+        Journal(study).enter(STAGE, jobs, runner.store)
         views = [results.view_of(search) for search in searches]
         with replacing_folder(study.output(STAGE)) as draft:
-            results.write_results(draft, name, settings, searches, views)
+            results.write_results(draft, name, settings, searches, views, in_file)
 
     page = (study.output(STAGE) / "report.html").relative_to(study.folder)
     if lost := [view.name for view in views if not view.winner]:
@@ -66,6 +74,12 @@ def tune(
         say(outcome(view), style="bold")
     say(f"  {page}\n`marl-pipeline adopt` writes the winning values into params.yaml.")
     return views
+
+
+def _space_in_params() -> Any:
+    with suppress(PipelineError, OSError, ValueError):
+        return TuneSettings.model_validate(read_values(PARAMS_FILE).get("tune") or {}).plain()["space"]
+    return None
 
 
 class _Display:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from marl_pipeline.config import comparisons, limits, precedence, yaml_file
+from marl_pipeline.config import comparisons, idle_keys, limits, precedence, yaml_file
 from marl_pipeline.config.params import Params, Recipe
 from marl_pipeline.config.problems import BadSettings, Key, Problem, dotted, one_of, under
 from marl_pipeline.config.text_file import read_text
 from marl_pipeline.config.variants import Variant, plan_variant
+from marl_pipeline.core.credentials import holds_credentials
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides, as_plain, flattened, merged, with_key, with_variant
 from marl_pipeline.evaluation.settings import Pin
@@ -33,21 +34,40 @@ def load_experiment(path: Path | None, overrides: Overrides | None = None) -> Ex
         in_file = file_values(path, overrides)
         values = merged(precedence.outranked(in_file, overrides), overrides, clear=True)
         experiment = plan_experiment(values)
+        values = _without_stranded_keys(in_file, values, experiment, overrides)
     recipes = [variant.recipe for variant in experiment.variants.values()]
     notes = precedence.notes(in_file, overrides, values, recipes)
     return replace(
         experiment,
         text=read_text(path) if path and not overrides else yaml_file.as_text(values),
-        notes=(*notes, *_unused_supervisors(experiment), *comparisons.notes(experiment.params, experiment.variants)),
+        notes=(*notes, *comparisons.notes(experiment.params, experiment.variants)),
     )
 
 
-def _unused_supervisors(experiment: Experiment) -> Iterator[str]:
-    for name, overrides in experiment.params.variants.items():
-        own, task = flattened(merged({}, overrides)), experiment.variants[name].test_conditions[0].task
-        named = own.get("task.supervisor") or own.get("task.supervisor.name")
-        if named and not task.supervision() and not any(key.endswith("supervisor_horizon") for key in own):
-            yield f"{name} names the supervisor {named}, which stays off until task.supervisor_horizon is set."
+def _without_stranded_keys(
+    in_file: dict[str, Any], values: dict[str, Any], experiment: Experiment, overrides: Overrides
+) -> dict[str, Any]:
+    """Refuses idle keys. Those of the file that only the overrides have made idle are dropped."""
+    problems = idle_keys.problems(values, experiment.params, experiment.variants, overrides)
+    if problems and overrides:
+        refused = {dotted(key) for key, _ in _idle_by_itself(in_file)} | set(flattened(merged({}, overrides)))
+        stranded = [dotted(key) for key, _ in problems if dotted(key) not in refused]
+        problems = [problem for problem in problems if dotted(problem.key) in refused]
+        values = merged(values | {"variants": _nested_variants(values)}, dict.fromkeys(stranded))
+    if problems:
+        raise BadSettings(*problems)
+    return values
+
+
+def _idle_by_itself(values: dict[str, Any]) -> list[Problem]:
+    with suppress(BadSettings), under():  # it may need the overrides
+        experiment = plan_experiment(values)
+        return idle_keys.problems(values, experiment.params, experiment.variants, {})
+    return []
+
+
+def _nested_variants(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: merged({}, own or {}) for name, own in (values.get("variants") or {}).items()}
 
 
 def file_values(path: Path | None, overrides: Overrides) -> dict[str, Any]:
@@ -65,7 +85,9 @@ def write_overrides(path: Path, overrides: Overrides) -> None:
     in_file, overrides = yaml_file.read_values(path), as_plain(overrides)
     values = merged(in_file, overrides, clear=True)
     with explained(path, overrides):
-        variants = plan_experiment(values).variants
+        variants = (experiment := plan_experiment(values)).variants
+        if problems := idle_keys.problems(values, experiment.params, variants, {}):
+            raise BadSettings(*problems)
     for key, names in precedence.shadowed(in_file, overrides).items():
         text = f"{key} does not reach {', '.join(names)}, where it is set again. Override variants.NAME.{key}"
         if len(names) == len(variants):
@@ -122,6 +144,7 @@ def _source(key: Key, path: Path | None, line: int | None, overrides: Overrides)
 
 def plan_experiment(values: dict[str, Any]) -> Experiment:
     """Raises what `under` turns into problems."""
+    _refuse_credentials(values)
     params = Params.model_validate(values)
     shared, variants = {section: value for section, value in values.items() if section in Recipe.model_fields}, {}
     written = {name: with_variant(shared, own) for name, own in (params.variants or {"default": {}}).items()}
@@ -145,6 +168,15 @@ def plan_experiment(values: dict[str, Any]) -> Experiment:
         if spaces.bounds and 1 < spaces.actions <= max(params.plot.q_dimensions):
             raise BadSettings(Problem(("plot", "q_dimensions"), f"this task's are 0 to {spaces.actions - 1}."))
     return Experiment(params, variants, written)
+
+
+def _refuse_credentials(value: Any, *key: str | int) -> None:
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            _refuse_credentials(inner, *key, name)
+    elif isinstance(value, str) and holds_credentials(value):
+        advice = "Settings go into git, MLflow and every policy, so let your code read it from an environment variable."
+        raise BadSettings(Problem(key, f"is an address with a password or a token. {advice}"))
 
 
 def _recipes(params: Params, written: dict[str, dict[str, Any]]) -> dict[str, Recipe]:

@@ -29,7 +29,7 @@ class ComputeSettings(Settings):
     @field_validator("ray")
     @classmethod
     def _check_installed(cls, address: str | None) -> str | None:
-        if address and not re.fullmatch(r"auto|[^/\s]+:\d+", address):
+        if address and not re.fullmatch(r"auto|[^/@\s]+:\d+", address):
             raise ValueError("should be auto, or host:port such as 10.0.0.1:6379")
         if address and find_spec("ray") is None:
             raise ValueError("needs the `ray` extra: pip install ray")

@@ -49,12 +49,10 @@ def notes(
         if dropping := [name for name, drops in names.items() if drops]:
             yield f"--set {key} does not reach these variants, which drop that key: {', '.join(dropping)}."
     for key in _leaves(overrides):
-        if key == "test.episodes" and any(recipe.test.seeds for recipe in recipes):
-            yield "--set test.episodes does nothing where test.seeds lists the scenes."
-        if key == "train.episodes" and any(recipe.train.pool for recipe in recipes):
-            yield "--set train.episodes does nothing where train.pool's quotas are the budget."
-        if key in ("train.episodes", "train.checkpoint_every") and any(recipe.train.steps for recipe in recipes):
-            yield f"--set {key} does nothing where train.steps is the budget."
+        for recipe in recipes if key in ("test.episodes", "train.episodes", "train.checkpoint_every") else ():
+            if recipe.test.seeds if key == "test.episodes" else recipe.train.steps or recipe.train.pool:
+                yield f"--set {key} does not reach the variants that have test.seeds, train.steps or train.pool."
+                break
         if key.startswith("task.") and any(key[5:] in _leaves(recipe.evaluation.task) for recipe in recipes):
             yield f"--set {key} changes only training where evaluation.{key} is set."
     for key, value in flattened(values).items():

@@ -5,6 +5,7 @@ from typing import Any
 
 from marl_pipeline.config import limits
 from marl_pipeline.config.experiment import Experiment
+from marl_pipeline.config.idle_keys import idle_in, reason_for
 from marl_pipeline.config.params import Recipe
 from marl_pipeline.config.problems import BadSettings, Problem, dotted, one_of, under
 from marl_pipeline.config.tune import Range
@@ -15,7 +16,10 @@ SPACE, FIXED = ("tune", "space"), ("tune", "fixed")
 _NOT_SEARCHED = {
     "test": "tuning never touches the test",
     "train.seeds": "trials have seeds of their own",
-    **{f"select.{key}": "it says what a good trial is" for key in ("metric", "goal", "max_collision_rate", "pin")},
+    **dict.fromkeys(
+        ("select", "interval_eval", "evaluation.task", "evaluation.discount", "task.metrics"),
+        "it defines the score, so the most flattering value would win",
+    ),
 }
 
 
@@ -33,10 +37,15 @@ class SearchSpace:
             recipe = Recipe.model_validate(merged(self.values, values, clear=True))
             limits.check_rollout(recipe)
             variant = plan_variant(recipe, self.device)
-        if variant.select_condition.task.scenario_settings() != self.start.select_condition.task.scenario_settings():
+        if _what_is_scored(variant) != _what_is_scored(self.start):
             reason = "changes the scenes that are scored, so the easiest would win. Fix those in evaluation.task."
             raise BadSettings(Problem((), reason))
         return variant
+
+
+def _what_is_scored(variant: Variant) -> list[Any]:
+    task = variant.select_condition.task
+    return [task.scenario_settings(), *(task.effective_settings().get(key) for key in ("backend", "sumo", "metrics"))]
 
 
 def search_spaces(experiment: Experiment) -> dict[str, SearchSpace]:
@@ -79,7 +88,7 @@ def _check_searchable(key: str) -> None:
     if (section := key.partition(".")[0]) not in Recipe.model_fields:
         raise BadSettings(Problem((), f"the section {one_of(section, list(Recipe.model_fields)[:-1])}"))
     for fixed, reason in _NOT_SEARCHED.items():
-        if f"{key}.".startswith(f"{fixed}.") or key == section == "select":
+        if f"{key}.".startswith(f"{fixed}."):
             raise BadSettings(Problem((), f"cannot be searched: {reason}."))
 
 
@@ -92,7 +101,9 @@ def _checked(space: SearchSpace, whose: str) -> SearchSpace:
         errors = []
         for context in contexts:
             try:
-                recipe = space.variant_with(context | {key: value}).recipe
+                recipe = (variant := space.variant_with(context | {key: value})).recipe
+                if reason := reason_for(key, idle_in(variant)):
+                    raise BadSettings(Problem((), f"would do nothing, since {reason}."))
             except BadSettings as error:
                 errors.append(error)
                 continue

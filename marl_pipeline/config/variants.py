@@ -19,7 +19,7 @@ from marl_pipeline.evaluation.settings import (
     SweepPoint,
 )
 from marl_pipeline.policies.card import read_card
-from marl_pipeline.tasks.settings import TaskSettings
+from marl_pipeline.tasks.settings import TaskSettings, metrics_of
 from marl_pipeline.training.settings import Instance, Phase, TrainingPlan, TrainSettings
 
 OTHER_SPACES = "changes what agents see or can do, so one policy cannot serve both tasks."
@@ -45,6 +45,9 @@ def plan_variant(recipe: Recipe, device: str) -> Variant:
             recipe = recipe.model_copy(update={"train": TrainSettings(**recipe.train.plain() | budget)})
     with under("evaluation", "task"):
         headline = headline_condition(recipe, _changed(recipe.task, recipe.evaluation.task))
+    better = next((one.better for one in metrics_of(headline.task) if one.name == recipe.select.metric), None)
+    if better and "goal" not in recipe.select.model_fields_set:
+        recipe = recipe.model_copy(update={"select": recipe.select.model_copy(update={"goal": better})})
     with under("select", "limits"):
         check_limits(recipe.select, headline.task)
     policy = recipe.learner.policy(recipe.task.spaces())
@@ -93,7 +96,7 @@ def _changed(task: TaskSettings, overrides: Overrides, any_rows: bool = True) ->
 
 
 def _accepted(task: TaskSettings) -> TaskSettings:
-    if reason := task.why_refused():
+    if reason := task.why_refused() or task.why_unscorable():
         raise BadSettings(Problem((), reason))
     return task
 
@@ -109,7 +112,7 @@ def _training_plans(recipe: Recipe, pool: list[Instance], device: str) -> list[T
     for index, until in enumerate(accumulate(train.phase_lengths)):
         with under("train", "curriculum", index, "task"):
             task = _changed(recipe.task, train.curriculum[index].task, any_rows=False)
-            phases.append(Phase(task=_trainable(task), until=until))
+            phases.append(Phase(task=_trainable(task).without_wording(), until=until))
     with under("task"):
         _trainable(recipe.task)
     if recipe.learner.warmup_episodes >= train.budget:
@@ -122,7 +125,7 @@ def _training_plans(recipe: Recipe, pool: list[Instance], device: str) -> list[T
         TrainingPlan(
             seed=seed,
             learner=recipe.learner,
-            phases=[*phases, Phase(task=recipe.task, until=train.budget)],
+            phases=[*phases, Phase(task=recipe.task.without_wording(), until=train.budget)],
             checkpoint_every=train.interval,
             unit=train.unit,
             monitor_episodes=train.monitor_episodes,
@@ -214,8 +217,6 @@ def _points(base: Condition, settings: ConditionSettings, taken: Container[str])
         points = [(SweepPoint(sweep=base.name, key=key, value=one), _changed(base.task, {key: one})) for one in values]
         if len({repr(task.effective_settings()) for _, task in points}) == 1:
             raise BadSettings(Problem((), f"{key} changes nothing that is scored."))
-        if key == "supervisor" and not all(task.supervision() for _, task in points):
-            raise BadSettings(Problem((), "would leave some of them off. Add task: {supervisor_horizon: 8} beside it."))
         for name in (point.name for point, _ in points if point.name in taken):
             raise BadSettings(Problem((), f"gives a condition named {name}, and there is one already."))
     for point, task in points:

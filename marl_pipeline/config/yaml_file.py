@@ -23,7 +23,7 @@ from marl_pipeline.core.overrides import as_plain
 _NO_BREAK_SPACE = re.compile("^[^#'\"\n]*\xa0", re.MULTILINE)  # as pasted from a web page; outside comments and quotes
 
 
-def _parse(text: str, source: Path | str) -> Any:
+def parse(text: str, source: Path | str) -> Any:
     try:
         return reader().load(text)
     except Refused as error:
@@ -55,7 +55,7 @@ def _cause(error: MarkedYAMLError) -> str:
 
 
 def read_values(path: Path) -> dict[str, Any]:
-    values = _parse(read_text(path), path)
+    values = parse(read_text(path), path)
     if not isinstance(values, dict | None):
         raise PipelineError(f"{path}:1: should hold sections of keys, such as `task:` and `train:`.")
     return values or {}
@@ -68,7 +68,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, value = assignment.partition("=")
         if not equals or not key.strip() or key.count(".") > MAX_NESTING or not key.strip().isprintable():
             raise PipelineError(f"--set {assignment}: expected KEY=VALUE, such as task.density=easy.")
-        overrides[key.strip()] = _parse(value, f"--set {key}")
+        overrides[key.strip()] = parse(value, f"--set {key}")
     return overrides
 
 
@@ -140,7 +140,7 @@ def write_values(path: Path, values: dict[str, Any], detach_variants: bool = Fal
         variants[name] = variant
     _update(document, values | {"variants": values["variants"] | alone} if alone else values)
     editor.dump(document, buffer)
-    if _parse(buffer.getvalue(), path) != values:
+    if parse(buffer.getvalue(), path) != values:
         raise PipelineError(f"{path} shares that section through a YAML anchor, so others would change too. Edit it.")
     with replacing(path) as draft:
         edited = (BOM if original.startswith(BOM) else "") + buffer.getvalue()

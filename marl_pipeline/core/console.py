@@ -2,6 +2,8 @@
 
 from rich.console import Console
 
+from marl_pipeline.core.credentials import without_credentials
+
 console = Console(markup=False, highlight=False, emoji=False)
 
 
@@ -16,4 +18,4 @@ def printable(text: str) -> str:
 
 
 def say(text: str, style: str | None = None) -> None:
-    console.print(printable(text), style=style, soft_wrap=True)
+    console.print(printable(without_credentials(text)), style=style, soft_wrap=True)

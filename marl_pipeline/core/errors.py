@@ -2,9 +2,18 @@
 
 import errno
 
+from marl_pipeline.core.credentials import without_credentials
+
 
 class PipelineError(Exception):
     """Bad input or a failed run. The command line prints the message, without a traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_credentials(message))  # it may quote a library, which quotes its address
+
+
+class UnnamedPlugIn(PipelineError):
+    """A saved policy needs code that the user has not named."""
 
 
 def check_format(source: object, stored: object, known: int, oldest: int | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import Any
 
 from marl_pipeline.core.errors import PipelineError
 
+NOT_DATA = ("__pycache__", "results", "mlruns")
 DRAFT = ".draft-"  # starts the name of what is still being written
 
 
@@ -79,3 +81,19 @@ def slug(name: str) -> str:
     """A name that is safe in file names and addresses. Different names give different slugs."""
     plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
     return name if plain == name else f"{plain.strip('_')}-{digest_of(name)[:6]}".lstrip("-")
+
+
+def names_a_path(text: str) -> bool:
+    """Text such as "." or "/" is seldom meant as a folder to read."""
+    exists = os.path.exists(text)  # noqa: PTH110 - takes any text
+    return exists and ".work" not in Path(text).parts and not Path.cwd().is_relative_to(Path(text).resolve())
+
+
+def files_in(path: Path) -> Iterator[Path]:
+    """Of a user's file or folder, without what is hidden or what the pipeline wrote."""
+    if path.is_file():
+        yield path
+    for parent, folders, names in os.walk(path, followlinks=True):
+        skipped = NOT_DATA if Path(parent).resolve() == Path.cwd() else NOT_DATA[:1]
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in skipped)
+        yield from (Path(parent, name) for name in sorted(names) if Path(parent, name).is_file())

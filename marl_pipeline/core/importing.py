@@ -1,19 +1,28 @@
 """Imports users' code: the same way from every entry point, and afresh after an edit."""
 
+import builtins
 import hashlib
 import importlib
 import os
+import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib.machinery import PathFinder
+from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import psutil
+
+from marl_pipeline.core.files import NOT_DATA
 from marl_pipeline.old_names import PACKAGE
+
+Folders = tuple[str, ...]  # from which a plug-in imports
 
 
 class _Loaded(NamedTuple):
@@ -23,8 +32,10 @@ class _Loaded(NamedTuple):
 
 _loaded: dict[str, _Loaded] = {}  # the users' modules, by name
 _freezes: list[None] = []
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_importing: list[Folders] = []  # while `import_source` runs
 _on_path: list[str] = []  # what we added to sys.path
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_FILE = "marl_plugin_"  # starts the module name of a plug-in that is given as a file
 
 
 def import_source(source: str) -> ModuleType:
@@ -32,75 +43,120 @@ def import_source(source: str) -> ModuleType:
     file = Path(os.path.normpath(Path(source).absolute())) if source.endswith(".py") else None
     if source.startswith(f"{PACKAGE}."):
         return importlib.import_module(source)
-    folders = list(search_folders(file))
-    _put_first_on_path(folders)
-    if any(_is_stale(name, folders) for name in _loaded if name in sys.modules):
-        for name in _loaded:
-            sys.modules.pop(name, None)
-        _loaded.clear()
-    with _noting_new_modules(folders):
+    _enter(folders := search_folders(file))
+    if any(_is_edited(name) or _means_another(name, folders) for name in _loaded if name in sys.modules):
+        _forget(list(_loaded))
+    _importing.append(folders)
+    try:
         return _run_file(file) if file else importlib.import_module(source)
+    finally:
+        _importing.pop()
 
 
-def search_folders(file: Path | None) -> tuple[str, ...]:
+def search_folders(file: Path | None) -> Folders:
     return tuple(dict.fromkeys(map(str, [*([file.parent] if file else []), Path.cwd()])))
 
 
-def _put_first_on_path(folders: list[str]) -> None:
-    """As `python -m` does, which DVC runs, and the installed command does not."""
-    if sys.path[: len(folders)] != folders:
+def _enter(folders: Folders) -> None:
+    """Put them first on the path, as `python -m` does, which DVC runs, and the installed command does not."""
+    if tuple(sys.path[: len(folders)]) != folders:
         sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in (*folders, *_on_path))]
-        _on_path[:] = folders
+    _on_path[:] = folders
+    if _UsersModules not in sys.meta_path:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _UsersModules)
     importlib.invalidate_caches()
+    _forget_the_callers(folders)
 
 
-def _is_stale(name: str, folders: list[str]) -> bool:
-    """It has been edited, or its name now means a file of another plug-in's folder."""
+def _forget(names: Iterable[str]) -> None:
+    for name in names:
+        sys.modules.pop(name, None)
+        _loaded.pop(name, None)
+
+
+def _forget_the_callers(folders: Folders) -> None:
+    """The caller's own module of such a name may be another file, or an earlier version of this one."""
+    names = {name.removesuffix(".py") for folder in folders for name in _names_in(Path(folder))}
+    for top in (names & sys.modules.keys()) - {PACKAGE, "__main__"}:
+        below = [name for name in list(sys.modules) if name.partition(".")[0] == top and name not in _loaded]
+        for name in below:
+            file = getattr(sys.modules[name], "__file__", None)
+            if file and not is_installed(Path(file)) and _may_differ(top, Path(file), folders):
+                _forget(below)
+                break
+
+
+def _may_differ(top: str, file: Path, folders: Folders) -> bool:
+    if not (places := _places(top, folders)):
+        return False
+    is_there = file.is_file() and any(map(file.is_relative_to, places))
+    return not is_there or file.stat().st_ctime > psutil.Process().create_time()
+
+
+def _is_edited(name: str) -> bool:
     file, text = _loaded[name]
-    if not _freezes and (not file.is_file() or file.read_bytes() != text):
-        return True
-    top = PathFinder.find_spec(name.partition(".")[0], folders)
-    places = [top.origin, *(top.submodule_search_locations or ())] if top else []
-    return bool(places) and not any(place and file.is_relative_to(place) for place in places)
+    return not _freezes and (not file.is_file() or file.read_bytes() != text)
 
 
-@contextmanager
-def _noting_new_modules(folders: list[str]) -> Iterator[None]:
-    # Python's compiled files miss an edit of the same length within the same second.
-    before, writes_none, sys.dont_write_bytecode = set(sys.modules), sys.dont_write_bytecode, True
-    try:
-        yield
-    finally:
-        sys.dont_write_bytecode = writes_none
-        for name in set(sys.modules) - before:
-            source = getattr(sys.modules[name], "__dict__", {}).get("__file__") or ""
-            top = name.partition(".")[0]
-            if source.endswith(".py") and top != PACKAGE and (name.startswith(_FILE) or _is_in(top, source, folders)):
-                _loaded.setdefault(name, _Loaded(Path(source), Path(source).read_bytes()))
+def _means_another(name: str, folders: Folders) -> bool:
+    """As when two plug-ins' folders each have a helper of that name."""
+    places = _places(name.partition(".")[0], folders)
+    return bool(places) and not any(map(_loaded[name].file.is_relative_to, places))
 
 
-def _is_in(top: str, source: str, folders: list[str]) -> bool:
-    """Not just below one of them, as a virtual environment's packages may be."""
-    return any(
-        source == f"{Path(folder, top)}.py" or Path(source).is_relative_to(Path(folder, top)) for folder in folders
-    )
-
-
-_FILE = "marl_plugin_"  # starts the module name of a plug-in that is given as a file
+def _places(top: str, folders: Folders) -> list[str]:
+    spec = PathFinder.find_spec(top, folders)
+    return list(filter(None, [spec.origin, *(spec.submodule_search_locations or ())])) if spec else []
 
 
 def _run_file(path: Path) -> ModuleType:
     name = f"{_FILE}{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     if name not in sys.modules:
-        text, module = path.read_bytes(), ModuleType(name)
-        sys.modules[name], module.__file__ = module, str(path)
+        sys.modules[name] = module = ModuleType(name)
+        module.__file__ = str(path)
         try:
-            exec(compile(text, path, "exec", dont_inherit=True), module.__dict__)
+            _FromText(name, str(path)).exec_module(module)
         except BaseException:
-            del sys.modules[name]
+            _forget([name])
             raise
-        _loaded[name] = _Loaded(path, text)
     return sys.modules[name]
+
+
+class _FromText(SourceFileLoader):
+    """Python's compiled files miss an edit of the same length within the same second."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        _loaded[self.name] = _Loaded(Path(os.path.abspath(self.path)), text := self.get_data(self.path))  # noqa: PTH100
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": partial(_import_from, tuple(_on_path))}
+        exec(compile(text, self.path, "exec", dont_inherit=True), vars(module))
+
+
+def _import_from(folders: Folders, name: str, *arguments: Any, **keywords: Any) -> ModuleType:
+    """A method may import long after its plug-in was loaded, when another one's folder is first on the path."""
+    if tuple(_on_path) != folders and (name in _loaded or name not in sys.modules):
+        _enter(folders)
+        _forget([one for one in _loaded if _means_another(one, folders)])
+    return builtins.__import__(name, *arguments, **keywords)
+
+
+class _UsersModules:
+    """Loads whatever a plug-in imports from outside the installed packages, so that an edit to it is noticed."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        callers = (frame.f_globals.get("__name__") or "" for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        importer = next((one for one in callers if "importlib" not in one and one != __name__), "")
+        if name.partition(".")[0] == PACKAGE or not (_importing or importer in _loaded):
+            return None
+        spec = PathFinder.find_spec(name, path, target)
+        if spec and isinstance(spec.loader, SourceFileLoader) and not is_installed(Path(spec.loader.path)):
+            spec.loader = _FromText(name, spec.loader.path)
+        return spec
+
+
+def loaded_file(name: str) -> Path | None:
+    """Of a module of the users' that a plug-in has imported."""
+    return _loaded[name].file if name in _loaded else None
 
 
 @contextmanager
@@ -113,7 +169,7 @@ def frozen() -> Iterator[None]:
         _freezes.pop()
 
 
-def locate(name: str, folders: tuple[str, ...]) -> dict[str, Path]:
+def locate(name: str, folders: Folders) -> dict[str, Path]:
     """The files that importing this name would run, by module, from the top package down. Nothing is imported."""
     top, *below = name.split(".")
     spec = PathFinder.find_spec(top, [*folders, *(entry for entry in sys.path if entry not in _on_path)])
@@ -130,6 +186,24 @@ def locate(name: str, folders: tuple[str, ...]) -> dict[str, Path]:
             found[".".join([top, *below[:depth]])] = file
         places = [place / part for place in places]
     return found
+
+
+def possible_homes(top: str, importer: Path, folders: Folders) -> list[str]:
+    """The folders that hold such a module: a few levels below these, or named in the importing file."""
+    quoted = re.findall(r"""["']([^"'\n]{1,250})["']""", importer.read_text(encoding="utf-8", errors="replace"))
+    places = [base / text for text in quoted for base in (*importer.parents[:2], Path.cwd())]
+    level = [Path(folder) for folder in folders]
+    for _ in range(3):
+        below = (one for folder in level for one in folder.glob("[!.]*/") if one.name not in NOT_DATA)
+        places += (level := [one for one in below if not {"pyvenv.cfg", "__init__.py"} & _names_in(one)])
+    homes = (place for place in places if {f"{top}.py", top} & _names_in(place))
+    return sorted({os.path.normpath(home) for home in homes if PathFinder.find_spec(top, [str(home)])})
+
+
+def _names_in(folder: Path) -> set[str]:
+    with suppress(OSError, ValueError):
+        return {path.name for path in folder.iterdir()}
+    return set()
 
 
 def is_installed(file: Path) -> bool:

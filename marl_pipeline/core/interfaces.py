@@ -103,6 +103,10 @@ class BatchedEnv(ABC):
         The caller keeps the tensors, so each call needs new ones.
         """
 
+    def successor(self, step: Step) -> Observation:
+        """What the last step led to, for learning. An agent that it truncated before the others is still alive here."""
+        return step.observation
+
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         """The task's own columns of the episode rows, for slots whose scene has just ended."""
         return {}

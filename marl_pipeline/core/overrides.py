@@ -43,6 +43,8 @@ def merged(base: dict[str, Any], overrides: dict[str, Any], clear: bool = False,
         if head in KEYS_OF_A_NAME and (name := name_in(nested)):
             below = below if name_in(below) == name else None
             nested = {"name": name} if isinstance(nested, str) and isinstance(below, dict) else nested
+            if result.get("supervisor_horizon", ...) is None:  # beside an empty one, `joint` would stay off
+                del result["supervisor_horizon"]
         if isinstance(nested, dict) and nested:
             has_names = not dot and head in NAMED_ENTRIES
             result[head] = merged(_spelled_out(head, below), nested, clear, split=not has_names)

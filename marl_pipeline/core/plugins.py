@@ -24,6 +24,10 @@ class PlugIn(Settings):
         """Further files or folders that the results depend on. Fields of type Path count without being listed."""
         return ()
 
+    def written_files(self) -> Iterable[Path | str]:
+        """Files or folders that its keys name, and that it writes. The results do not depend on those."""
+        return ()
+
     def modules(self) -> Iterable[str]:
         """Further modules that they depend on, if its own file does not import those by name."""
         return ()

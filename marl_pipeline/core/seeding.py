@@ -2,8 +2,9 @@
 
 import math
 import random
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -95,19 +96,34 @@ class KeyedRandom:
         return np.sqrt(-2 * np.log1p(-self.uniform(*shape))) * np.cos(2 * np.pi * self.uniform(*shape))
 
 
-@contextmanager
-def global_generators(first: int, second: int) -> Iterator[None]:
-    """Seed Python's, NumPy's and torch's own generators for a block, since a plug-in or its dropout may use them."""
-    import torch
-
-    seed = int(_keys("global", first, np.array([second]))[0] >> np.uint64(32))
-    states = random.getstate(), np.random.get_state(), torch.get_rng_state()  # noqa: NPY002
+def seed_global_generators(seed: int) -> None:
+    """Python's, NumPy's and torch's own. torch is not loaded for this."""
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
-    torch.default_generator.manual_seed(seed)
-    try:
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+        if torch.cuda.is_available():
+            torch.cuda.manual_seed_all(seed)  # which waits until a GPU is first used
+
+
+@contextmanager
+def generators_kept() -> Iterator[None]:
+    """Put those generators back after the block."""
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+            stack.enter_context(torch.random.fork_rng(gpus))
+        stack.callback(random.setstate, states[0])
+        stack.callback(np.random.set_state, states[1])
         yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])  # noqa: NPY002
-        torch.set_rng_state(states[2])
+
+
+@contextmanager
+def global_generators(first: int, second: int) -> Iterator[None]:
+    """Seed those generators for a block, since a plug-in or its dropout may use them."""
+    import torch  # noqa: F401 - a plug-in may be the first to use it
+
+    with generators_kept():
+        seed_global_generators(int(_keys("global", first, np.array([second]))[0] >> np.uint64(32)))
+        yield

@@ -90,10 +90,14 @@ def _distinct(values: list[int]) -> list[int]:
     return values
 
 
-def _safe_name(name: str) -> str:
+def _printable(name: str) -> str:
     if not name or len(name.encode()) > 100 or name != name.strip() or not name.isprintable():
         raise ValueError("a name needs 1 to 100 printable characters, with no space at either end")
-    if "/" in name or "\\" in name or name.startswith(".") or PureWindowsPath(name).drive:
+    return name
+
+
+def _safe_name(name: str) -> str:
+    if "/" in _printable(name) or "\\" in name or name.startswith(".") or PureWindowsPath(name).drive:
         raise ValueError("a name is used as a folder, so it cannot hold a slash or start with a dot or a drive letter")
     return name
 
@@ -114,3 +118,4 @@ Seeds = Annotated[
     AfterValidator(_distinct),
 ]
 Name = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_safe_name), WithJsonSchema(NAME_SCHEMA)]
+MetricName = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_printable)]

@@ -14,6 +14,7 @@ ID_FILE = ".study-id"  # committed, so that every clone of a study is the same s
 MLFLOW_PORT = 5000
 PREFECT_PORT = 4200  # as in prefect.toml
 OWN_SERVER = "MARL_PIPELINE_OWN_PREFECT"  # set by `serve` for a server whose database lies in the study
+RUN_PARAMS = "MARL_PIPELINE_RUN_PARAMS"  # set by a flow run with overrides: the file that DVC's stages read
 STAMP = ".stage.json"  # in each stage's folder: the format of its tables, and the settings that made them
 RESULTS_FORMAT = 1
 WINNERS = "winners.json"  # in results/tune
@@ -90,6 +91,11 @@ class Study:
     @property
     def selection(self) -> Path:
         return self.results / "select" / "selection.json"
+
+    @property
+    def params(self) -> Path:
+        """The settings that made the results, with any overrides written in."""
+        return self.results / "settings" / PARAMS_FILE
 
     def settings(self, stage: str) -> Path:
         return self.results / "settings" / f"{stage}.json"

@@ -38,7 +38,8 @@ def play(actor: Actor, condition: Condition, watcher: Watcher | None = None) -> 
     with global_generators(0, 0), condition.task.build(slots, SceneStream(condition.split)) as env:
         if hasattr(actor, "bind"):
             actor.bind(env)
-        for batch in np.split(scenes, range(slots, len(scenes), slots)):
+        at_once = min(condition.task.most_scenes_at_once() or slots, slots)
+        for batch in np.split(scenes, range(at_once, len(scenes), at_once)):
             with global_generators(0, batch[0]):
                 results.append(_run_batch(actor, deterministic, env, condition, batch, watcher))
     columns = {name: np.concatenate([result[name] for result in results]) for name in results[0]}

@@ -81,7 +81,7 @@ class SelectSettings(Settings):
     metric: str = "return"
     """What the rules rank by: `return`, `length` or one of the task's own metrics."""
     goal: Literal["highest", "lowest"] = "highest"
-    """Which end of that metric is best."""
+    """Which end of that metric is best. Empty means the metric's own better end, or else the highest."""
     max_collision_rate: Share = 0.01
     """`safety_first` takes the best return within this limit, or else the fewest crashes."""
     limits: dict[str, Annotated[Float | Limit, WrapValidator(_limit_from)]] = Field(default_factory=dict)

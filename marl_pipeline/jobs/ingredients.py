@@ -1,7 +1,6 @@
 """All that a job's result depends on besides its settings: code, data files and libraries. None is listed by hand."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from typing import Any
 
 from marl_pipeline.core import importing, plugins
 from marl_pipeline.core.errors import PipelineError
-from marl_pipeline.core.files import checksum, digest_of
+from marl_pipeline.core.files import checksum, digest_of, files_in, names_a_path
 from marl_pipeline.core.settings import Settings
 from marl_pipeline.jobs.fingerprint import fingerprint
 from marl_pipeline.old_names import MODULES, PACKAGE
@@ -22,10 +21,8 @@ from marl_pipeline.old_names import MODULES, PACKAGE
 ROOT = Path(__file__).parents[2]
 OURS = "marl-pipeline's code"
 NUMERICAL_LIBRARIES = ("torch", "numpy", "numba", "highway_env", "gymnasium", "pettingzoo")  # of those that we import
-# In a key that names a place to write.
-_OUTPUT = re.compile(r"(?<![a-z])(logs?|logdir|out|output|save|videos?)(?![a-z])")
-_NOT_DATA = ("__pycache__", "results", "mlruns")
 _LARGE_FILE = 1_000_000
+_IF_WRITTEN = " If your own code writes there, list the path in task.writes, or in the plug-in's written_files()."
 
 
 class InputsChanged(PipelineError):
@@ -40,6 +37,8 @@ class Ingredients:
     modules: dict[Path, str] = field(default_factory=dict)  # the users' source files, each with its module's name
     data: dict[Path, int] = field(default_factory=dict)  # their other files, each with the time of its last change
     libraries: set[str] = field(default_factory=set)
+    written: set[Path] = field(default_factory=set)  # what plug-ins write, which is no data
+    unfound: set[str] = field(default_factory=set)  # imports that lead nowhere, so far as the source tells
 
     @property
     def digest(self) -> str:
@@ -64,12 +63,14 @@ class Reader:
         self._nested = nested
         self._read = cache(lambda file: fingerprint(file.read_bytes()))
         self._locate = cache(importing.locate)
+        self._homes = cache(importing.possible_homes)
         self._ours = cache(self._our_closure)
 
     def ingredients(self, entry: str, settings: Any = (), own_data: Iterable[Path] = ()) -> Ingredients:
         """`entry` is the module of ours that does the work."""
         found, ours = Ingredients(), {entry}
         self._walk(settings, "", False, found, ours)
+        _check_all_are_found(found)
         code, libraries = self._ours(frozenset(ours))
         found.digests[OURS] = digest_of(
             [code, [checksum(file.read_bytes().replace(b"\r\n", b"\n")) for file in own_data]]
@@ -84,8 +85,9 @@ class Reader:
         return found
 
     def _walk(self, value: Any, role: str, may_be_a_path: bool, found: Ingredients, ours: set[str]) -> None:
-        if isinstance(value, Path) or (may_be_a_path and isinstance(value, str) and _names_data(value, role)):
-            self._add_data(Path(value), role, found, ours)
+        if isinstance(value, Path) or (may_be_a_path and isinstance(value, str) and names_a_path(value)):
+            if Path(value).resolve() not in found.written:
+                self._add_data(Path(value), role, found, ours)
         elif isinstance(value, plugins.PlugIn):
             if self._nested or not role:
                 self._add_plug_in(value, role, found, ours)
@@ -97,6 +99,7 @@ class Reader:
         classes = [kind for kind in type(plug_in).__mro__ if issubclass(kind, Settings)]
         source = plug_in.name.rpartition(":")[0]
         folders = importing.search_folders(Path(source).absolute() if source.endswith(".py") else None)
+        found.written |= {Path(path).resolve() for path in plug_in.written_files()}
         if source.endswith(".py"):
             self._add_module(Path(source), source, folders, found, ours)
         named = [source] * (not source.endswith(".py")) + [plug_in.implementation.partition(":")[0], *plug_in.modules()]
@@ -110,7 +113,7 @@ class Reader:
             self._add_data(path, f"{role}.files()[{index}]", found, ours)
 
     def _add_data(self, path: Path, role: str, found: Ingredients, ours: set[str]) -> None:
-        for file in _files_in(path):
+        for file in files_in(path):
             named = f"{role}'s file {file.relative_to(path.parent).as_posix()}"
             if file.suffix == ".py":
                 found.digests[named] = self._read(file).digest
@@ -135,6 +138,16 @@ class Reader:
             found.digests[role] = digest_of([found.digests[role], digest]) if role in found.digests else digest
             for imported in self._imports_of(file, name):
                 self._follow(imported, folders, found, ours)
+                if not self._locate(imported, folders):
+                    self._search(imported, file, folders, found, ours)
+
+    def _search(self, name: str, importer: Path, folders: tuple[str, ...], found: Ingredients, ours: set[str]) -> None:
+        """A method may extend sys.path before it imports. Every module that it could then mean counts."""
+        homes = self._homes(name.partition(".")[0], importer, folders)
+        for home in homes:
+            self._follow(name, (*folders, home), found, ours)
+        if not homes:
+            found.unfound.add(name.partition(".")[0])
 
     def _follow(
         self, name: str, folders: tuple[str, ...], found: Ingredients, ours: set[str], whole_library: bool = False
@@ -176,6 +189,15 @@ class Reader:
             yield ".".join([*package[: len(package) - level + 1], name[level:]]) if level else name
 
 
+def _check_all_are_found(found: Ingredients) -> None:
+    for name in sorted(found.unfound):
+        if (file := importing.loaded_file(name)) and file not in found.modules:
+            raise PipelineError(
+                f"A plug-in imports {file} from a folder that it adds to sys.path as it runs, so an edit there would "
+                "go unnoticed. Extend sys.path at the top of the plug-in's file, or return that folder from files()."
+            )
+
+
 @contextmanager
 def unchanged(expected: dict[str, str], read: Callable[[Reader], Ingredients]) -> Iterator[Callable[[], None]]:
     """Raises unless the ingredients are as expected before the block, after it, and whenever it asks."""
@@ -187,9 +209,10 @@ def unchanged(expected: dict[str, str], read: Callable[[Reader], Ingredients]) -
         # Data may be read at any step, so an edit counts even if it was undone.
         changed = changed or [file.as_posix() for file, time in now.data.items() if first.data.get(file) != time]
         if changed:
+            is_data = "'s file " in changed[0] or changed[0] not in expected | now.digests
             raise InputsChanged(
                 f"{', '.join(changed[:3])} changed while the pipeline ran, or differs on this machine. "
-                "Nothing of this job was kept. Run the pipeline again."
+                f"Nothing of this job was kept. Run the pipeline again.{_IF_WRITTEN * is_data}"
             )
 
     check(first)
@@ -212,21 +235,6 @@ def distributions_of(name: str) -> list[str]:
 
 _locate_ours = cache(importing.locate)  # each job asks several times, and our files do not move
 _distributions = cache(packages_distributions)  # takes a second
-
-
-def _names_data(text: str, role: str) -> bool:
-    """Text such as "." or "/" is seldom meant as a folder to read."""
-    exists = os.path.exists(text) and not _OUTPUT.search(role.rpartition(".")[2].lower())  # noqa: PTH110 - takes any text
-    return exists and ".work" not in Path(text).parts and not Path.cwd().is_relative_to(Path(text).resolve())
-
-
-def _files_in(path: Path) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    for parent, folders, names in os.walk(path, followlinks=True):
-        skipped = _NOT_DATA if Path(parent).resolve() == Path.cwd() else _NOT_DATA[:1]
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in skipped)
-        yield from (Path(parent, name) for name in sorted(names) if Path(parent, name).is_file())
 
 
 @lru_cache(4096)

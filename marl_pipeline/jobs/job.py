@@ -72,7 +72,7 @@ class Failure(NamedTuple):
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:
     with suppress(PipelineError, TypeError, ValueError):
-        return dict(read_json(folder / MANIFEST))
+        return manifest if "facts" in (manifest := dict(read_json(folder / MANIFEST))) else None
     return None
 
 

@@ -111,7 +111,8 @@ class Scores:
         """All that the policies of one variant share under one condition."""
         condition, actor = request.condition, request.actor
         if (shared := (id(condition), id(actor))) not in self._templates:
-            values = {key: condition.plain()[key] for key in ("task", "split", "actions", "discount")}
+            values = {key: getattr(condition, key) for key in ("split", "actions", "discount")}
+            values["task"] = condition.task.without_wording().plain()
             kind = (
                 "scripted" if isinstance(actor, str) else "plug_in" if isinstance(actor, DriverSettings) else "encoder"
             )

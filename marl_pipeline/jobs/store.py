@@ -45,15 +45,16 @@ class Journal:
     def __init__(self, study: Study) -> None:
         self._file = study.work / "studies" / f"{digest_of(study.place.as_posix())}.json"
         self._study, self.jobs, self.paces = study, dict[str, dict[str, list[str]]](), dict[str, float]()
-        with suppress(PipelineError):
+        with suppress(PipelineError, KeyError, TypeError):
             stored = read_json(self._file)
             self.jobs, self.paces = stored["jobs"], stored["paces"]
 
-    def enter(self, stage: str, jobs: Sequence[Job], store: JobStore) -> None:
-        self.jobs[stage] = {}
+    def enter(self, stage: str, jobs: Sequence[Job], store: JobStore, adding: bool = False) -> None:
+        self.jobs[stage] = self.jobs.get(stage, {}) if adding else {}
         timed: dict[str, list[tuple[float, int]]] = {}
         for job in jobs:
-            self.jobs[stage].setdefault(job.name, []).append(f"{job.kind}/{job.key}")
+            if (folder := f"{job.kind}/{job.key}") not in self.jobs[stage].setdefault(job.name, []):
+                self.jobs[stage][job.name].append(folder)
             if seconds := store.manifest(job).get("seconds"):
                 timed.setdefault(job.pace, []).append((seconds, job.size))
         for pace, times in timed.items():

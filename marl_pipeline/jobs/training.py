@@ -13,7 +13,7 @@ from marl_pipeline.core.files import digest_of, read_json, replacing, write_json
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.study import RunFolder
 from marl_pipeline.jobs.ingredients import Ingredients, Reader, unchanged
-from marl_pipeline.jobs.job import OUTPUT, Job, note, write_manifest
+from marl_pipeline.jobs.job import OUTPUT, Job, empty, note, write_manifest
 from marl_pipeline.jobs.plug_in_prints import plain_prints
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.training.integrity import damage, damage_since_finishing
@@ -88,6 +88,10 @@ class TrainingJob(Job):
                     self._monitor(plan, folder, checkpoint)
                 recheck()  # before the snapshot, from which a later run would go on
 
+            # Without its manifest, nothing has checked the run's files.
+            if output.summary.is_file() and (problem := damage_since_finishing(output)):
+                empty(folder)
+                note(folder, f"starts again, since {problem}")
             if not output.summary.is_file():
                 check_device(self.device)
                 unwatched = plan.model_copy(update={"monitor_episodes": 0})

@@ -127,7 +127,7 @@ class ActorCritic(Learner[S]):
         inputs, legal, alive, outputs, values = self.read(rollout)
         values = (values * alive).view(shape)
         rewards = torch.where(alive.view(shape), rollout.rewards, 0.0) / settings.reward_scale
-        endings = rollout.terminated.unsqueeze(-1) | ~rollout.successor.alive, rollout.truncated.unsqueeze(-1)
+        endings = rollout.terminated.unsqueeze(-1) | ~rollout.successor.alive, rollout.cut_off()
         successors = self._successor_values(rollout, values)
         gains = advantages(rewards, values, successors, *endings, settings.discount, settings.gae_lambda)
         gains, returns = gains.flatten(0, 1), (gains + values).flatten(0, 1)
@@ -149,7 +149,7 @@ class ActorCritic(Learner[S]):
 
     def _successor_values(self, rollout: Rollout, values: Tensor) -> Tensor:
         """A successor is the next step's observation, except at a time limit and at the rollout's end."""
-        unseen = rollout.truncated.clone()
+        unseen = rollout.cut_off().any(-1)
         unseen[-1] = True
         features, legal, alive = mask_padding(Observation(*(tensor[unseen] for tensor in rollout.successor)))
         successors = values.roll(-1, 0)

@@ -24,7 +24,7 @@ class _Steps(NamedTuple):
     observation: Observation  # with each agent's memory, if the policy has one
     actions: Tensor  # [steps, scenes, agents, *action_shape]; as proposed, before any supervisor
     rewards: Tensor  # [steps, scenes, agents]
-    successor: Observation
+    successor: Observation  # those with a future are alive, even if they were truncated
     terminated: Tensor
     truncated: Tensor
 
@@ -33,6 +33,12 @@ class Rollout(_Steps):
     """Consecutive steps of a batch of scenes. Every tensor starts with [steps, scenes]."""
 
     states: tuple[Tensor, Tensor] | None = None  # before and after each step; no field, since learners unpack those
+
+    def cut_off(self) -> Tensor:
+        """[steps, scenes, agents]: those whose future the rollout's next step does not show."""
+        cut = self.truncated.unsqueeze(-1).expand_as(self.successor.alive).clone()
+        cut[:-1] |= self.successor.alive[:-1] & ~self.observation.alive[1:] & ~self.terminated[:-1].unsqueeze(-1)
+        return cut
 
 
 class Demonstrations(NamedTuple):

@@ -106,7 +106,9 @@ class SceneQ(Madqn):
         newcomers = (future * (batch.next_alive & ~batch.alive)).sum(-1) * isinstance(self.mixer, Sum)
         future = self.target_mixer(future, batch.next_alive, then, next_states) * batch.next_alive.any(-1)
         targets = batch.rewards.sum(-1) + self.settings.discount * (future - newcomers)
-        carried = self.settings.discount * self._lambda * (batch.next_alive.any(-1) & ~batch.ended)
+        goes_on = batch.next_alive.any(-1) & ~batch.ended
+        goes_on[:, :-1] &= ~(batch.next_alive[:, :-1] & ~batch.alive[:, 1:]).any(-1)  # unless an agent was truncated
+        carried = self.settings.discount * self._lambda * goes_on
         for step in reversed(range(targets.shape[1] - 1)):
             targets[:, step] += carried[:, step] * (targets[:, step + 1] - future[:, step])
         return self.mixer(values, batch.alive, now, states), targets, batch.alive.any(-1)

@@ -18,7 +18,7 @@ from prefect.cache_policies import NO_CACHE
 from marl_pipeline.commands.run import new_runner, sole_pipeline
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.processes import SWITCHED_OFF, activated_environment, supervised
-from marl_pipeline.core.study import Study
+from marl_pipeline.core.study import RUN_PARAMS, Study
 from marl_pipeline.core.tables import read_table
 from marl_pipeline.jobs.job import Job
 from marl_pipeline.jobs.runner import KNOWN_FAILURES
@@ -31,8 +31,8 @@ from marl_pipeline.tracking.live import LiveView
 
 
 class Stages:
-    def __init__(self, study: Study) -> None:
-        self._study, self._links = study, dict[tuple[str, int], str | None]()
+    def __init__(self, study: Study, params: Path) -> None:
+        self._study, self._params, self._links = study, params, dict[tuple[str, int], str | None]()
         self._runner = new_runner(study, wrap=lambda inner: AsTasks(inner, self._link))
 
     def close(self) -> None:
@@ -64,9 +64,8 @@ class Stages:
         last_lines: deque[str] = deque(maxlen=8)
         with TemporaryDirectory() as scratch:
             (failures := Path(scratch, "failures.json")).write_text(json.dumps(self._runner.failures), encoding="utf-8")
-            environment = (
-                activated_environment() | SWITCHED_OFF | {"PYTHONUNBUFFERED": "1", KNOWN_FAILURES: str(failures)}
-            )
+            own = {"PYTHONUNBUFFERED": "1", KNOWN_FAILURES: str(failures), RUN_PARAMS: str(self._params)}
+            environment = activated_environment() | SWITCHED_OFF | own
             with supervised(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
                 for line in filter(None, map(str.rstrip, process.stdout or [])):
                     get_run_logger().info("%s", line)

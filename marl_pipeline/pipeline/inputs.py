@@ -162,6 +162,4 @@ class Context(StageInput):
     experiment: str
     workers: int | None = None
     ray: str | None = None
-    params: str = ""
-    """The text of a params.yaml that gives these results, with any overrides written in."""
     files: list[str] = Field(default_factory=list, exclude=True)  # only release 0.1.0 wrote these

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from marl_pipeline.core import plugins
-from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.errors import PipelineError, UnnamedPlugIn
 from marl_pipeline.core.files import checksum, digest_of, replacing_folder, write_json
 from marl_pipeline.policies.card import CARD, CRITIC, WEIGHTS, checked_bytes, read_card
 from marl_pipeline.policies.policy import Policy
@@ -57,7 +57,7 @@ def _with_named_encoder(settings: PolicySettings, named: str | dict[str, Any] | 
         return settings
     given = plugins.as_section(named or {})
     if not plugins.is_reference(given.get("name", "")):
-        raise PipelineError(
+        raise UnnamedPlugIn(
             f"{folder} needs the plug-in encoder {wanted}, whose code is run only if you name it: "
             f"--set learner.encoder={wanted} or, in Python, load_policy(path, encoder={wanted!r})."
         )

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import altair as alt
 import pandas as pd
+import psutil
 import vl_convert
 
 from marl_pipeline.core.metrics import Metric
@@ -20,6 +21,7 @@ PAGE_WIDTH = 1050  # px for a row of panels
 PALETTE = ["#004488", "#ddaa33", "#bb5566", "#000000", "#66ccee", "#117733"]
 DASHES = [[1, 0], [7, 2], [2, 2], [7, 2, 2, 2], [4, 4], [10, 2, 2, 2, 2, 2]]
 SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-left", "triangle-right"]
+RENDERER_ADDRESS_SPACE = 96 * 2**30  # bytes, with room for the rest of the process
 GREY = "#7a7a7a"
 VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
 
@@ -66,7 +68,7 @@ class Figure:
             (folder / f"{self.name}.{suffix}").write_bytes(content)
 
     def files(self, settings: PlotSettings) -> dict[str, bytes]:
-        if not settings.formats:
+        if not settings.formats or why_undrawable():
             return {}
         svg = _as_svg(self.spec) if settings.style == "screen" else for_print(self.spec, settings.style, _as_svg)
         makers: dict[str, Callable[[], bytes]] = {
@@ -75,6 +77,17 @@ class Figure:
             "pdf": lambda: _in_fixed_order(vl_convert.svg_to_pdf(svg)),
         }
         return {suffix: makers[suffix]() for suffix in settings.formats}
+
+
+def why_undrawable() -> str | None:
+    """The renderer reserves far more address space than it uses, and kills the process if it cannot."""
+    limit = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if hasattr(psutil, "RLIMIT_AS") else -1
+    if not 0 <= limit < RENDERER_ADDRESS_SPACE:
+        return None
+    return (
+        f"No figure was drawn: the renderer reserves up to {RENDERER_ADDRESS_SPACE / 2**30:.0f} GB of address space, "
+        f"and `ulimit -v` allows {limit / 2**30:.0f} GB. Run `marl-pipeline stage plot track` without that limit."
+    )
 
 
 def _as_svg(spec: dict[str, Any]) -> str:

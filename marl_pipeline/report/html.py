@@ -9,7 +9,7 @@ import jinja2
 import vl_convert
 from markupsafe import Markup
 
-from marl_pipeline.report.charts import VEGA_LITE
+from marl_pipeline.report.charts import VEGA_LITE, why_undrawable
 
 
 def write_html(path: Path, template: str, **content: Any) -> None:
@@ -22,5 +22,6 @@ def write_html(path: Path, template: str, **content: Any) -> None:
     )
     environment.filters["base64"] = lambda file: base64.b64encode(file.read_bytes()).decode()
     environment.filters["parts"] = lambda cell: re.split(r" (?=[(\[])", cell)  # a number, and then its interval
-    vega = Markup(vl_convert.javascript_bundle(vl_version=VEGA_LITE))  # type: ignore[call-arg]
-    path.write_bytes(environment.get_template(template).render(vega=vega, **content).encode())
+    undrawn = why_undrawable()
+    vega = "" if undrawn else Markup(vl_convert.javascript_bundle(vl_version=VEGA_LITE))  # type: ignore[call-arg]
+    path.write_bytes(environment.get_template(template).render(vega=vega, undrawn=undrawn, **content).encode())

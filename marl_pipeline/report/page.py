@@ -20,7 +20,7 @@ from marl_pipeline.report import (
     sweep_views,
     verdict_views,
 )
-from marl_pipeline.report.charts import Figure
+from marl_pipeline.report.charts import Figure, why_undrawable
 from marl_pipeline.report.html import write_html
 from marl_pipeline.report.marl_eval import write_marl_eval
 from marl_pipeline.report.merge import episodes
@@ -92,7 +92,8 @@ def write_report(results: Results, versions: dict[str, str], folder: Path) -> li
         recipes={name: flattened(recipe) for name, recipe in results.recipes.items()},
         versions=versions,
     )
-    return [f"No video of {video.caption}: {video.failure}" for video in videos if video.failure]
+    lost = [f"No video of {video.caption}: {video.failure}" for video in videos if video.failure]
+    return list(filter(None, [why_undrawable(), *lost]))
 
 
 def _tables(results: Results, found: list[Finding], intervals: pd.DataFrame) -> dict[str, TextTable]:

@@ -28,8 +28,8 @@ def carry(modules: Mapping[Path, str], data: Iterable[Path], settings: Any, fold
     write_json(folder / MOVED, moved)
 
 
-def relocated(settings: Any, folder: Path) -> Any:
-    """The same settings, naming the copies."""
+def relocated(settings: Any, folder: Path, from_inside: bool = False) -> Any:
+    """The same settings, naming the copies. `from_inside` is for use in that folder."""
     moved = read_json(folder / MOVED)
 
     def within(value: Any) -> Any:
@@ -38,7 +38,7 @@ def relocated(settings: Any, folder: Path) -> Any:
         if isinstance(value, list):
             return [within(inner) for inner in value]
         if isinstance(value, str) and (path := _file_in(value)) in moved:
-            return f"{folder / moved[path]}{value.removeprefix(path)}"
+            return f"{moved[path] if from_inside else folder / moved[path]}{value.removeprefix(path)}"
         return value
 
     return within(settings)

@@ -1,15 +1,17 @@
 """A model's driver: the policy, with the parts of its task that need only its sensors. It keeps no state."""
 
-from collections.abc import Mapping
-from contextlib import chdir
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 from pkgutil import resolve_name
+from threading import RLock
 from typing import Any
 
 import numpy as np
 
 from marl_pipeline.core import plugins
 from marl_pipeline.core.actions import to_environment
+from marl_pipeline.core.files import files_in
 from marl_pipeline.core.interfaces import Onboard
 from marl_pipeline.core.overrides import as_plain
 from marl_pipeline.policies.card import read_card
@@ -20,6 +22,8 @@ from marl_pipeline.serving.carried import relocated
 from marl_pipeline.serving.inputs import example_inputs
 from marl_pipeline.tasks.settings import TaskSettings, task_from
 
+_IN_A_MODEL = RLock()  # a process has one current folder
+
 
 class Driver:
     """Stored models call this, so every later release must take these arguments."""
@@ -27,7 +31,8 @@ class Driver:
     def __init__(self, policy: str, plug_ins: str, has_onboard: bool) -> None:
         folder, self._plug_ins = Path(policy).absolute(), Path(plug_ins).absolute()
         saved = plugins.as_section(relocated(read_card(folder).policy.encoder, self._plug_ins))
-        with chdir(self._plug_ins):  # from which plug-ins import, as they did from the study's folder
+        self._has_data = any(file.suffix != ".py" for file in files_in(self._plug_ins))
+        with self._at_home():
             self.policy = load_policy(folder, saved)
         self.policy.scoring = scoring_of(folder)
         self._onboard: Onboard | None = self._task().onboard() if has_onboard else None
@@ -36,11 +41,24 @@ class Driver:
     def env(self, split: str = "train", **changes: Any) -> Any:
         """The task in which the model gets the scores that it states. It has no supervisor but the model's own."""
         task = self._task().unsupervised()
-        with chdir(self._plug_ins):
-            return resolve_name(task.parallel_env)(task.changed(as_plain(changes)), split)
+        with self._at_home():
+            env = resolve_name(task.parallel_env)(task.changed(as_plain(changes)), split)
+        if self._has_data:
+            env.reset, env.step = self._at_home()(env.reset), self._at_home()(env.step)
+        return env
 
     def predict(self, inputs: Mapping[str, Any]) -> Any:
         """The actions and, if it takes `memory`, the next one beside them."""
+        with self._at_home() if self._has_data else nullcontext():
+            return self._predict(inputs)
+
+    @contextmanager
+    def _at_home(self) -> Iterator[None]:
+        """Plug-ins import and read from there, as they did from the study's folder."""
+        with _IN_A_MODEL, chdir(self._plug_ins):
+            yield
+
+    def _predict(self, inputs: Mapping[str, Any]) -> Any:
         policy, settings = self.policy, self.policy.settings
         features, legal, kept = checked_rows(settings, inputs["observations"], inputs.get("legal"), None)
         memory = kept.astype(np.float64)
@@ -57,5 +75,5 @@ class Driver:
         return {"actions": actions, "memory": memory.astype(self._example["memory"].dtype)}
 
     def _task(self) -> TaskSettings:
-        with chdir(self._plug_ins):
+        with self._at_home():
             return task_from(relocated(self.policy.scoring.settings, self._plug_ins))

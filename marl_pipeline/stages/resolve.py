@@ -5,11 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from marl_pipeline.config.comparisons import entrants
+from marl_pipeline.config.dvc_overrides import check_dvc_overrides
 from marl_pipeline.config.experiment import Experiment, load_experiment
 from marl_pipeline.config.tune import digest_of_keys
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
-from marl_pipeline.core.files import digest_of, read_json, write_json
+from marl_pipeline.core.files import digest_of, read_json, replacing, write_json
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.study import Study
 from marl_pipeline.jobs.ingredients import NUMERICAL_LIBRARIES, Reader, library_version
@@ -22,6 +23,10 @@ SHOWN_VERSIONS = ("marl-pipeline", *NUMERICAL_LIBRARIES, "scipy", "altair")
 
 def run(study: Study, store: JobStore, params: Path | None, overrides: Overrides) -> None:
     experiment = load_experiment(params, overrides)
+    if params:
+        check_dvc_overrides(params)
+    with replacing(study.params) as draft:
+        draft.write_text(experiment.text, encoding="utf-8", newline="\n")
     for note in experiment.notes:
         say(f"Warning: {note}", style="yellow")
     for given in stage_inputs(experiment):
@@ -74,7 +79,5 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
             versions={name.replace("_", "-"): library_version(name) for name in SHOWN_VERSIONS},
         ),
     ]
-    context = inputs.Context(
-        experiment=params.experiment, workers=params.compute.workers, ray=params.compute.ray, params=experiment.text
-    )
+    context = inputs.Context(experiment=params.experiment, workers=params.compute.workers, ray=params.compute.ray)
     return [context, *(stage.sealed(reader) for stage in stages)]

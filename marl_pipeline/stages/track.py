@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from marl_pipeline.core.console import say
-from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import digest_of, digest_of_text_files, read_json, write_json
 from marl_pipeline.core.study import STAMP, Study
 from marl_pipeline.core.wording import plural
@@ -16,29 +15,24 @@ def run(study: Study, runner: object = None) -> None:
     if store.is_all_local and receipt.is_file() and read_json(receipt) == _state(study, store):
         say("track: MLflow is up to date", style="bold")
         return
-    try:
+    advice = "They are all in results/. When it works again, run `marl-pipeline stage track`."
+    with store.explained("MLflow did not take the results", advice):
         _mirror(study, store)
-    except PipelineError:
-        raise
-    except Exception as error:  # MLflow passes on its databases' and servers' errors as they are
-        raise PipelineError(
-            f"MLflow did not take the results: {type(error).__name__}: {error}\n"
-            "They are all in results/. When it works again, run `marl-pipeline stage track`."
-        ) from error
     if store.is_all_local and study.in_workspace:
         write_json(receipt, _state(study, store))
 
 
 def _mirror(study: Study, store: Store) -> None:
     # Imported only when there is work, since pandas alone would double the time of a check.
-    from marl_pipeline.pipeline.inputs import Context, PlotInput, TrainInput
+    from marl_pipeline.pipeline.inputs import PlotInput, TrainInput
     from marl_pipeline.pipeline.outputs import is_current
     from marl_pipeline.tracking.mirror import Documents, Mirror
     from marl_pipeline.tracking.runs import TrackedRun
 
     runs, described = TrainInput.read(study).runs, PlotInput.read(study)
     say(f"track: {plural(len(runs), 'run')} to MLflow's experiment {described.experiment}", style="bold")
-    documents = Documents(Context.read(study).params, study.output("plot") if is_current(study, "plot") else None)
+    params = study.params.read_text(encoding="utf-8") if study.params.is_file() else ""
+    documents = Documents(params, study.output("plot") if is_current(study, "plot") else None)
     mirror = Mirror(study, store, described.experiment, documents)
     for variant, recipe in described.recipes.items():
         own = (run for run in runs if run.variant == variant)
@@ -51,7 +45,7 @@ def _state(study: Study, store: Store) -> list[object]:
     """Differs from the receipt if the results, the code that mirrors them or the store have changed."""
     results = [study.output("interval-eval") / "curves.csv", study.selection, study.output("test") / "policies.csv"]
     code = sorted((Path(__file__).parents[1] / "tracking").glob("*.py"))
-    files = [*map(study.settings, ("context", "train", "plot")), study.output("plot") / STAMP, *results, *code]
+    files = [study.params, *map(study.settings, ("train", "plot")), study.output("plot") / STAMP, *results, *code]
     modified = store.database.stat().st_mtime_ns if store.database.is_file() else None
     models = sum(1 for _ in store.artifacts.glob("*/models/*/artifacts/MLmodel"))
     return [

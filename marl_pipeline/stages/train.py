@@ -11,12 +11,14 @@ from marl_pipeline.core.files import DRAFT, read_json, write_json
 from marl_pipeline.core.study import RunFolder, Study
 from marl_pipeline.core.tables import csv_text
 from marl_pipeline.core.wording import plural
+from marl_pipeline.evaluation.dry_run import try_conditions
 from marl_pipeline.jobs.job import OUTPUT
 from marl_pipeline.jobs.runner import Failures, Runner
 from marl_pipeline.jobs.training import PROGRESS, TrainingJob, check_device
-from marl_pipeline.pipeline.inputs import Context, PlannedRun, TrainInput
+from marl_pipeline.pipeline.inputs import Context, PlannedRun, TestInput, TrainInput
 from marl_pipeline.pipeline.outputs import publishing
 from marl_pipeline.pipeline.training_watcher import TrainingWatcher, monitor_table
+from marl_pipeline.tasks.settings import TaskSettings
 from marl_pipeline.tracking.live import LiveView
 
 Runs = list[tuple[PlannedRun, TrainingJob]]
@@ -32,6 +34,8 @@ def compute(study: Study, runner: Runner, live: LiveView | None = None) -> tuple
     say(f"train: {plural(len(runs), 'run')}{reused}", style="bold")
     if to_train and not context.ray:
         check_device(jobs[0].device)
+    if to_train and not runner.only_report:
+        _try_the_test(study, {run.variant: run.plan.task for run, _ in to_train})
     for run, job in to_train:
         write_json(store.folder(job) / "about.json", {"experiment": context.experiment, "run": run.label})
         (store.folder(job) / PROGRESS).unlink(missing_ok=True)
@@ -40,6 +44,15 @@ def compute(study: Study, runner: Runner, live: LiveView | None = None) -> tuple
         TrainingWatcher(to_train, store, view) as watcher,
     ):
         return given, runs, runner.run(given.stage, jobs, watcher.poll)
+
+
+def _try_the_test(study: Study, trained_on: dict[str, TaskSettings]) -> None:
+    """A fault on the task of training shows at once anyway."""
+    for name, tested in TestInput.read(study).variants.items():
+        if name in trained_on:
+            same = trained_on[name].for_scoring()
+            others = [one for one in tested.conditions if tested.drivers or one.task.without_wording() != same]
+            try_conditions(name, others, tested.drivers)
 
 
 def run(study: Study, runner: Runner) -> None:

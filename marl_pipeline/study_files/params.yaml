@@ -8,8 +8,8 @@ task:
   name: merge                # or an environment such as CartPole-v1, with its own keys: see docs/extending.md
   density: hard              # easy, medium or hard
   backend: compiled          # the Numba twin, highway_env itself, or sumo
-  supervisor_horizon: null   # decisions that the safety supervisor looks ahead; null or 0 is off
-  supervisor: joint          # or the paper's priority; envelope or file.py:Class turn it on by themselves
+  supervisor: null           # name one to turn it on: joint, the paper's priority, envelope or file.py:Class
+  supervisor_horizon: auto   # decisions that it looks ahead; auto is 8, and 0 is off
   target_speeds: null        # m/s; the envelope needs to stop, so give it [0, 5, 10, 15, 20, 25, 30]
   control: discrete          # or continuous: acceleration and steering
   through_lanes: 1           # 1 to 4; docs/driving.md explains this key and the next five
@@ -29,14 +29,14 @@ task:
     headway: 4
 
 learner:
-  name: mappo                # mappo, maa2c, maacktr, madqn, vdn, qmix, masac, or file.py:Class
-  preset: fast               # quicker defaults for mappo with discrete control; see docs/learners.md
+  name: mappo                # mappo, ippo, maa2c, maacktr, madqn (iql), vdn, qmix, masac, or file.py:Class
+  preset: auto               # quicker defaults for mappo with discrete control; see docs/learners.md
   masking: true              # rule out illegal actions
   encoder: null              # flat, state_split, per_vehicle, pointnet or attention; null is the learner's default
   memory: null               # gru or stack
   width: null
   learning_rate: null
-  critic: null               # central, local or state (for the first three)
+  critic: null               # central, local or state; the preset's is local, which makes mappo IPPO
 
 train:
   seeds: [0, 1, 2, 3, 4]     # one run for each

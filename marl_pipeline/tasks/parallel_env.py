@@ -18,8 +18,8 @@ PerAgent = dict[str, Any]
 class TaskParallelEnv(ParallelEnv):
     """Each agent's info has its `action_mask` (with discrete actions) and, after a step, the `score`.
 
-    The scores' sum is the episode's return. An agent that leaves is terminated. Decisions with nobody there pass by
-    themselves, so `agents` is empty only when the episode is over.
+    The scores' sum is the episode's return. An agent that leaves is terminated or truncated. Decisions with
+    nobody there pass by themselves, so `agents` is empty only when the episode is over.
     """
 
     metadata: ClassVar[dict[str, Any]] = {"name": "task_v0", "render_modes": []}
@@ -61,8 +61,9 @@ class TaskParallelEnv(ParallelEnv):
         score, there = float(step.score), self._of_each(step.observation.alive[0].tolist())
         observations = self._of_each(step.observation.features[0].numpy().copy())
         rewards, infos = self._of_each(step.reward[0].tolist()), self._infos(step.observation, score=score)
-        terminated = {agent: bool(step.terminated) or not there[agent] for agent in there}
-        truncated = {agent: bool(step.truncated) and there[agent] for agent in there}
+        has_future = self._of_each(self._batch.successor(step).alive[0].tolist())
+        terminated = {agent: bool(step.terminated) or not has_future[agent] for agent in there}
+        truncated = {agent: has_future[agent] and (bool(step.truncated) or not there[agent]) for agent in there}
 
         self._seats = {agent: seat for agent, seat in self._seats.items() if there[agent]}
         observation = self._until_somebody_is_there(step.observation)

@@ -57,6 +57,14 @@ class TaskSettings(plugins.PlugIn):
         """Those that can change a score."""
         return self.for_scoring().plain()
 
+    def idle_keys(self) -> dict[str, str]:
+        """The dotted keys that do nothing beside its other settings, each with the reason."""
+        return {}
+
+    def without_wording(self) -> Self:
+        """Without the keys that only say how a result is shown."""
+        return self
+
     def describe(self) -> str:
         """The scenario and whatever else a reader must know of a score, in a few words."""
         return self.scenario()
@@ -67,12 +75,19 @@ class TaskSettings(plugins.PlugIn):
         parts = [part.name for part in values if isinstance(part, plugins.PlugIn) and plugins.is_reference(part.name)]
         return f"{self.name} with {' and '.join(parts)}" if parts else self.name
 
+    def has_plug_ins(self) -> bool:
+        return self.name not in TASKS or self.environment_name() != self.name
+
     def notes(self) -> list[str]:
         """What `check` should warn of."""
         return []
 
     def why_refused(self) -> str | None:
         """If its scores would mislead. Stored results and policies that have such a task still open."""
+        return None
+
+    def why_unscorable(self) -> str | None:
+        """If a score would mean nothing, even for a stored policy."""
         return None
 
     def why_untrainable(self) -> str | None:
@@ -89,6 +104,10 @@ class TaskSettings(plugins.PlugIn):
 
     def scenes_at_once(self) -> int | None:
         """How wide a batch scores quickest, if that changes no result. None keeps the evaluator's 128."""
+        return None
+
+    def most_scenes_at_once(self) -> int | None:
+        """If each running scene is costly, as one with a process of its own is."""
         return None
 
     def driver_names(self) -> tuple[str, ...]:

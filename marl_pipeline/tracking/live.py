@@ -7,6 +7,7 @@ from threading import RLock
 import pandas as pd
 
 from marl_pipeline.core.console import say
+from marl_pipeline.core.credentials import without_credentials
 from marl_pipeline.core.study import MLFLOW_PORT, RunFolder, Study
 from marl_pipeline.tracking.abandoned import close_abandoned_runs
 from marl_pipeline.tracking.runs import TrackedRun
@@ -36,7 +37,7 @@ class LiveView:
                 if finished:
                     self.end(variant, key, finished)
                 server = self._store.uri if self._store.is_server else f"http://127.0.0.1:{MLFLOW_PORT}"
-                return f"{server.rstrip('/')}/#/experiments/{run.experiment_id}/runs/{run.id}"
+                return f"{without_credentials(server).rstrip('/')}/#/experiments/{run.experiment_id}/runs/{run.id}"
         return None
 
     def _run(self, variant: str, key: str, plan: TrainingPlan) -> TrackedRun:
@@ -67,5 +68,5 @@ class LiveView:
                 yield
         except Exception as error:  # whatever is wrong with the store, the files are the record
             self._reachable = False
-            cause = str(error).partition("\n")[0][:200]
+            cause = without_credentials(str(error)).partition("\n")[0][:200]
             say(f"MLflow is not taking updates ({cause}). Training goes on; `track` will catch up.", style="yellow")

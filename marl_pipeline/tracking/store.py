@@ -112,6 +112,16 @@ class Store:
                 mlflow.set_tracking_uri(None if before == self._named else before)  # type: ignore[arg-type]
                 mlflow.set_registry_uri(registry)  # type: ignore[arg-type]
 
+    @contextmanager
+    def explained(self, what: str, *advice: str) -> Iterator[None]:
+        """MLflow passes on its databases' and servers' errors as they are, and their tracebacks show passwords."""
+        try:
+            yield
+        except PipelineError:
+            raise
+        except Exception as error:
+            raise PipelineError("\n".join([f"{what}: {type(error).__name__}: {error}", *advice])) from None
+
     def follow_move(self) -> None:
         if self.is_local:
             try:

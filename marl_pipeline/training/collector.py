@@ -72,9 +72,8 @@ class Collector:
                 columns = totals | self.env.outcomes(counted)
                 episodes.append(Finished(len(history), counted, self._scenes[counted], columns))
                 most_episodes -= len(counted)
-            history.append(
-                (given, memory.attach(step.observation), actions, step.reward, step.terminated, step.truncated)
-            )
+            successor = memory.attach(self.env.successor(step))
+            history.append((given, successor, actions, step.reward, step.terminated, step.truncated))
             if self._steps_taken < LONGEST_WAIT:
                 free = np.concatenate([free, np.flatnonzero(self._start_step == self._steps_taken)])
             self._observation = self._start(free) if len(free) else step.observation

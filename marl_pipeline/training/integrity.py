@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from pathlib import Path
 
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import read_json, slug, write_json
@@ -25,6 +26,10 @@ def damage(folder: RunFolder, checkpoints: Iterable[int], marks: Marks, scores: 
     return next((f"its checkpoint {checkpoint:,} is missing or damaged" for checkpoint in broken), None)
 
 
+def _size(file: Path) -> int:
+    return file.stat().st_size if file.is_file() else 0
+
+
 def mark_finished(folder: RunFolder, plan: TrainingPlan, steps: int, marks: Marks, scores: dict[str, float]) -> None:
     write_json(
         folder.summary,
@@ -35,6 +40,8 @@ def mark_finished(folder: RunFolder, plan: TrainingPlan, steps: int, marks: Mark
 def damage_since_finishing(folder: RunFolder) -> str | None:
     try:
         record = read_json(folder.summary)
-        return damage(folder, record["checkpoints"], record["logs"], record["records"])
-    except (PipelineError, KeyError, TypeError):
+        logs = (folder.log(name) for name, (size, _) in record["logs"].items() if _size(folder.log(name)) > size)
+        grown = next((f"its {log.name} has grown" for log in logs), None)
+        return damage(folder, record["checkpoints"], record["logs"], record["records"]) or grown
+    except (PipelineError, AttributeError, KeyError, TypeError):
         return f"its {folder.summary.name} is damaged"

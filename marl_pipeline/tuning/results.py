@@ -69,17 +69,19 @@ def view_of(search: Search) -> SearchView:
     )
 
 
-def _record(search: Search, view: SearchView, settings: TuneSettings) -> dict[str, Any]:
+def _record(search: Search, view: SearchView, settings: TuneSettings, in_file: Any) -> dict[str, Any]:
     """What `adopt` reads."""
     winner, keys = view.winner or {}, list(view.scales)
     digest = digest_of_keys(search.space.variant_with(winner["values"]).recipe.plain(), keys)
+    spaces = [settings.plain()["space"], in_file]
     note = Adopted(trials=settings.trials, seeds=settings.seeds, keys=keys, digest=digest)
-    return winner | {"search": note.plain(), "start": search.space.start.recipe.plain()}
+    return winner | {"search": note.plain(), "start": search.space.start.recipe.plain(), "spaces": spaces}
 
 
 def write_results(
-    folder: Path, experiment: str, settings: TuneSettings, searches: list[Search], views: list[SearchView]
+    folder: Path, experiment: str, settings: TuneSettings, searches: list[Search], views: list[SearchView], in_file: Any
 ) -> None:
+    """`in_file` is the space that params.yaml has, which overrides or another file may have replaced."""
     choices = [key for view in views for key, scale in view.scales.items() if scale is None]
     for name, tables in (("trials", [view.trials for view in views]), ("recheck", [view.rechecked for view in views])):
         if len(table := pd.concat(tables, ignore_index=True)):
@@ -87,7 +89,9 @@ def write_results(
     shares = [(view.name, key, share) for view in views for key, share in view.importances.items()]
     write_table(folder / "importances.csv", pd.DataFrame(shares, columns=["variant", "key", "importance"]))
     winners = {
-        view.name: _record(search, view, settings) for search, view in zip(searches, views, strict=True) if view.winner
+        view.name: _record(search, view, settings, in_file)
+        for search, view in zip(searches, views, strict=True)
+        if view.winner
     }
     write_json(folder / WINNERS, winners)
     write_page(folder / "report.html", experiment, settings.plain(), views)

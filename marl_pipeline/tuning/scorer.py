@@ -1,6 +1,6 @@
 """Trains and scores trials as jobs, on seeds and validation scenes that no stage uses."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
@@ -38,7 +38,7 @@ class Scorer:
     seeds: list[int]
     phase: int
     on_ray: bool
-    jobs: list[Job]  # all that it asked for
+    announce: Callable[[list[Job]], None]  # is told of jobs before they run
 
     def score_at(self, trials: list[Trial], share: float) -> None:
         """Train as far as the first checkpoint past this share of the budget, and score that one."""
@@ -97,7 +97,7 @@ class Scorer:
                 yield trial, scored
 
     def _run(self, jobs: dict[Trial, list[Job]], doing: str) -> None:
-        self.jobs += (every := [job for group in jobs.values() for job in group])
+        self.announce(every := [job for group in jobs.values() for job in group])
         failures = run_with_progress(self.runner, STAGE, every, doing)
         for trial, job in ((trial, job) for trial, group in jobs.items() for job in group if job.key in failures):
             self.runner.write_error(job)

@@ -9,9 +9,11 @@ from marl_pipeline.learners.settings.common import LearnerSettings as LearnerSet
 
 LEARNERS = {
     "mappo": f"{__name__}.actor_critic:MappoSettings",
+    "ippo": f"{__name__}.actor_critic:IppoSettings",
     "maa2c": f"{__name__}.actor_critic:Maa2cSettings",
     "maacktr": f"{__name__}.actor_critic:MaacktrSettings",
     "madqn": f"{__name__}.off_policy:MadqnSettings",
+    "iql": f"{__name__}.off_policy:IqlSettings",
     "vdn": f"{__name__}.off_policy:VdnSettings",
     "qmix": f"{__name__}.off_policy:QmixSettings",
     "masac": f"{__name__}.off_policy:MasacSettings",

@@ -54,6 +54,9 @@ class ActorCriticSettings(ImitatingSettings):
     def reads_state(self) -> bool:
         return self.critic == "state"
 
+    def idle_keys(self) -> dict[str, str]:
+        return {"memory.burn_in": "an on-policy learner replays nothing"} | super().idle_keys()
+
 
 class FusableSettings(ActorCriticSettings):
     fused: bool = False
@@ -76,10 +79,23 @@ class MappoSettings(FusableSettings):
     @classmethod
     def _fill_from_preset(cls, values: Any) -> Any:
         """A plug-in's own defaults outrank the preset."""
-        if not isinstance(values, dict) or str(values.get("preset")).lower() != "fast":
+        if not isinstance(values, dict) or str(values.get("preset")).lower() not in ("fast", "auto"):
             return values
         usual = {key for key in FAST_MAPPO if cls.model_fields[key].default == MappoSettings.model_fields[key].default}
-        return values | {key: FAST_MAPPO[key] for key in usual if values.get(key) is None}
+        return values | {key: FAST_MAPPO[key] for key in usual if values.get(key) is None} | {"preset": "fast"}
+
+    def idle_keys(self) -> dict[str, str]:
+        return {key: reason for key, reason in super().idle_keys().items() if key != "preset"}
+
+    def described_as(self) -> str:
+        return "ippo" if (self.name, self.critic) == ("mappo", "local") else self.name
+
+
+class IppoSettings(MappoSettings):
+    """Independent PPO: each agent's critic sees only what that agent sees."""
+
+    name: str = "ippo"
+    critic: Literal["local"] = "local"
 
 
 class Maa2cSettings(FusableSettings):
@@ -107,6 +123,9 @@ class Maa2cSettings(FusableSettings):
     """RMSprop's smoothing."""
     optimizer_epsilon: Positive = 1e-5
     """Added to the optimiser's denominator."""
+
+    def idle_keys(self) -> dict[str, str]:
+        return super().idle_keys() | ({"rmsprop_alpha": "the optimizer is adam"} if self.optimizer == "adam" else {})
 
 
 class MaacktrSettings(ActorCriticSettings):

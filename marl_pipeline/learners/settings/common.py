@@ -49,8 +49,8 @@ class LearnerSettings(plugins.PlugIn):
 
     name: str
     """Which learner."""
-    preset: Literal["fast"] | None = None
-    """Other defaults for the keys left empty, tuned on the merge task. Only `mappo` has any: see docs/learners.md."""
+    preset: Literal["fast", "auto"] | None = None
+    """`fast` gives `mappo`'s empty keys other defaults, tuned on the merge task. `auto` is that for `mappo` only."""
     encoder: Encoder = FLAT
     """How the observation is read."""
     memory: MemorySettings | None = None
@@ -88,6 +88,18 @@ class LearnerSettings(plugins.PlugIn):
 
     def recurrence(self) -> MemorySettings | None:
         return memory if (memory := self.built_in_memory()) and memory.name == "gru" else None
+
+    def idle_keys(self) -> dict[str, str]:
+        """The dotted keys that do nothing beside its other settings, each with the reason."""
+        idle = {"preset": "only mappo has one; `auto` takes it where there is one"} if self.preset == "fast" else {}
+        if memory := self.built_in_memory():
+            of_the_other = ["frames"] if memory.name == "gru" else ["width", "sequence_length", "burn_in"]
+            idle |= {f"memory.{key}": f"the memory is a {memory.name}" for key in of_the_other}
+        return idle
+
+    def described_as(self) -> str:
+        """The field's name for what runs."""
+        return self.name
 
     def reads_state(self) -> bool:
         """If so, and the environment has a true state, `build` gets `spaces.state` and rollouts have `states`."""

@@ -42,6 +42,12 @@ class MadqnSettings(ReplaySettings):
     """The share of training over which epsilon falls."""
 
 
+class IqlSettings(MadqnSettings):
+    """Independent Q-learning, which is what MADQN is."""
+
+    name: str = "iql"
+
+
 class VdnSettings(MadqnSettings):
     name: str = "vdn"
     batch_size: Count = 1024

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, REWARD_TERM, TOTALS
 from marl_pipeline.tasks.merge.metrics import FLOW_METRICS, METRICS
+from marl_pipeline.tasks.merge.parts import PUBLISHED
 from marl_pipeline.tasks.merge.presets import START_SPEEDS
 
 if TYPE_CHECKING:
@@ -67,10 +68,27 @@ def _check_sumo(task: "MergeTask") -> None:
         raise ValueError("SUMO counts in milliseconds, so on it policy_frequency must divide 1000")
 
 
+def idle_keys(task: "MergeTask") -> dict[str, str]:
+    reward, is_joint = task.reward, task.supervisor_horizon and task.supervisor.name == "joint"
+    is_published = reward.name == PUBLISHED  # a plug-in may read any weight
+    rules = [
+        (not is_joint, "the supervisor is not joint, or is off", ["supervisor_extension"]),
+        (task.backend != "sumo", "nothing runs on the sumo backend", ["sumo"]),
+        (task.backend == "sumo", "SUMO's drivers have their own models", [f"humans.{key}" for key in _NOT_IN_SUMO]),
+        (not task.continuous, "control is discrete", ["max_steering", "waypoints"]),
+        (task.inflow, "inflow decides the traffic", ["density"]),
+        (task.cavs and task.hdvs, "cavs and hdvs decide the traffic", ["density"]),
+        (task.humans.name not in (None, "varied"), f"humans names {task.humans.name}", ["varied_hdvs"]),
+        (is_published and reward.kind != "mixed", f"reward.kind is {reward.kind}", ["reward.global_share"]),
+        (is_published and not reward.headway, "reward.headway is 0", ["reward.headway_time"]),
+        (is_published and task.through_lanes == 1, "there is one through lane", ["reward.lane_change"]),
+        (is_published and not task.supervisor_horizon, "no supervisor is on in training", ["reward.override"]),
+    ]
+    return {key: reason for holds, reason, keys in rules if holds for key in keys}
+
+
 def notes(task: "MergeTask") -> Iterator[str]:
     humans, road = task.humans, task.road
-    if task.varied_hdvs and humans.name not in (None, "varied"):
-        yield f"task.varied_hdvs does nothing, since task.humans names {humans.name}."
     if task.supervisor_horizon:
         yield from task.supervisor.notes(task)
     elif not task.supervisor.predicts:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import re
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, SerializeAsAny
 
@@ -100,6 +102,13 @@ class MetricSettings(plugins.PlugIn):
     @abstractmethod
     def measure(self, traffic: Traffic) -> np.ndarray:
         """After each decision: a value for each scene, each agent or each vehicle. NaN stands for none."""
+
+    def without_wording(self) -> Self:
+        """It keeps any that its own code reads, as when it converts to its unit."""
+        kinds = type(self).__mro__[: type(self).__mro__.index(MetricSettings)]
+        code = "".join(Path(inspect.getfile(kind)).read_text(encoding="utf-8", errors="replace") for kind in kinds)
+        unread = (key for key in ("label", "unit", "better", "is_rate") if not re.search(rf"\.{key}\b", code))
+        return self.model_copy(update={key: MetricSettings.model_fields[key].default for key in unread})
 
     def declared_as(self, column: str) -> Metric:
         return Metric(column, self.label, self.unit, self.better, self.is_rate, self.over_steps)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from marl_pipeline.core import plugins
 from marl_pipeline.core.interfaces import ROW_WIDTH, Actor, BatchedEnv, Onboard, Spaces
@@ -39,6 +39,8 @@ from marl_pipeline.tasks.settings import TaskSettings
 if TYPE_CHECKING:
     from marl_pipeline.core.seeding import SceneStream  # which loads NumPy
 
+Horizon = Annotated[Int, Field(ge=0, le=100)]
+
 
 class MergeTask(TaskSettings):
     implementation: ClassVar = "marl_pipeline.tasks.merge.batch:MergeBatch"
@@ -51,10 +53,10 @@ class MergeTask(TaskSettings):
     """How many vehicles; 1, 2 and 3 mean the same."""
     backend: Literal["compiled", "highway_env", "sumo"] = "compiled"
     """The Numba twin, highway-env itself, or SUMO."""
-    supervisor_horizon: Annotated[Int, Field(ge=0, le=100)] = 0
-    """Decisions that the safety supervisor looks ahead; 0 turns any supervisor off."""
+    supervisor_horizon: Annotated[Horizon, BeforeValidator(lambda same: same, Horizon | Literal["auto"])] = 0
+    """Decisions that the safety supervisor looks ahead; 0 is off. `auto` is 8 if a supervisor is named, or else 0."""
     supervisor: AnySupervisor = "joint"  # type: ignore[assignment]
-    """`joint`, the paper's `priority`, `envelope`, or a plug-in. Naming one of the last two turns it on."""
+    """`joint`, the paper's `priority`, `envelope`, or a plug-in. Naming one turns it on."""
     supervisor_extension: Annotated[Int, Field(ge=0, le=500)] = 0
     """Further decisions that `joint` looks ahead while an HDV in front of a CAV is below 10 m/s."""
     through_lanes: Annotated[Int, Field(ge=1, le=4)] = 1
@@ -105,11 +107,13 @@ class MergeTask(TaskSettings):
     @model_validator(mode="before")
     @classmethod
     def _turn_on_a_named_supervisor(cls, values: Any) -> Any:
-        if not isinstance(values, dict) or values.get("supervisor_horizon") is not None:
+        horizon = values.get("supervisor_horizon", "auto") if isinstance(values, dict) else 0
+        if horizon is not None and str(horizon).lower() != "auto":
             return values
-        given = values.get("supervisor")
-        is_on = name_in(getattr(given, "name", given)).lower() not in ("", "joint", "priority")
-        return values | {"supervisor_horizon": USUAL_HORIZON} if is_on else values
+        name = name_in(getattr(given := values.get("supervisor"), "name", given)).lower()
+        # The params.yaml of earlier releases has `joint` beside an empty horizon, which is off.
+        is_on = bool(name) and (name, horizon) != ("joint", None)
+        return values | {"supervisor_horizon": USUAL_HORIZON * is_on}
 
     @field_validator("metrics")
     @classmethod
@@ -250,6 +254,12 @@ class MergeTask(TaskSettings):
         unused = {"sumo": self.backend != "sumo", "density": bool(self.inflow or (self.cavs and self.hdvs))}
         unused |= dict.fromkeys(("supervisor", "supervisor_extension"), not self.supervisor_horizon)
         return {key: value for key, value in super().effective_settings().items() if not unused.get(key)}
+
+    def idle_keys(self) -> dict[str, str]:
+        return checks.idle_keys(self)
+
+    def without_wording(self) -> Self:
+        return self.model_copy(update={"metrics": {name: one.without_wording() for name, one in self.metrics.items()}})
 
     def scenario(self) -> str:
         return captions.scenario(self)

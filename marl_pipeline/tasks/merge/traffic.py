@@ -30,7 +30,10 @@ class Traffic(NamedTuple):
     number: np.ndarray = None  # type: ignore[assignment]  # names a vehicle within its episode
 
     def cavs(self, field: np.ndarray) -> np.ndarray:
-        return field[:, : self.actions.shape[1]]
+        """The agents' places. One that no CAV holds is zero or false, though a human may be in it."""
+        values = np.array(field[:, : self.actions.shape[1]])
+        values[~self.is_cav[:, : values.shape[1]]] = 0
+        return values
 
     def table(self) -> np.ndarray:
         """[scenes, vehicles, STATE_COLUMNS], with zeros where nobody is."""

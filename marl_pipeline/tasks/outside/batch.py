@@ -1,20 +1,24 @@
 """Outside environments as a batched one. Their state cannot be saved, so a resumed run restarts its open episodes."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
+from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.interfaces import BatchedEnv, Observation, Step
 from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.tasks.blame import Blame
-from marl_pipeline.tasks.outside.game import TimeStep
+from marl_pipeline.tasks.outside.game import FIRST_TRAINING_SEED, FIRST_VALIDATION_SEED, SEEDS, TimeStep
+from marl_pipeline.tasks.outside.rivalry import ZERO_SUM, ZeroSumWatch, refusal
 from marl_pipeline.tasks.outside.settings import OutsideTask
 from marl_pipeline.tasks.outside.shards import RemoteShard, Shard, SlotFailure
+from marl_pipeline.tasks.outside.trials import natural_length, needs_a_process_each
 
-# Each split has its own range of seeds, all within the 32 bits that older environments take.
-FIRST_VALIDATION_SEED, FIRST_TRAINING_SEED, SEEDS = OutsideTask.test_scenes, 2**31 + 2**24, 2**32
+ENDLESS_CUT = 1000  # steps, for an environment whose episodes never end
+LEAST_PATIENCE = 20_000  # steps, for one whose episodes do
 
 
 def reset_seeds(stream: SceneStream, scenes: np.ndarray) -> list[int]:
@@ -25,10 +29,11 @@ def reset_seeds(stream: SceneStream, scenes: np.ndarray) -> list[int]:
 
 class OutsideBatch(BatchedEnv):
     def __init__(self, task: OutsideTask, slots: int, stream: SceneStream) -> None:
-        self._probe, self._stream = task.probe(), stream
-        self.slots, self.agents, self.max_steps = slots, self._probe.agents, self._probe.max_steps
-        self._shards: list[Shard | RemoteShard] = [RemoteShard(task) for _ in range(min(task.processes, slots))]
-        self._shards = self._shards or [Shard(task)]
+        self._task, self._probe, self._stream = task, task.probe(), stream
+        self.slots, self.agents, self.max_steps = slots, self._probe.agents, self._probe.max_steps or 2**31
+        self._processes = slots if needs_a_process_each(task) else task.processes
+        self._shards: dict[int, Shard | RemoteShard] = {}
+        self._zero_sum, self._successors = ZeroSumWatch(), dict[int, TimeStep]()
         self._blame, self._scenes, self._steps = (
             Blame(task.name, stream),
             np.zeros(slots, np.int64),
@@ -48,16 +53,24 @@ class OutsideBatch(BatchedEnv):
     def step(self, actions: torch.Tensor) -> Step:
         chosen = actions.numpy()
         self._steps += 1
-        time_steps = self._ask("step", {slot: chosen[slot] for slot in self._running})
-        self._running = {slot: now for slot, now in time_steps.items() if not (now.terminated or now.truncated)}
+        if not self._probe.max_steps:
+            self._watch_lengths()
+        time_steps = self._successors = self._ask("step", {slot: chosen[slot] for slot in self._running})
+        self._running = {slot: now for slot, now in time_steps.items() if not now.has_ended}
         self._outcomes |= {slot: now.outcomes for slot, now in time_steps.items() if slot not in self._running}
+        rewards = self._field(time_steps, "reward", np.float32, self.agents)
+        if self._zero_sum.has_seen_enough(rewards.numpy()):
+            raise PipelineError(refusal(self._task.name, ZERO_SUM))
         return Step(
             self._observation(time_steps),
-            self._field(time_steps, "reward", np.float32, self.agents),
+            rewards,
             self._field(time_steps, "score", np.float64),
             self._field(time_steps, "terminated", bool),
             self._field(time_steps, "truncated", bool),
         )
+
+    def successor(self, step: Step) -> Observation:
+        return step.observation._replace(alive=self._field(self._successors, "has_future", bool, self.agents))
 
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         return {name: np.array([self._outcomes[slot].get(name, np.nan) for slot in slots]) for name in self._columns}
@@ -71,13 +84,30 @@ class OutsideBatch(BatchedEnv):
         return torch.from_numpy(array)
 
     def close(self) -> None:
-        for shard in self._shards:
+        for shard in self._shards.values():
             shard.close()
+
+    def _watch_lengths(self) -> None:
+        """Where nobody has set a limit, an episode that would end by itself is left to do so."""
+        if not (long := [slot for slot in self._running if self._steps[slot] >= ENDLESS_CUT]):
+            return
+        if self._length is None:
+            self._ask("cut_short", dict.fromkeys(long))
+        for slot in long:
+            if self._steps[slot] > max(LEAST_PATIENCE, 2 * (self._length or 0)):
+                advice = ". It may never end under this policy, so set task.max_steps"
+                raise self._blame.error("is still running", self._scenes[slot], self._steps[slot], advice)
+
+    @cached_property
+    def _length(self) -> int | None:
+        return natural_length(self._task)
 
     def _ask(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
         shares: dict[int, dict[int, Any]] = {}
         for slot, argument in arguments.items():
-            shares.setdefault(slot % len(self._shards), {})[slot] = argument
+            shares.setdefault(slot % (self._processes or 1), {})[slot] = argument
+        for index in shares.keys() - self._shards.keys():
+            self._shards[index] = (RemoteShard if self._processes else Shard)(self._task)
         answers = [self._shards[index].ask(method, share) for index, share in shares.items()]
         try:
             return {slot: time_step for answer in answers for slot, time_step in answer().items()}

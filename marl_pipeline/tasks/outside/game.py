@@ -1,6 +1,7 @@
 """One outside environment, in the arrays of one slot of a batch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,7 +13,8 @@ from marl_pipeline.tasks.outside.highway import DriverHabits
 from marl_pipeline.tasks.outside.libraries import agents_of
 from marl_pipeline.tasks.outside.lookup import register
 
-DEFAULT_STEP_LIMIT = 1000
+# Each split has its own range of seeds. All fit a signed 32-bit integer, which simulators such as SUMO take.
+FIRST_VALIDATION_SEED, FIRST_TRAINING_SEED, SEEDS = 2**30, 2**30 + 2**24, 2**31
 USUAL_METRICS = {event.name: event.over_steps for event in EVENTS}
 _REDUCE: dict[str, Callable[[list[float]], Any]] = {
     "last": lambda values: values[-1],
@@ -30,11 +32,16 @@ class TimeStep(NamedTuple):
     features: np.ndarray  # [agents, observation_size]
     legal: np.ndarray
     alive: np.ndarray
+    has_future: np.ndarray  # those, and the agents that this step has truncated
     reward: np.ndarray
     score: float
     terminated: bool
     truncated: bool
     outcomes: dict[str, float]  # filled once the episode has ended
+
+    @property
+    def has_ended(self) -> bool:
+        return self.terminated or self.truncated
 
 
 class Game:
@@ -50,8 +57,7 @@ class Game:
         differ = any(pair != self.agents.spaces[0] for pair in self.agents.spaces)
         self._ids = len(self._sees) if (differ if task.agent_ids is None else task.agent_ids) else 0
         self.spaces = shared_spaces(max(codec.size for codec in self._sees) + self._ids, self._does, bool(self._ids))
-        self.has_own_limit = bool(task.max_steps or self.agents.step_limit)
-        self.max_steps = task.max_steps or self.agents.step_limit or DEFAULT_STEP_LIMIT
+        self.max_steps: int | None = task.max_steps or self.agents.step_limit
         self._state = np.zeros(0, np.float32)
         self.has_masked = len({codec.size for codec in self._does}) > 1  # so far
 
@@ -60,10 +66,10 @@ class Game:
             self.reports = self.agents.reset(seed)
         self._acting, self._steps, self._team = list(self.reports), 0, max(len(self.reports), 1)
         self._values: dict[str, list[float]] = {name: [] for name in self._metrics}
-        return TimeStep(*self._arrays(self._acting), 0.0, False, False, {})
+        self._is_cut_short = False
+        return TimeStep(*self._arrays(self._acting, self._acting), 0.0, False, False, {})
 
     def step(self, actions: np.ndarray) -> TimeStep:
-        """An agent that leaves before the others has no future, whichever way it ended."""
         own = {agent: self._does[agent].action(actions[agent], self.spaces) for agent in self._acting}
         with self._habits:
             self.reports = self.agents.step(own)
@@ -72,14 +78,29 @@ class Game:
         with_future = [agent for agent, report in self.reports.items() if not report.terminated]
         self._acting = [agent for agent in with_future if not self.reports[agent].truncated]
         terminated = not with_future
-        truncated = not terminated and (not self._acting or self._steps >= self.max_steps)
+        truncated = not terminated and (not self._acting or self._steps == self.max_steps or self._is_cut_short)
         score = sum(report.reward for report in self.reports.values()) / self._team
         outcomes = self._outcomes() if terminated or truncated else {}
-        if truncated and self._acting and not self.has_own_limit:
+        if truncated and self._acting and self._is_cut_short:
             outcomes[CUT_SHORT.name] = 1.0
-        return TimeStep(
-            *self._arrays(with_future if truncated else self._acting), score, terminated, truncated, outcomes
-        )
+        arrays = self._arrays(with_future, with_future if truncated else self._acting)
+        return TimeStep(*arrays, score, terminated, truncated, outcomes)
+
+    def cut_short(self, _: None) -> None:
+        """Make the next step the last."""
+        self._is_cut_short = True
+
+    def at_random(self, first_seed: int) -> Iterator[TimeStep]:
+        """Every reset and step of one episode after another."""
+        random = np.random.default_rng(first_seed)
+        for seed in count(first_seed):
+            yield (now := self.reset(seed))
+            while not now.has_ended:
+                draws = random.random(now.legal.shape)
+                yield (now := self.step(2 * draws - 1 if self.spaces.bounds else (draws * now.legal).argmax(-1)))
+
+    def close(self) -> None:
+        self.agents.env.close()
 
     def state(self, _: None) -> np.ndarray | None:
         if (state := self.agents.state()) is None:
@@ -94,21 +115,24 @@ class Game:
     def first_legal(self, legal: np.ndarray) -> np.ndarray:
         return np.zeros(legal.shape) if self.spaces.bounds else legal.argmax(-1)
 
-    def _arrays(self, present: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        count = len(self._sees)
-        features, reward = np.zeros((count, self.spaces.observation_size), np.float32), np.zeros(count, np.float32)
-        legal, alive = np.zeros((count, self.spaces.actions), bool), np.zeros(count, bool)
+    def _arrays(
+        self, with_future: list[int], present: list[int]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        seats = len(self._sees)
+        features, reward = np.zeros((seats, self.spaces.observation_size), np.float32), np.zeros(seats, np.float32)
+        legal, (alive, has_future) = np.zeros((seats, self.spaces.actions), bool), np.zeros((2, seats), bool)
+        alive[present] = True
         for agent, report in self.reports.items():
             reward[agent] = report.reward
-        for agent in present:
+        for agent in with_future:
             sees, does, (observation, info, *_) = self._sees[agent], self._does[agent], self.reports[agent]
-            features[agent, : sees.size], alive[agent] = sees.features(observation), True
+            features[agent, : sees.size], has_future[agent] = sees.features(observation), True
             mask = sees.mask(observation, info)
             legal[agent, : does.size] = does.legal(mask)
             self.has_masked |= mask is not None
             if self._ids:
                 features[agent, agent - self._ids] = 1
-        return features, legal, alive, reward
+        return features, legal, alive, has_future, reward
 
     def _note_metrics(self) -> None:
         for name in {name: None for one in self.reports.values() for name in one.info if name in self._metrics}:

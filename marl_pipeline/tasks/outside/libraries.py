@@ -10,6 +10,8 @@ from gymnasium import spaces
 
 from marl_pipeline.tasks.outside import highway
 
+TAKES_TURNS = "its agents take turns; PettingZoo's parallel API is needed"
+
 
 class Report(NamedTuple):
     """What one agent gets from a reset or a step."""
@@ -41,7 +43,9 @@ class GymnasiumAgents:
         if self._is_team and not pairs:
             raise ValueError("task.team needs observations and actions that are Tuples of one length")
         self.spaces = pairs if self._is_team else [(sees, does)]
-        self.step_limit = env.spec.max_episode_steps if env.spec else None
+        self.names = [f"agent {agent}" for agent in range(len(self.spaces))]
+        limit = "_max_episode_steps"  # of a TimeLimit, which an environment without a spec may have too
+        self.step_limit = self.own_limit = env.get_wrapper_attr(limit) if env.has_wrapper_attr(limit) else None
         self._last_actions: dict[int, Any] = {}
         # Stable-Baselines3's convention.
         self._get_mask = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else lambda: None
@@ -89,19 +93,21 @@ class PettingZooAgents:
     def __init__(self, env: Any) -> None:
         if not getattr(env, "possible_agents", None):
             raise ValueError("it does not list its possible_agents")
-        self.env, self._names = env, list(env.possible_agents)
-        self.spaces = [(env.observation_space(name), env.action_space(name)) for name in self._names]
+        self.env, self.names = env, list(env.possible_agents)
+        cycles = getattr(env.unwrapped, "max_cycles", None)  # a convention, so the environment is left to apply it
+        self.own_limit = cycles if isinstance(cycles, int) else None
+        self.spaces = [(env.observation_space(name), env.action_space(name)) for name in self.names]
 
     def reset(self, seed: int) -> dict[int, Report]:
         observations, infos = self.env.reset(seed=seed)
-        present = ((agent, name) for agent, name in enumerate(self._names) if name in self.env.agents)
+        present = ((agent, name) for agent, name in enumerate(self.names) if name in self.env.agents)
         return {agent: Report(observations[name], infos.get(name, {})) for agent, name in present}
 
     def step(self, actions: Mapping[int, Any]) -> dict[int, Report]:
-        given = {self._names[agent]: action for agent, action in actions.items()}
+        given = {self.names[agent]: action for agent, action in actions.items()}
         observations, rewards, terminations, truncations, infos = self.env.step(given)
         reports = {}
-        for agent, name in enumerate(self._names):
+        for agent, name in enumerate(self.names):
             if name in given or name in self.env.agents:
                 truncated = bool(truncations.get(name)) and name in observations
                 terminated = bool(terminations.get(name)) or not (truncated or name in self.env.agents)
@@ -120,7 +126,7 @@ def agents_of(env: Any, team: bool | None) -> GymnasiumAgents | PettingZooAgents
     if isinstance(env, gymnasium.Env):
         return GymnasiumAgents(env, team)
     if isinstance(env, pettingzoo.AECEnv):
-        raise ValueError("its agents take turns; PettingZoo's parallel API is needed")
+        raise ValueError(TAKES_TURNS)
     if isinstance(env, pettingzoo.ParallelEnv):
         return PettingZooAgents(env)
     raise ValueError(f"it is a {type(env).__name__}, not a Gymnasium or a PettingZoo parallel environment")

@@ -3,49 +3,69 @@
 import difflib
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import NamedTuple
+from functools import wraps
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from marl_pipeline.core.importing import import_source
 from marl_pipeline.core.interfaces import Spaces
 from marl_pipeline.core.metrics import Reduction
-from marl_pipeline.tasks.outside.game import USUAL_METRICS, Game, Source
+from marl_pipeline.tasks.outside.game import SEEDS, USUAL_METRICS, Game, Source, TimeStep
+from marl_pipeline.tasks.outside.written_files import FileUse
 
 TIMED_SECONDS = 0.5
+T = TypeVar("T")
 
 
 class Probe(NamedTuple):
     spaces: Spaces
     agents: int
-    max_steps: int
+    max_steps: int | None  # at which we end an episode
     metrics: dict[str, Reduction]
-    has_own_limit: bool
+    own_limit: int | None  # at which the environment says that it does
     modules: set[str]  # that define the environment
+    written: list[str]  # the paths among its options to which it writes
+    read: list[Path]  # the files in those that it reads
 
 
-_known: dict[object, Probe] = {}
+def remembered(find: Callable[[Source], T]) -> Callable[[Source], T]:
+    """Until the task's settings or its code change."""
+    known: dict[object, T] = {}
+
+    @wraps(find)
+    def recall(task: Source) -> T:
+        source = task.name.rpartition(":")[0]
+        module = import_source(source) if source else None  # another object once its file is edited
+        if (key := (module, Path.cwd(), task.model_dump_json())) not in known:
+            known[key] = find(task)
+        return known[key]
+
+    return recall
 
 
 def probe(task: Source) -> Probe:
-    source = task.name.rpartition(":")[0]
     try:
-        module = import_source(source) if source else None  # another object once its file is edited
-        if (key := (module, task.model_dump_json())) not in _known:
-            _known[key] = _try_out(task, {module.__name__} if module else set())
+        return _try_out(task)
     except Exception as error:  # the environment is someone else's code, and may raise anything
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
         raise ValueError(f"cannot use {task.name}: {kind}{str(error).rstrip('.')}") from error
-    return _known[key]
 
 
-def _try_out(task: Source, modules: set[str]) -> Probe:
-    with warnings.catch_warnings(action="ignore"):  # training shows them; each stage's check need not
-        game = Game(task, task.metrics or {})
-        with closing(game.agents.env) as env:
-            legal = game.reset(0).legal
-            game.step(game.first_legal(legal))
-    seen = {str(key) for report in game.reports.values() for key, value in report.info.items() if value is not None}
+@remembered
+def _try_out(task: Source) -> Probe:
+    source, files = task.name.rpartition(":")[0], FileUse(task.options)
+    modules = {import_source(source).__name__} if source else set()
+    # Training shows the warnings; each stage's check need not.
+    with warnings.catch_warnings(action="ignore"), files.watching(), closing(Game(task, task.metrics or {})) as game:
+        legal, env = game.reset(SEEDS - 1).legal, game.agents.env  # the largest seed that it will get
+        now, reports = game.step(game.first_legal(legal)), game.reports
+        spaces = replace(game.spaces, masked=game.has_masked)
+        if files.names_any():
+            _finish_episode(game, now)
+    seen = {str(key) for report in reports.values() for key, value in report.info.items() if value is not None}
     for name in set(task.metrics or ()) - seen:  # it may yet come with the episode's end
         if close := difflib.get_close_matches(name, seen - set(task.metrics or ()), 1, cutoff=0.8):
             raise ValueError(f"its info has {close[0]}, but not {name}")
@@ -54,17 +74,25 @@ def _try_out(task: Source, modules: set[str]) -> Probe:
         env = vars(env).get("env")
     usual = {name: how for name, how in USUAL_METRICS.items() if name in seen}
     metrics = usual if task.metrics is None else task.metrics
-    spaces = replace(game.spaces, masked=game.has_masked)
-    return Probe(spaces, len(legal), game.max_steps, metrics, game.has_own_limit, modules)
+    return Probe(spaces, len(legal), game.max_steps, metrics, game.agents.own_limit, modules, *files.written_and_read())
+
+
+def _finish_episode(game: Game, now: TimeStep) -> None:
+    """Most environments write their logs as an episode ends, or as the next one starts."""
+    deadline = time.perf_counter() + TIMED_SECONDS
+    with suppress(Exception):  # the run will say where
+        while not now.has_ended and time.perf_counter() < deadline:
+            now = game.step(game.first_legal(now.legal))
+        game.reset(SEEDS - 1)
 
 
 def seconds_per_episode(task: Source) -> float:
     """If none ends while it is timed, an episode is taken to last 100 steps, or until its limit."""
-    with warnings.catch_warnings(action="ignore"), closing((game := Game(task, {})).agents.env):
+    with warnings.catch_warnings(action="ignore"), closing(Game(task, {})) as game:
         start, steps, ended, now = time.perf_counter(), 0, 0, game.reset(0)
         with suppress(Exception):  # the run will say where
             while ended < 3 and (steps < 2 or time.perf_counter() - start < TIMED_SECONDS):
                 now, steps = game.step(game.first_legal(now.legal)), steps + 1
-                if now.terminated or now.truncated:
+                if now.has_ended:
                     now, ended = game.reset(0), ended + 1
-        return (time.perf_counter() - start) / (ended or max(steps, 1) / max(min(game.max_steps, 100), steps))
+        return (time.perf_counter() - start) / (ended or max(steps, 1) / max(min(game.max_steps or 100, 100), steps))

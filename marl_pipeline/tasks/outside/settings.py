@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
@@ -13,7 +14,7 @@ from marl_pipeline.core.interfaces import BatchedEnv, Spaces
 from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, Metric, Reduction, standard_or_plain
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.seeding import SceneStream
-from marl_pipeline.core.settings import Int, Name
+from marl_pipeline.core.settings import Int, MetricName
 from marl_pipeline.tasks.settings import TaskSettings
 
 if TYPE_CHECKING:
@@ -35,21 +36,25 @@ _ROW_COLUMNS |= {
 
 
 class OutsideTask(TaskSettings):
-    test_scenes: ClassVar[int] = 2**31  # higher seeds are the other splits'
+    test_scenes: ClassVar[int] = 2**30  # higher seeds are the other splits'
     implementation: ClassVar = "marl_pipeline.tasks.outside.batch:OutsideBatch"
 
     options: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments of the environment."""
     max_steps: Annotated[Int, Field(ge=1, le=1_000_000)] | None = None
-    """Cuts episodes off. Empty means the environment's registered limit, or else 1,000."""
+    """Cuts episodes off. Empty leaves that to the environment, and cuts only an endless one, at 1,000."""
     processes: Annotated[Int, Field(ge=0, le=256)] = 0
     """Further processes that step one run's environments; 0 steps them in the run's own."""
-    metrics: dict[Name, Reduction] | None = None
+    metrics: dict[MetricName, Reduction] | None = None
     """Keys of `info`, each with how an episode's values are summed up. Empty takes `crashed` and `is_success`."""
     team: bool | None = None
     """Whether Gymnasium Tuples stand for several agents. Empty says so if all their parts are alike."""
     agent_ids: bool | None = None
     """Add which agent it is to its observation. Empty does so if the agents' spaces differ."""
+    cooperative: bool = False
+    """Say that the agents are one team, where the check for opponents is wrong."""
+    writes: Annotated[list[str], Field(max_length=100)] = Field(default_factory=list)
+    """Paths in `options` that the environment writes to, if it does not do so in its first episode."""
 
     @model_validator(mode="after")
     def _try_the_environment(self) -> Self:
@@ -62,7 +67,7 @@ class OutsideTask(TaskSettings):
         """A new environment. A plug-in can override this, for example to add wrappers."""
         from marl_pipeline.tasks.outside.lookup import make_environment
 
-        return make_environment(self.name, self.options)
+        return make_environment(self.name, self.options, self.max_steps)
 
     def probe(self) -> Probe:
         from marl_pipeline.tasks.outside.probe import probe
@@ -79,11 +84,53 @@ class OutsideTask(TaskSettings):
         return (*listed, *(replace(event, optional=True) for event in (*usual, CUT_SHORT)))
 
     def scenario_settings(self) -> dict[str, Any]:
-        return {key: value for key, value in self.plain().items() if key not in ("processes", "metrics", "agent_ids")}
+        others = "processes", "metrics", "agent_ids", "cooperative", "writes"
+        return {key: value for key, value in self.plain().items() if key not in others}
+
+    def why_refused(self) -> str | None:
+        if self.max_steps and (own := self.probe().own_limit) and own < self.max_steps:
+            return (
+                f"max_steps is {self.max_steps:,}, but {self.name} ends its episodes at {own:,} steps. Raise its own "
+                "limit in task.options (PettingZoo calls it max_cycles), or lower max_steps."
+            )
+        return None
+
+    def why_unscorable(self) -> str | None:
+        from marl_pipeline.tasks.outside.rivalry import ZERO_SUM, opposition, refusal
+
+        found = opposition(self) if self.probe().agents > 1 else None
+        if found == ZERO_SUM:
+            return refusal(self.name, found)
+        if found and not self.cooperative:
+            return f"{refusal(self.name, found)} If they are one team after all, set task.cooperative."
+        return None
+
+    def most_scenes_at_once(self) -> int | None:
+        from marl_pipeline.tasks.outside.trials import needs_a_process_each
+
+        return max(self.processes, 4) if needs_a_process_each(self) else None
+
+    def written_files(self) -> Iterable[Path | str]:
+        return *self.writes, *self.probe().written
+
+    def files(self) -> Iterable[Path | str]:
+        return self.probe().read
 
     def notes(self) -> list[str]:
-        cut = f"{self.name} has no step limit, so episodes are cut at {self.probe().max_steps:,}. Set task.max_steps."
-        return [] if self.probe().has_own_limit else [cut]
+        from marl_pipeline.tasks.outside.trials import needs_a_process_each
+
+        notes = []
+        if not (self.max_steps or self.probe().own_limit):
+            notes += [
+                f"{self.name} declares no step limit. If its episodes turn out never to end, they are cut at 1,000 "
+                "steps. Set task.max_steps to choose."
+            ]
+        if needs_a_process_each(self):
+            notes += [
+                f"copies of {self.name} disturb each other, or its episodes do not repeat, so each gets a process. "
+                "A run starts as many as learner.parallel_scenes."
+            ]
+        return notes
 
     def seconds_per_episode(self) -> float:
         from marl_pipeline.tasks.outside.probe import seconds_per_episode

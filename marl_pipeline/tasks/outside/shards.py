@@ -1,17 +1,14 @@
 """A share of a batch's environments, stepped in this process or in one of its own."""
 
-import multiprocessing
 import warnings
 from collections.abc import Callable, Mapping
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from typing import Any
 
 from marl_pipeline.core.errors import is_out_of_memory
-from marl_pipeline.core.processes import exit_with_parent
+from marl_pipeline.core.seeding import seed_global_generators
+from marl_pipeline.tasks.outside.elsewhere import Elsewhere, ProcessLost
 from marl_pipeline.tasks.outside.game import Game
 from marl_pipeline.tasks.outside.settings import OutsideTask
-from marl_pipeline.tasks.settings import task_from
 
 Answer = Callable[[], dict[int, Any]]  # waits for the result
 
@@ -25,7 +22,7 @@ class Shard:
         self._task, self._games = task, dict[int, Game]()
 
     def ask(self, method: str, arguments: Mapping[int, Any]) -> Answer:
-        """Call `reset`, `step` or `state` of these slots' games, each with its own argument."""
+        """Call a method of these slots' games, each with its own argument."""
         return lambda: {slot: self._call(slot, method, argument) for slot, argument in arguments.items()}
 
     def _call(self, slot: int, method: str, argument: Any) -> Any:
@@ -44,31 +41,29 @@ class Shard:
 
     def close(self) -> None:
         for game in self._games.values():
-            game.agents.env.close()
+            game.close()
+
+
+class _ServedShard(Shard):
+    def answer(self, method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
+        if method == "reset":  # no job has seeded them in this process
+            seed_global_generators(next(iter(arguments.values())))
+        return self.ask(method, arguments)()
 
 
 class RemoteShard:
     def __init__(self, task: OutsideTask) -> None:
-        spawn = multiprocessing.get_context("spawn")
-        self._process = ProcessPoolExecutor(1, spawn, initializer=exit_with_parent)
-        self._opened = self._process.submit(_open, task.plain())
+        self._process = Elsewhere(_ServedShard, task)
 
     def ask(self, method: str, arguments: Mapping[int, Any]) -> Answer:
-        self._opened.result()
-        return self._process.submit(partial(_answer, method, arguments)).result
+        def answer() -> dict[int, Any]:
+            try:
+                return dict(self._process.receive())
+            except ProcessLost as error:
+                raise SlotFailure(next(iter(arguments)), str(error)) from None
+
+        self._process.send("answer", method, arguments)
+        return answer
 
     def close(self) -> None:
-        self._process.shutdown(cancel_futures=True)
-
-
-_own: list[Shard] = []  # a remote shard's process holds one
-
-
-def _open(task_values: dict[str, Any]) -> None:
-    task = task_from(task_values)
-    assert isinstance(task, OutsideTask)
-    _own.append(Shard(task))
-
-
-def _answer(method: str, arguments: Mapping[int, Any]) -> dict[int, Any]:
-    return _own[0].ask(method, arguments)()
+        self._process.close()

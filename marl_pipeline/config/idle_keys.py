@@ -1,0 +1,95 @@
+"""A key that someone has set either acts or is refused."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from marl_pipeline.config.params import Params, Recipe
+from marl_pipeline.config.problems import Problem
+from marl_pipeline.config.variants import Variant
+from marl_pipeline.core.overrides import Overrides, flattened, merged, name_in
+
+Reasons = dict[str, str]  # by dotted key
+_SCORED_AS_PUBLISHED = "scores always use the published reward"
+_ALWAYS_MEANT = "test.episodes", "train.episodes", "train.checkpoint_every", "task.supervisor"
+
+
+def idle_in(variant: Variant) -> Reasons:
+    recipe = variant.recipe
+    trained = [phase.task.idle_keys() for phase in variant.plans[0].phases]
+    scored = [condition.task.idle_keys() for condition in variant.test_conditions]
+    idle = {f"learner.{key}": reason for key, reason in recipe.learner.idle_keys().items()}
+    for key, reason in trained[-1].items():
+        if all(key in one for one in (trained if key.startswith("reward.") else trained + scored)):
+            idle[f"task.{key}"] = reason
+    idle |= {f"evaluation.task.{key}": why for key, why in scored[0].items() if all(key in one for one in scored)}
+    if recipe.task.for_scoring() is not recipe.task:
+        changes = ["evaluation", *(f"test.conditions.{name}" for name in recipe.test.conditions or ())]
+        idle |= {f"{section}.task.reward": _SCORED_AS_PUBLISHED for section in changes}
+    if recipe.select.rule != "safety_first":
+        idle["select.max_collision_rate"] = f"select.rule is {recipe.select.rule}"
+    return idle
+
+
+def _replaced_in(variant: Variant, keys: Overrides) -> Reasons:
+    """Keys that a file may keep beside the one that takes their place. To override one, though, is a mistake."""
+    train, idle = variant.recipe.train, Reasons()
+    if variant.recipe.test.seeds:
+        idle["test.episodes"] = "test.seeds lists the scenes"
+    if train.pool:
+        idle["train.episodes"] = "train.pool's quotas are the budget"
+    if train.steps:
+        idle |= dict.fromkeys(["train.episodes", "train.checkpoint_every"], "train.steps is the budget")
+    tasks = variant.recipe.task, variant.test_conditions[0].task
+    names_a_supervisor = name_in(keys.get("task.supervisor")) or keys.get("task.supervisor.name")
+    if names_a_supervisor and "task.supervisor_horizon" not in keys and not any(one.supervision() for one in tasks):
+        idle["task.supervisor"] = "task.supervisor_horizon is 0"
+    return idle
+
+
+def problems(
+    values: dict[str, Any], params: Params, variants: Mapping[str, Variant], given: Overrides
+) -> list[Problem]:
+    """`values` are the file's, with the overrides that were `given` laid over them."""
+    idle = {name: idle_in(variant) for name, variant in variants.items()}
+    given, problems = _leaves(given), []
+    for name, own in ((name, _leaves(own)) for name, own in params.variants.items()):
+        own = {key: value for key, value in own.items() if key not in given}
+        found = _set_and_idle(own, idle[name] | _replaced_in(variants[name], own))
+        problems += [Problem(("variants", name, *key), message) for key, message in found]
+    everywhere = _common(list(idle.values()))
+    # The file's own learner is what its keys were written for, whichever the variants choose.
+    shared = {key: why for key, why in everywhere.items() if _is_idle_in_the_file(key, params)}
+    problems += _set_and_idle(_leaves(values), shared)
+    replaced = _common([_replaced_in(variant, given) for variant in variants.values()])
+    problems += _set_and_idle(given, everywhere | replaced)
+    if params.compare.min_seeds and not params.compare.max_seeds:
+        problems.append(Problem(("compare", "min_seeds"), "would do nothing, since compare.max_seeds is empty."))
+    return problems
+
+
+def _is_idle_in_the_file(key: str, params: Params) -> bool:
+    return not key.startswith("learner.") or key.removeprefix("learner.") in params.learner.idle_keys()
+
+
+def _common(each: list[Reasons]) -> Reasons:
+    return {key: reason for key, reason in each[0].items() if all(key in one for one in each)}
+
+
+def _leaves(values: Overrides) -> Overrides:
+    return {key: value for key, value in flattened(merged({}, values)).items() if value not in (None, {})}
+
+
+def reason_for(key: str, idle: Reasons) -> str | None:
+    return next((reason for section, reason in idle.items() if f"{key}.".startswith(f"{section}.")), None)
+
+
+def _set_and_idle(keys: Overrides, idle: Reasons) -> Iterator[Problem]:
+    for key, value in keys.items():
+        if (reason := reason_for(key, idle)) and not _is_as_a_new_file_has_it(key, value):
+            yield Problem(tuple(key.split(".")), f"would do nothing, since {reason}. Remove it.")
+
+
+def _is_as_a_new_file_has_it(key: str, value: Any) -> bool:
+    """Such a value was not chosen, or it restores the default."""
+    defaults = flattened(Recipe().plain())
+    return bool(key in defaults and defaults[key] == value and key not in _ALWAYS_MEANT) or value == "auto"

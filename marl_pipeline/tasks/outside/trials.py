@@ -1,0 +1,120 @@
+"""What only playing an environment can tell: whether its copies disturb each other, and whether its episodes end."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from itertools import islice, takewhile
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.seeding import generators_kept, seed_global_generators
+from marl_pipeline.tasks.outside.elsewhere import Elsewhere, ProcessLost
+from marl_pipeline.tasks.outside.game import FIRST_VALIDATION_SEED, Game, Source, TimeStep
+from marl_pipeline.tasks.outside.probe import remembered
+
+FEWEST_STEPS, MOST_STEPS, SECONDS = 4, 2000, 0.5  # of the episode that is played twice
+ENDLESS = 100_000  # steps
+
+
+class _Trials:
+    def __init__(self, task: Source) -> None:
+        self._task, self._alone = task, list[str]()
+
+    def is_there(self) -> bool:
+        return True
+
+    def play_alone(self) -> None:
+        with closing(self._game()) as game:
+            steps = self._episode(game)
+            self._alone, deadline = list(islice(steps, FEWEST_STEPS)), time.perf_counter() + SECONDS
+            self._alone += takewhile(lambda _: time.perf_counter() < deadline, islice(steps, MOST_STEPS))
+
+    def plays_the_same_in_company(self) -> bool:
+        """A second copy starts after the first step, and then they take turns."""
+        with suppress(Exception), closing(self._game()) as game:  # whatever goes wrong, a process each is safe
+            steps = self._episode(game)
+            if list(islice(steps, 2)) != self._alone[:2]:
+                return False
+            with generators_kept():
+                other = self._game()
+            with closing(other):
+                turns = other.at_random(FIRST_VALIDATION_SEED + 1)
+                for expected in self._alone[2:]:
+                    with generators_kept():  # drawing from NumPy's own generator is no disturbance
+                        next(turns)
+                    if next(steps) != expected:
+                        return False
+                return True
+        return False
+
+    def length(self) -> int | None:
+        with closing(self._game()) as game:
+            steps = enumerate(islice(game.at_random(FIRST_VALIDATION_SEED), ENDLESS + 1))
+            return next((count for count, now in steps if now.has_ended), None)
+
+    def close(self) -> None:
+        """Each trial closes its own environments."""
+
+    def _game(self) -> Game:
+        return Game(self._task, self._task.probe().metrics)
+
+    def _episode(self, game: Game) -> Iterator[str]:
+        seed_global_generators(0)
+        try:
+            for now in game.at_random(FIRST_VALIDATION_SEED):
+                yield _as_text(now)
+                if now.has_ended:
+                    return
+        except Exception as error:  # the run will say where; here it only has to happen alike
+            yield type(error).__name__
+
+
+def _as_text(now: TimeStep) -> str:
+    return repr([part.tobytes() if isinstance(part, np.ndarray) else part for part in now])
+
+
+class _Here(NamedTuple):
+    trials: _Trials
+
+    def call(self, method: str, seconds: float | None = None) -> Any:
+        with generators_kept(), warnings.catch_warnings(action="ignore"):
+            return getattr(self.trials, method)()
+
+
+def _tried(task: Source, trial: Callable[[Elsewhere | _Here], Any]) -> Any:
+    """In another process if that can be, since a second copy of a simulator may hang this one or crash it."""
+    with closing(Elsewhere(_Trials, task)) as process:
+        try:
+            process.call("is_there")
+        except ProcessLost:  # such as an id that only this process has registered
+            return trial(_Here(_Trials(task)))
+        return trial(process)
+
+
+@remembered
+def needs_a_process_each(task: Source) -> bool:
+    """Also if an episode does not even repeat by itself, since nothing can then be told."""
+
+    def trial(trials: Elsewhere | _Here) -> bool:
+        start = time.monotonic()
+        try:
+            trials.call("play_alone")
+            return not trials.call("plays_the_same_in_company", 10 + 10 * (time.monotonic() - start))
+        except ProcessLost:
+            return True
+
+    return bool(_tried(task, trial))
+
+
+@remembered
+def natural_length(task: Source) -> int | None:
+    """Of an episode at random, or None if it never seems to end."""
+    try:
+        return task.probe().own_limit or _tried(task, lambda trials: trials.call("length"))
+    except Exception as error:  # the environment is someone else's code, and may raise anything
+        raise PipelineError(
+            f"The environment {task.name} failed in a trial of whether its episodes end: {error}. Set task.max_steps."
+        ) from error
