@@ -9,6 +9,7 @@ from marl_pipeline.core.study import Study
 
 ROOT_STUDY = "."  # in its own store
 REGISTERED_DESCRIPTION = "The pipeline moves `candidate`. You move `champion`."  # which did not say how to load it
+REDEFINED_COLUMNS = "throughput", "travel_time"
 ACTIONS_UNKNOWN = (
     "{} is of a release that did not record its environment's actions, and that task cannot be run here. So `act` "
     "numbers the choices from 0, as it did then. Open it in its study to get the environment's own actions."
@@ -33,6 +34,11 @@ def scored_on(selection: Path, variant: str, record: dict[str, Any]) -> dict[str
 def knows_its_actions(origin: dict[str, Any]) -> bool:
     """Until release 0.2.0, a card said neither whether an outside task masks its actions, nor what form they have."""
     return "plug_ins" in origin or origin.get("task", {}).get("name", "merge") == "merge"
+
+
+def has_the_earlier_definitions(plot_settings: dict[str, Any]) -> bool:
+    """Until release 0.2.0, `REDEFINED_COLUMNS` flattered crashes and jams, and a gap was taken across durations."""
+    return "identities" not in plot_settings
 
 
 def is_inside_a_model(policy: Path) -> bool:

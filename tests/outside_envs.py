@@ -1,6 +1,7 @@
 """Small Gymnasium and PettingZoo environments with the awkward features that real ones have."""
 
 import time
+from pathlib import Path
 from typing import ClassVar
 
 import gymnasium
@@ -150,3 +151,76 @@ class Dials(gymnasium.Env):
 
     def _look(self):
         return self.np_random.uniform(-1, 1, 3).astype(np.float32)
+
+
+WORLD = {"time": 0, "is_open": False}  # one for the process, as with libsumo
+
+
+class OneWorld(gymnasium.Env):
+    """Played alone, every episode has 12 steps that pay 1. Only its ending shows the world, or a second copy `hangs`."""
+
+    observation_space = action_space = spaces.Discrete(2)
+
+    def __init__(self, hangs=False):
+        while hangs and WORLD["is_open"]:
+            time.sleep(1)
+        WORLD["is_open"] = True
+
+    def reset(self, *, seed=None, options=None):
+        WORLD["time"] = 0
+        return 0, {}
+
+    def step(self, action):
+        WORLD["time"] += 1
+        return 0, 1.0, False, WORLD["time"] >= 12, {}
+
+    def close(self):
+        WORLD["is_open"] = False
+
+
+class Pair(ParallelEnv):
+    """Two agents for `max_cycles` steps. `pay` gives their rewards, and `brief` is truncated after `leaves` steps."""
+
+    possible_agents = ("brief", "long")
+    metadata = {"name": "pair"}  # noqa: RUF012
+
+    def __init__(self, max_cycles=4, pay="1, 1", leaves=None):
+        self.max_cycles, self.pay, self.leaves = max_cycles, compile(pay, "pay", "eval"), leaves
+
+    def observation_space(self, agent):
+        return spaces.Discrete(2)
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time, self.seed = list(self.possible_agents), 0, seed
+        return self._observe(self.agents), {agent: {} for agent in self.agents}
+
+    def _observe(self, agents):
+        return {agent: self.possible_agents.index(agent) for agent in agents}
+
+    def step(self, actions):
+        self.time += 1
+        told, known = self.agents, {"a": int(actions.get("brief", 0)), "b": int(actions["long"]), "env": self}
+        rewards = dict(zip(self.possible_agents, map(float, eval(self.pay, known)), strict=True))
+        cut = {agent: self.time == ((agent == "brief" and self.leaves) or self.max_cycles) for agent in told}
+        self.agents = [agent for agent in told if not cut[agent]]
+        return self._observe(told), rewards, dict.fromkeys(told, False), cut, {agent: {} for agent in told}
+
+
+class Logging(Faulty):
+    """Pays what its `table` says, and writes a file into the folder `into` as each episode ends."""
+
+    def __init__(self, into, **table):
+        super().__init__(pay=float(Path(*table.values()).read_text()))
+        self.into = Path(into)
+        self.into.mkdir(exist_ok=True)
+        for extra in self.into.glob("*.in"):
+            self.pay += float(extra.read_text())
+
+    def step(self, action):
+        if self.steps + 1 == self.length:
+            (self.into / f"{time.time_ns()}.csv").write_text("done")
+        *rest, info = super().step(action)
+        return *rest, info | {"reward/speed": self.pay}

@@ -2,10 +2,11 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
-from support import REPOSITORY, TOY, cli, contents, empty_store, tiny_study
+from support import REPOSITORY, TOY, cli, contents, empty_store, run, tiny_study
 
 from marl_pipeline.config.experiment import write_overrides
 from marl_pipeline.core.tables import read_table
@@ -325,3 +326,48 @@ def test_a_fingerprint_is_the_same_on_every_python():
 def test_workers_outnumber_the_cores_only_to_fill_a_last_round(monkeypatch, cores, asked, jobs, workers):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(cores), raising=False)
     assert worker_count(asked, jobs) == workers
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("manifest", ['{"name": "def', "{}"])
+def test_a_run_whose_manifest_and_log_are_both_cut_short_is_trained_again(tmp_path, manifest):
+    cli(study := tiny_study(tmp_path, {"task.name": TOY}), "run", "--until=train")
+    whole, (stored,) = contents(study / "results/train"), study.glob(".work/runs/*/")
+    (stored / "job.json").write_text(manifest)
+    (log := stored / "output/episodes.csv").write_text("".join(log.read_text().splitlines(keepends=True)[:3]))
+    cli(study, "run", "--until=train")
+    assert contents(study / "results/train") == whole
+
+
+@pytest.mark.tools
+def test_clean_keeps_a_killed_search_and_gets_past_damaged_notes(tmp_path):
+    search = {"trials": 4, "round_size": 2, "prune": False, "space": {"learner.clip": {"low": 0.1, "high": 0.3}}}
+    study = tiny_study(tmp_path, {"task.name": TOY, "tune": search})
+    cli(study, "run", "--until=train")
+    dies = "from marl_pipeline.commands import tune\ntune._Display.__call__ = lambda *_: os._exit(9)"
+    run(
+        study,
+        sys.executable,
+        "-c",
+        f"import os\n{dies}\nfrom marl_pipeline.cli import app\napp(['tune'])",
+        succeeds=False,
+    )
+    trials = set(study.glob(".work/trials/*/job.json"))
+    next(study.glob(".work/runs/*/about.json")).write_text("")
+    cli(study, "clean", "--old")
+    assert len(trials) == 2
+    assert set(study.glob(".work/trials/*/job.json")) == trials
+
+
+@pytest.mark.tools
+@pytest.mark.drill
+@pytest.mark.skipif(sys.platform != "linux", reason="ulimit -v")
+def test_under_a_limit_on_address_space_all_but_the_figures_is_made(tmp_path):
+    study = tiny_study(tmp_path, {"task.name": TOY, "plot.formats": ["png"]})
+    output = " ".join(run(study, "sh", "-c", "ulimit -v 16000000 && marl-pipeline run").split())
+    assert "No figure was drawn" in output
+    assert "track: 1 run to MLflow" in output
+    assert "ulimit -v" in (study / "results/plot/report.html").read_text()
+    assert (study / "results/plot/tables/headline.csv").is_file()
+    run(study, "sh", "-c", "ulimit -v 101000000 && marl-pipeline stage plot track")  # the least that is let through
+    assert (study / "results/plot/figures/learning_curves.png").is_file()

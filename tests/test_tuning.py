@@ -1,6 +1,7 @@
 """`tune` and `adopt`, on the toy task, whose best return is 1."""
 
 import json
+import re
 
 import pytest
 from support import TOY, cli, contents, open_store, program, tiny_study, yaml_values
@@ -221,3 +222,34 @@ def test_a_new_key_is_written_inside_its_section(tmp_path):
     write_overrides(file, {"learner.clip": 0.1})
     assert "clip" in file.read_text().partition("\n\n")[0]
     assert yaml_values(file)["learner"] == {"width": 8, "clip": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("key", "values"),
+    [
+        ("select.limits.rms_jerk", [5, 50]),
+        ("select.rule", ["return", "safety_first"]),
+        ("select.candidates", [1, 9]),
+        ("evaluation.task.supervisor_horizon", [0, 8]),
+        ("task.metrics.close.time_gap", [0.1, 2]),
+        ("task.backend", ["compiled", "highway_env"]),
+        ("task.waypoints", [1, 2]),
+    ],
+)
+def test_a_key_that_defines_the_score_or_does_nothing_cannot_be_searched(tmp_path, key, values):
+    study = tiny_study(tmp_path, {"tune.space": {key: values}}, with_store=False)
+    output = " ".join(cli(study, "tune", succeeds=False).split())
+    assert re.search("it defines the score|changes the scenes that are scored|would do nothing", output)
+
+
+@pytest.mark.tools
+def test_adopt_refuses_the_winners_of_another_space(tmp_path):
+    search = {"trials": 1, "prune": False, "recheck": 0, "space": {"learner.clip": [0.1, 0.15]}}
+    cli(
+        study := tiny_study(tmp_path, {"task.name": TOY, "tune": search}), "tune", "--set=tune.space.learner.clip=[0.3]"
+    )
+    before = (study / "params.yaml").read_text()
+    (study / "params.yaml").write_text(before.replace("0.15", "0.25"))
+    assert "tune.space has changed" in cli(study, "adopt", succeeds=False)
+    (study / "params.yaml").write_text(before)
+    assert "learner.clip = 0.3" in cli(study, "adopt")

@@ -1,13 +1,17 @@
 """`evaluate`: one policy or driver on test or validation scenes."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
 from marl_pipeline.commands.loaded_policy import LoadedPolicy
+from marl_pipeline.commands.saved_policy import SavedSource
 from marl_pipeline.core.console import say
+from marl_pipeline.core.study import PARAMS_FILE, Study
 from marl_pipeline.core.tables import write_table
 from marl_pipeline.core.wording import plural
+from marl_pipeline.evaluation.ledger import Ledger
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.summary import summarize
 from marl_pipeline.report.formats import show_table
@@ -17,6 +21,10 @@ from marl_pipeline.tasks.settings import metrics_of
 
 
 def episode_rows(policy: LoadedPolicy) -> pd.DataFrame:
+    source = getattr(policy.actor, "source", None)
+    if isinstance(source, SavedSource) and not source.is_shipped and PARAMS_FILE.is_file():
+        with suppress(OSError):  # someone else's study may be read-only
+            Ledger(Study.here()).enter([(policy.condition, source.identity)])
     rows = evaluate(policy.actor, policy.condition)
     return rows.assign(**policy.labels)[[*policy.labels, *rows]]
 

@@ -31,6 +31,7 @@ from marl_pipeline.tracking.store import Store
 @dataclass(frozen=True)
 class SavedSource:
     name: str
+    identity: str
     origin: dict[str, Any]  # how it was trained
     accepted: tuple[str, ...]  # the plug-ins that may have changed
     is_shipped: bool
@@ -93,10 +94,11 @@ def open_policy(
         folder, tags = pretrained.locate(name), dict[str, str]()
         if name.startswith("models:/"):
             folder, tags = fetch_policy(Store(study), name, Path(scratch))
-        scoring, origin = scoring_of(folder), read_card(folder).origin
+        scoring, card = scoring_of(folder), read_card(folder)
         scoring.variant = scoring.variant or tags.get("variant")
         copies = Path(name, "artifacts", carried.FOLDER).resolve()
-        source = SavedSource(name, origin, (), pretrained.is_pretrained(name), copies if copies.is_dir() else None)
+        is_shipped = pretrained.is_pretrained(name)
+        source = SavedSource(name, card.identity, card.origin, (), is_shipped, copies if copies.is_dir() else None)
         with source.saying_where():
             policy = saved.load_policy(folder, encoder_of(scoring.variant))
     policy.scoring, policy.source = scoring, (source := source.accepting(accepted))

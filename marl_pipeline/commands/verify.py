@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
+from marl_pipeline import migrations
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import read_json
@@ -31,17 +32,22 @@ def verify_study(study: Study) -> None:
     logged = read_table(study.output("test") / "episodes.csv")
     given = TestInput.read(study)
     groups, tables, problems = dict(list(logged.groupby(_KEYS))), _score_afresh(study, given), []
+    is_older = migrations.has_the_earlier_definitions(read_json(study.settings("plot")))
+    redefined = [name for name in migrations.REDEFINED_COLUMNS if is_older and name in logged]
+    apart = set() if is_older else given.other_horizons
     for rows in tables:
         key = tuple(rows.iloc[0][_KEYS])
+        if len(theirs := groups.get(key, logged[:0])) == len(rows):
+            rows[redefined] = theirs[redefined].to_numpy()
         label = "{} seed {}, checkpoint {}, {}".format(*key)
-        if problem := _difference(rows, groups.get(key, logged[:0])):
+        if problem := _difference(rows, theirs):
             problems.append(f"{label}: {problem}")
         else:
             say(f"  {label}: {plural(len(rows), 'episode')} confirmed, return {amount(rows['return'].mean(), 2)}")
     if not problems:
         problems = [
             f"{file} does not follow from those episodes."
-            for file in _wrong_summaries(study, pd.concat(tables), given.metrics)
+            for file in _wrong_summaries(study, pd.concat(tables), given.metrics, apart)
         ]
     if problems:
         hint = "Another CPU or other library versions round differently, and can change a few episodes."
@@ -64,8 +70,8 @@ def _score_afresh(study: Study, given: TestInput) -> list[pd.DataFrame]:
         return compute_scores(runner, "verify", requests, "the selected policies, scored afresh").tables()
 
 
-def _wrong_summaries(study: Study, episodes: pd.DataFrame, metrics: Metrics) -> list[Path]:
-    tables = headline.summaries(episodes, selection := read_json(study.selection), metrics)
+def _wrong_summaries(study: Study, episodes: pd.DataFrame, metrics: Metrics, apart: headline.Apart) -> list[Path]:
+    tables = headline.summaries(episodes, selection := read_json(study.selection), metrics, apart)
     files = {study.output("test") / f"{name}.csv": table for name, table in tables.items()}
     wrong = [
         file

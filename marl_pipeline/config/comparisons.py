@@ -57,7 +57,7 @@ def _compared(settings: CompareSettings, variants: Variants) -> list[str]:
 
 
 def _check_metrics(settings: CompareSettings, variants: Variants) -> None:
-    if not (settings.metrics or settings.margins or settings.lower_is_better):
+    if not (settings.metrics or settings.margins or settings.lower_is_better or settings.higher_is_better):
         return
     known, compared = _comparable(variants), _compared(settings, variants)
     for name in (name for name in compared if name not in known):
@@ -67,9 +67,16 @@ def _check_metrics(settings: CompareSettings, variants: Variants) -> None:
     for key, name in (
         *((("margins", name), name) for name in settings.margins),
         *((("lower_is_better",), name) for name in settings.lower_is_better),
+        *((("higher_is_better",), name) for name in settings.higher_is_better),
     ):
         if name not in compared:
             raise BadSettings(Problem(key, f"as a compared metric, {one_of(name, compared)}"))
+    for name in compared:
+        if (said := (name in settings.lower_is_better) + (name in settings.higher_is_better)) == 2:
+            raise BadSettings(Problem(("higher_is_better",), f"{name} is in lower_is_better too."))
+        if not (said or known[name].better):
+            message = f"{name} has no better end. List it in compare.lower_is_better or compare.higher_is_better."
+            raise BadSettings(Problem(("metrics",), message))
     if "discounted_return" in compared and len({one.recipe.evaluation.discount for one in variants.values()}) > 1:
         raise BadSettings(Problem(("metrics",), "discounted_return needs one evaluation.discount for all variants."))
     for name, margin in settings.margins.items():
@@ -139,8 +146,3 @@ def notes(params: Params, variants: Variants) -> Iterator[str]:
         yield f"verdicts come at {listed(list(map(str, looks)))} seeds, and {between[0]} has {seeds[between[0]]}."
     if "return" in settings.margins and any(one.test_conditions[0].episodes < FEW_SCENES for one in variants.values()):
         yield f"with under {FEW_SCENES:,} test scenes a rare, costly episode may go unseen, and `equivalent` mislead."
-    if settings.metrics:
-        known = _comparable(variants)
-        for name in (name for name in settings.metrics if name not in settings.lower_is_better):
-            if known[name].better is None:
-                yield f"more {name} counts as better. If less is, list it in compare.lower_is_better."

@@ -23,6 +23,7 @@ class Metric:
     counted_as: str = ""  # the name of a bounded one's count
     decimals: int | None = None  # or else four digits
     least: float = -math.inf  # that it can be
+    most: float = math.inf
     optional: bool = False  # an event that the environment may never tell of; then it has no column
     group: str = ""  # those with one have a table and a figure of their own, which keeps the main tables narrow
 
@@ -50,7 +51,7 @@ class Metric:
 
     @property
     def limits(self) -> tuple[float, float]:
-        return (0, 1) if self.is_rate else (self.least, math.inf)
+        return (0, 1) if self.is_rate else (self.least, self.most)
 
     def shown(self, value: float) -> str:
         if self.is_rate:

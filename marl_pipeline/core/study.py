@@ -11,6 +11,7 @@ from marl_pipeline.core.files import read_json
 
 PARAMS_FILE = Path("params.yaml")
 ID_FILE = ".study-id"  # committed, so that every clone of a study is the same study to MLflow
+LEDGER = "tested.jsonl"  # committed too: what has met the test scenes
 MLFLOW_PORT = 5000
 PREFECT_PORT = 4200  # as in prefect.toml
 OWN_SERVER = "MARL_PIPELINE_OWN_PREFECT"  # set by `serve` for a server whose database lies in the study

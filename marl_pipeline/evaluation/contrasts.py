@@ -49,6 +49,8 @@ class CompareSettings(Settings):
     """A metric to the difference that is too small to matter. A rate's is a share: 0.005 is half a point."""
     lower_is_better: Annotated[list[str], Field(max_length=100)] = Field(default_factory=list)
     """Metrics of which less is better, where the task does not say so."""
+    higher_is_better: Annotated[list[str], Field(max_length=100)] = Field(default_factory=list)
+    """And those of which more is. A compared metric needs a better end, from the task or from these."""
     max_seeds: Annotated[Int, Field(ge=3, le=1000)] | None = None
     """How far `decide` may go. Once it is set, every verdict allows for the rounds."""
     min_seeds: SeedCount | None = None

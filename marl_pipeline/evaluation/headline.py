@@ -1,5 +1,6 @@
 """The test's metrics for each variant: the headline, and every other condition beside it."""
 
+from collections.abc import Collection
 from typing import Any
 
 import pandas as pd
@@ -9,11 +10,15 @@ from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.evaluation.summary import Metrics, label_names, over_seeds, summarize_by
 
+Apart = Collection[tuple[str, str]]  # a variant and a condition whose episodes are not as long as its headline's
 
-def summaries(episodes: pd.DataFrame, selection: dict[str, Any], metrics: Metrics = ()) -> dict[str, pd.DataFrame]:
+
+def summaries(
+    episodes: pd.DataFrame, selection: dict[str, Any], metrics: Metrics = (), apart: Apart = ()
+) -> dict[str, pd.DataFrame]:
     """If a selected policy has a caution, every row of its scores says so."""
     keys = ["variant", "run_seed", "checkpoint", "split", "condition", *label_names(episodes)]
-    policies, conditions = summarize_by(episodes, keys, metrics), by_condition(episodes, metrics)
+    policies, conditions = summarize_by(episodes, keys, metrics), by_condition(episodes, metrics, apart)
     runs = {(name, run["run_seed"]): run for name, record in selection.items() for run in record["runs"]}
     if cautions.counts(runs.values()):
         of_rows = zip(policies["variant"], policies["run_seed"], strict=True)
@@ -22,17 +27,18 @@ def summaries(episodes: pd.DataFrame, selection: dict[str, Any], metrics: Metric
     return {"policies": policies, "conditions": conditions}
 
 
-def by_condition(episodes: pd.DataFrame, metrics: Metrics = ()) -> pd.DataFrame:
+def by_condition(episodes: pd.DataFrame, metrics: Metrics = (), apart: Apart = ()) -> pd.DataFrame:
     """A row for each variant and condition, over the seeds' policies."""
     labels = [key for key in ("variant", "split", "condition", *label_names(episodes)) if key in episodes]
     rows = []
-    for _, of_variant in episodes.groupby("variant", sort=False):
+    for variant, of_variant in episodes.groupby("variant", sort=False):
         headline = of_variant[of_variant["condition"] == MAIN]
         for name, group in of_variant.groupby("condition", sort=False):
             summary = over_seeds(summarize_by(group, ["run_seed"], metrics), metrics)
             if (scenes := group["scene"].nunique()) > summary["episodes"]:
                 summary["shared_scenes"] = scenes
-            rows.append(group.iloc[0][labels].to_dict() | summary | ({} if name == MAIN else _gap(group, headline)))
+            gap = {} if name == MAIN or (variant, name) in apart else _gap(group, headline)
+            rows.append(group.iloc[0][labels].to_dict() | summary | gap)
     return pd.DataFrame(rows)
 
 

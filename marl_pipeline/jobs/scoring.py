@@ -5,7 +5,7 @@ and a request for other scenes makes jobs only of those that no block has.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ import pandas as pd
 
 from marl_pipeline.core.files import checksum, digest_of, replacing
 from marl_pipeline.core.overrides import flattened
+from marl_pipeline.core.ranges import as_ranges, from_ranges
 from marl_pipeline.evaluation.drivers import DriverSettings, driver_from
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.evaluation.summary import Summary, known, labelled, settled, summarize
@@ -71,7 +72,7 @@ class ScoringJob(Job):
             draft.write_bytes(content)
         metrics = metrics_of(condition.task)
         summary = known(summarize(settled([columns], metrics)[0], metrics))  # so that `plan` need not read the rows
-        return {"scenes": _as_ranges(self.scenes), "checksum": checksum(content), "summary": summary}
+        return {"scenes": as_ranges(self.scenes), "checksum": checksum(content), "summary": summary}
 
     def damage(self, folder: Path, manifest: dict[str, Any]) -> str | None:
         intact = (folder / ROWS).is_file() and checksum((folder / ROWS).read_bytes()) == manifest["checksum"]
@@ -95,16 +96,16 @@ class Scores:
         group = digest_of([template.key, request.identity or request.name])
         if group not in self._blocks:
             stored = self._store.parts(job.kind, group) if request.identity else ()
-            self._blocks[group] = [replace(job, key=key, scenes=_from_ranges(one["scenes"])) for key, one in stored]
+            self._blocks[group] = [replace(job, key=key, scenes=from_ranges(one["scenes"])) for key, one in stored]
         for block in self._blocks[group]:
             if not wanted.isdisjoint(block.scenes):
                 wanted.difference_update(block.scenes)
                 yield replace(job, key=block.key, scenes=block.scenes, size=len(block.scenes))
         missing, most = sorted(wanted), request.condition.task.scenes_per_job()
         for scenes in (missing[start : start + most] for start in range(0, len(missing), most)):
-            ranges = _as_ranges(scenes)
+            ranges = as_ranges(scenes)
             key = f"{group}/{digest_of(ranges)}" if request.identity else None
-            self._blocks[group].append(replace(job, key=key, scenes=_from_ranges(ranges), size=len(scenes)))
+            self._blocks[group].append(replace(job, key=key, scenes=from_ranges(ranges), size=len(scenes)))
             yield self._blocks[group][-1]
 
     def _template(self, request: Request) -> ScoringJob:
@@ -161,17 +162,3 @@ class Scores:
         columns = pd.concat(blocks).drop_duplicates("scene").set_index("scene").loc[list(request.condition.scenes)]
         rows = labelled(columns.reset_index(), request.condition)
         return rows.assign(**request.labels)[[*request.labels, *rows]]
-
-
-def _as_ranges(scenes: Iterable[int]) -> list[list[int]]:
-    ranges: list[list[int]] = []
-    for scene in scenes:
-        if ranges and ranges[-1][1] == scene:
-            ranges[-1][1] += 1
-        else:
-            ranges.append([scene, scene + 1])
-    return ranges
-
-
-def _from_ranges(ranges: list[list[int]]) -> Sequence[int]:
-    return range(*ranges[0]) if len(ranges) == 1 else [scene for ends in ranges for scene in range(*ends)]

@@ -12,6 +12,7 @@ from marl_pipeline.core.settings import Settings
 from marl_pipeline.core.study import Study
 from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant
 from marl_pipeline.evaluation.drivers import Driver
+from marl_pipeline.evaluation.ledger import Declaration
 from marl_pipeline.evaluation.settings import Condition, SelectSettings
 from marl_pipeline.jobs.ingredients import Ingredients, Reader
 from marl_pipeline.jobs.training import TrainingJob, training_ingredients
@@ -126,6 +127,15 @@ class SelectInput(IntervalEvalInput):
 class TestInput(IntervalEvalInput):
     stage = "test"
 
+    @property
+    def other_horizons(self) -> set[tuple[str, str]]:
+        return {
+            (name, condition.name)
+            for name, variant in self.variants.items()
+            for condition in variant.conditions
+            if condition.task.horizon() != variant.conditions[0].task.horizon()
+        }
+
 
 class PlotInput(StageInput):
     stage = "plot"
@@ -139,12 +149,19 @@ class PlotInput(StageInput):
     entrants: dict[str, Entrant] = Field(default_factory=dict)
     tuned: dict[str, dict[str, Any]] = Field(default_factory=dict)
     further: dict[str, list[Condition]] = Field(default_factory=dict)
+    identities: dict[str, str] = Field(default_factory=dict)
+    """Of each variant: a digest of all that makes its policies, but for the seeds and our own code."""
     users_code: str = ""
     """The share of `code` that must not change. A later release may draw these results."""
 
     def ingredients(self, reader: Reader) -> Ingredients:
         tasks = {name: condition.task for name, condition in self.headline_conditions.items()}
         return reader.ingredients(module_of(self.stage), [tasks, self.encoders], sorted(TEMPLATES.iterdir()))
+
+    @property
+    def declaration(self) -> Declaration:
+        seeds = {name: recipe["train"]["seeds"] for name, recipe in self.recipes.items()}
+        return Declaration(self.compare, self.entrants, self.plot.baseline, self.identities, seeds)
 
     def sealed(self, reader: Reader) -> Self:
         found = self.ingredients(reader)

@@ -47,7 +47,8 @@ def interval_rows(results: Results, headline: pd.DataFrame) -> pd.DataFrame:
             if found := mean_interval(score_table(episodes, metric).to_numpy(), metric.is_rate):
                 if (name, condition, metric.name) == (host, MAIN, RETURN.name):  # one interval for one number
                     found = tuple(quoted.loc[name, ["return_mean", "return_mean_low", "return_mean_high"]])
-                ends = pd.Series(found, ["mean", "low", "high"], dtype=float).clip(*metric.limits).to_dict()
+                limits = (-np.inf, results.most_return(host, condition)) if metric == RETURN else metric.limits
+                ends = pd.Series(found, ["mean", "low", "high"], dtype=float).clip(*limits).to_dict()
                 labels = {"variant": host, "driver": None if name == host else name, "condition": condition}
                 rows.append(labels | {"metric": metric.name} | ends)
     return pd.DataFrame(rows)

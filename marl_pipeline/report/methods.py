@@ -3,15 +3,22 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from marl_pipeline.core import plugins
 from marl_pipeline.core.metrics import CRASHED, Metric
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.wording import listed, plural
+from marl_pipeline.evaluation import failed_seeds
+from marl_pipeline.evaluation.drivers import RIVALS, driver_from
 from marl_pipeline.evaluation.limits import Bound
 from marl_pipeline.evaluation.settings import MAIN, SelectSettings
 from marl_pipeline.evaluation.summary import metric_named
+from marl_pipeline.learners.settings import learner_from
+from marl_pipeline.report import opening
 from marl_pipeline.report.results import Results, span
 from marl_pipeline.report.verdicts import Finding
 from marl_pipeline.tasks.settings import task_from
+
+_PLUG_INS = "task", "training reward", "observation", "supervisor", "metric", "learner", "encoder"
 
 
 def paragraph(results: Results, found: list[Finding], versions: dict[str, str]) -> str:
@@ -41,8 +48,11 @@ def _trained_on(results: Results, variant: str) -> str:
 
 def _training(results: Results) -> Iterator[str]:
     def learner(name: str) -> str:
-        called = results.recipes[name]["learner"]["name"]
-        return str(called.rpartition(":")[2] if ":" in called else called.upper())
+        section = results.recipes[name]["learner"]
+        if plugins.is_reference(section["name"]):
+            return str(section["name"].rpartition(":")[2])
+        called = learner_from({key: section.get(key) for key in ("name", "critic")}).described_as()
+        return "IPPO (PPO with shared weights and a local critic)" if called == "ippo" else called.upper()
 
     def hyperparameters(name: str) -> str:
         words = "{width} hidden units, a learning rate of {learning_rate:g} and a discount of {discount:g}"
@@ -66,7 +76,21 @@ def _training(results: Results) -> Iterator[str]:
     if len(results.failures):
         whose = listed(list(map(results.label, results.failures["variant"].unique())))
         yield f"We left out {plural(len(results.failures), 'further run')} that failed, of {whose}."
+    if any(_plug_ins(results.recipes[name]) for name in results.selection):
+        own = _each(results, lambda name: listed(_plug_ins(results.recipes[name]) or ["nothing"]))
+        yield f"Our own code gave {own}."
     yield "Training, validation and test scenes are disjoint."
+
+
+def _plug_ins(recipe: dict[str, Any]) -> list[str]:
+    """In words. A training reward or an encoder shows in no caption."""
+    found = []
+    for key, value in flattened({section: recipe[section] for section in ("task", "learner", "evaluation")}).items():
+        *before, role = key.removesuffix(".name").split(".")
+        kind = "metric" if before[-1:] == ["metrics"] else {"reward": "training reward"}.get(role, role)
+        if isinstance(value, str) and plugins.is_reference(value) and kind in _PLUG_INS:
+            found.append(f"the {kind} {value.rpartition(':')[2]}")
+    return list(dict.fromkeys(found))
 
 
 def _tuning(results: Results) -> Iterator[str]:
@@ -81,14 +105,17 @@ def _tuning(results: Results) -> Iterator[str]:
         yield f"With Optuna, on separate scenes and seeds, we tuned {_each(results, search)}{same}."
 
 
-def _rule(select: dict[str, Any], has_crashes: bool, results: Results) -> str:
+def _rule(recipe: dict[str, Any], has_crashes: bool, results: Results) -> str:
+    select = recipe["select"]
     if select["rule"] == "last":
         return "the last checkpoint"
     given = SelectSettings(limits=select.get("limits")).limits
     limits = [str(Bound.of(metric_named(name, results.metrics), limit)) for name, limit in given.items()]
     limit = select["rule"] == "safety_first" and has_crashes
     return (
-        f"the checkpoint with the {select['goal']} {select['metric']} on {select['episodes']:,} validation scenes"
+        f"a shortlist by {recipe['interval_eval']['episodes']:,} validation scenes (the best {select['candidates']} "
+        f"checkpoints, the last, and the best by {select['metric']} alone), and from that "
+        f"the one with the {select['goal']} {select['metric']} on {select['episodes']:,} further validation scenes"
         + f" among those with at most {100 * select['max_collision_rate']:g}% collisions (or else the safest)" * limit
         + (f", with {listed(limits)} (or else the nearest to that)" if limits else "")
     )
@@ -96,7 +123,7 @@ def _rule(select: dict[str, Any], has_crashes: bool, results: Results) -> str:
 
 def _testing(results: Results) -> Iterator[str]:
     has_crashes = CRASHED.key in results.headline_policies
-    rules = _each(results, lambda name: _rule(results.recipes[name]["select"], has_crashes, results))
+    rules = _each(results, lambda name: _rule(results.recipes[name], has_crashes, results))
     yield f"From each run we selected {rules}."
     if pinned := [results.label(name) for name, record in results.selection.items() if record["best"].get("pinned")]:
         yield f"One checkpoint of {listed(pinned)} was chosen by us instead."
@@ -111,10 +138,29 @@ def _testing(results: Results) -> Iterator[str]:
     )
     if further := [f"“{results.label(name)}”" for name in results.conditions["condition"].unique() if name != MAIN]:
         yield f"It was also tested under {listed(further)}."
+    if drivers := _drivers(results):
+        yield f"On the same scenes we scored {listed(drivers)}."
+    counts = _each(results, lambda name: f"{results.failed_seeds[name].count} of {results.failed_seeds[name].of}")
+    bounds = _each(results, lambda name: f"{results.failed_seeds[name].upper:.0%}")
+    yield f"Of the seeds, {counts} failed, so the rate of failure is below {bounds} with 95% confidence."
+    yield failed_seeds.MEANING
+    yield from filter(None, [opening.history(results)])
     if min(len(record["runs"]) for record in results.selection.values()) > 1:
         yield "We report means over seeds, with 95% intervals that cover the variation between both seeds and scenes."
     else:
         yield "We report means with 95% intervals. Where there is one seed, these cover only the scenes."
+
+
+def _drivers(results: Results) -> list[str]:
+    scripted, others = [], []
+    for name, driver in results.baselines[["variant", "driver"]].drop_duplicates().to_numpy():
+        if given := results.recipes[name]["test"]["drivers"].get(driver):
+            kind = driver_from(given).described_as() if given["name"] in RIVALS else given["name"].rpartition(":")[2]
+            others.append(f"the driver {results.label(driver)} ({kind})")
+        else:
+            scripted.append(results.label(driver))
+    names = list(dict.fromkeys(scripted))
+    return [*dict.fromkeys(others), *[f"the scripted driver{'s' * (len(names) > 1)} {', '.join(names)}"] * bool(names)]
 
 
 def _margin(metric: Metric, margin: float) -> str:
@@ -136,8 +182,16 @@ def _comparing(results: Results, found: list[Finding]) -> Iterator[str]:
         * any(one.is_rate for one in metrics)
         + "."
     )
-    if len(found) > 1:
-        yield f"Holm's method keeps the chance of any false verdict among these {len(found):,} comparisons to 5%."
+    if len(found) > 1 and any(one.exploratory for one in found):
+        yield f"Intervals are widened by Holm's method for these {len(found):,} comparisons."
+    elif len(found) > 1:
+        yield (
+            f"For seeds like those that we saw, Holm's method keeps the chance of any false verdict among these "
+            f"{len(found):,} comparisons to 5%."
+        )
+    if len(results.standing.declared) == len(found):
+        yield "We declared them before these test scenes were first used."
+    yield from opening.limits_of_verdicts(results, found)
     if len(results.deciding_looks) > 1:
         looks = listed(list(map(str, results.deciding_looks)))
         yield f"Undecided comparisons could gain seeds, with looks planned at {looks} seeds and Pocock's boundary."

@@ -10,6 +10,7 @@ from marl_pipeline.core.wording import amount, listed, plural
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.tables import CUT_NOTE
+from marl_pipeline.report.verdicts import Finding
 from marl_pipeline.stats.differences import FEWEST_SEEDS
 
 COMFORTABLE_SEEDS = 5
@@ -57,18 +58,44 @@ def _of_verdicts(results: Results, verdicts: pd.DataFrame) -> list[str]:
             words = rows["verdict"].mask((rows["verdict"] == "inconclusive") & rows["no_worse"], "no worse")
             claims = listed([f"{word} in {names[name]}" for word, name in zip(words, rows["metric"], strict=True)])
             under = f" under {results.label(condition)}" * (condition != MAIN)
+            claims += " (exploratory)" * bool(rows["exploratory"].any())
             found.append(f"Against “{results.label(against)}”{under}, “{results.label(variant)}” is {claims}.")
     return (
         found if len(found) <= MOST_NAMED else [f"{decided} of {plural(len(verdicts), 'comparison')} earned a verdict."]
     )
 
 
-def warnings(results: Results, headline: pd.DataFrame) -> list[str]:
+def history(results: Results) -> str:
+    """Of the test scenes. Results of an earlier release have no record of it."""
+    if not (count := results.standing.policies):
+        return ""
+    who = "One policy has" if count == 1 else f"{count:,} different policies have"
+    return f"{who} met these test scenes so far, counting each run's last checkpoint and any earlier tests."
+
+
+def limits_of_verdicts(results: Results, found: list[Finding]) -> list[str]:
+    """What the verdicts do not claim."""
+    limits, bounded = [], [one for one in found if one.verdict.difference.is_bounded]
+    if later := sum(one.exploratory for one in found):
+        which = "The comparisons are" if later == len(found) else f"{later} of the {len(found):,} comparisons are"
+        limits += [
+            f"{which} exploratory: they, or the policies in them, were settled only after these test scenes had been "
+            "used, so no error rate holds for them."
+        ]
+    if failed := [side for one in bounded for side in one.failed if side]:
+        limits += [
+            "A verdict is about seeds like these, and not about how often training fails: by these counts, that "
+            f"could be as often as {max(side.upper for side in failed):.0%} (95% bound)."
+        ]
+    return limits
+
+
+def warnings(results: Results, headline: pd.DataFrame, findings: list[Finding]) -> list[str]:
     """What must be read before the table."""
     found = [
         f"Caution, “{results.label(name)}”: {text}." for name in results.selection if (text := results.caution(name))
     ]
-    return found + [CUT_NOTE] * (CUT_SHORT.key in headline)
+    return found + [CUT_NOTE] * (CUT_SHORT.key in headline) + limits_of_verdicts(results, findings)
 
 
 def seeds_note(results: Results) -> str:

@@ -17,6 +17,8 @@ from marl_pipeline.core.tables import read_table
 from marl_pipeline.core.wording import listed
 from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant
+from marl_pipeline.evaluation.failed_seeds import FailedSeeds, failed_seeds
+from marl_pipeline.evaluation.ledger import Standing
 from marl_pipeline.evaluation.settings import MAIN, Condition
 from marl_pipeline.evaluation.summary import metric_named
 from marl_pipeline.policies.policy import Policy
@@ -39,6 +41,7 @@ class Results:
     entrants: dict[str, Entrant]
     tuned: dict[str, dict[str, Any]]  # the search behind a variant's settings
     further: dict[str, list[Condition]]  # each variant's test conditions but the headline
+    standing: Standing
 
     @cached_property
     def selection(self) -> dict[str, Any]:
@@ -53,7 +56,9 @@ class Results:
     def compared_metrics(self) -> list[Metric]:
         names = self.compare.metrics_for(next(iter(self.headline_conditions.values())).task)
         metrics = (metric_named(name, self.metrics) for name in names)
-        return [replace(one, better="lowest") if one.name in self.compare.lower_is_better else one for one in metrics]
+        ends: dict[str, Any] = dict.fromkeys(self.compare.lower_is_better, "lowest")
+        ends |= dict.fromkeys(self.compare.higher_is_better, "highest")
+        return [replace(one, better=ends.get(one.name, one.better)) for one in metrics]
 
     @cached_property
     def looks(self) -> tuple[int, ...]:
@@ -114,6 +119,21 @@ class Results:
             (*run, read_json(folder.failure)["reason"]) for run, folder in folders.items() if folder.failure.is_file()
         ]
         return pd.DataFrame(rows, columns=["variant", "run_seed", "reason"])
+
+    @cached_property
+    def failed_seeds(self) -> dict[str, FailedSeeds]:
+        found = {}
+        for name, recipe in self.recipes.items():
+            key, sign = metric_named(recipe["select"]["metric"], self.metrics).key, recipe["select"]["goal"] != "lowest"
+            first = self.curves[(self.curves["variant"] == name) & (self.curves["checkpoint"] == 0)]
+            untrained = first[key].mean() if key in first and not recipe["train"]["start_from"] else np.nan
+            runs = self.selection.get(name, {}).get("runs", [])
+            found[name] = failed_seeds(runs, len(self.seeds[name]), key, untrained, 1 if sign else -1)
+        return found
+
+    def most_return(self, variant: str, condition: str) -> float:
+        tested = {one.name: one for one in self.further.get(variant, ())} | {MAIN: self.headline_conditions[variant]}
+        return tested[condition].task.most_return() if condition in tested else np.inf
 
     @cached_property
     def scenarios(self) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from marl_pipeline.core.metrics import RETURN
 from marl_pipeline.core.wording import amount
+from marl_pipeline.evaluation import failed_seeds
 from marl_pipeline.evaluation.drivers import RIVALS, driver_from
 from marl_pipeline.evaluation.summary import over_seeds, summarize, summarize_by
 from marl_pipeline.report.results import Results
@@ -25,25 +26,32 @@ from marl_pipeline.report.verdicts import score_table
 from marl_pipeline.stats import intervals
 
 
-def _intervals(scores: np.ndarray) -> Row:
+def _intervals(scores: np.ndarray, most: float) -> Row:
     mean, iqm = intervals.estimate(scores), intervals.estimate(scores, intervals.interquartile_mean)
-    return mean.columns("return_mean") | iqm.columns("return_iqm")
+    return {key: min(value, most) for key, value in (mean.columns("return_mean") | iqm.columns("return_iqm")).items()}
+
+
+def _failed(row: Row) -> str:
+    return f"{row['failed_seeds']:.0f}/{row['planned_seeds']:.0f} (≤{row['failed_seeds_upper']:.0%})"
 
 
 def headline_table(results: Results) -> TextTable:
     rows = []
     for scenario, names in results.scenarios.items():
         labels = {name: {"scenario": scenario, **results.headline_conditions[name].task.labels()} for name in names}
+        most = results.headline_conditions[names[0]].task.most_return()
         for name in names:
             episodes = results.headline_episodes[results.headline_episodes["variant"] == name]
             summary = over_seeds(summarize_by(episodes, ["run_seed"], results.metrics), results.metrics)
-            summary |= _intervals(score_table(episodes, RETURN).to_numpy())
+            summary |= _intervals(score_table(episodes, RETURN).to_numpy(), most)
+            failed = results.failed_seeds[name]
+            summary |= {"failed_seeds": failed.count, "planned_seeds": failed.of, "failed_seeds_upper": failed.upper}
             rows.append(
                 {"variant": name, "scripted": False, **labels[name], **summary, "caution": results.caution(name)}
             )
         drivers = results.baselines[results.baselines["variant"].isin(names)]
         for (name, driver), episodes in drivers.groupby(["variant", "driver"], sort=False):
-            summary = summarize(episodes, results.metrics) | _intervals(episodes["return"].to_numpy()[None])
+            summary = summarize(episodes, results.metrics) | _intervals(episodes["return"].to_numpy()[None], most)
             given = results.recipes[name]["test"]["drivers"].get(driver)
             kind = (
                 "scripted" if not given else driver_from(given).described_as() if given["name"] in RIVALS else "outside"
@@ -51,11 +59,12 @@ def headline_table(results: Results) -> TextTable:
             if given and drivers.loc[drivers["driver"] == driver, "variant"].nunique() > 1:
                 kind += f", in the task of {name}"
             rows.append({"variant": f"{results.label(driver)} ({kind})", "scripted": True, **labels[name], **summary})
-    data = pd.DataFrame(rows)
+    data = pd.DataFrame(rows).astype({"failed_seeds": "Int64", "planned_seeds": "Int64"})
     columns = [
         text("Variant", "variant"),
         text("Scenario", "scenario"),
         count("Seeds", "seeds"),
+        Column("Failed seeds (bound)", "failed_seeds", _failed),
         with_interval("Mean return", "return_mean"),
         with_interval("IQM return", "return_iqm"),
         *metric_columns(data, results.metrics),
@@ -64,7 +73,7 @@ def headline_table(results: Results) -> TextTable:
     ]
     caption = (
         f"{results.test_text} Brackets are 95% intervals over seeds and scenes. IQM is the mean of the middle half of "
-        f"the episodes, so it hides rare failures.{notes(data, worst_seed=True)}"
+        f"the episodes, so it hides rare failures. {failed_seeds.MEANING}{notes(data, worst_seed=True)}"
     )
     return tabulate(data, columns, caption)
 

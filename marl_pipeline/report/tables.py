@@ -69,7 +69,11 @@ def conditions_table(conditions: pd.DataFrame, metrics: Metrics = ()) -> TextTab
         SUPERVISOR,
         Column("Caution", "caution", "see below", numeric=False),  # a terminal has no room for it
     ]
-    gap = " Gap: return minus that of main on the same scene numbers." if "return_gap" in conditions else ""
+    gap = (
+        " Gap: return minus that of main on the same scene numbers, if their episodes last as long."
+        if "return_gap" in conditions
+        else ""
+    )
     caption = f"Test split, selected checkpoints, mean of the seeds.{gap}{notes(conditions, worst_seed=True)}"
     caption += " Brackets are 95% intervals over seeds and scenes." * ("return_mean_low" in conditions)
     validated = conditions.loc[conditions["split"] != "test", "condition"].unique() if "split" in conditions else ()

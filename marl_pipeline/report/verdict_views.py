@@ -12,6 +12,7 @@ from marl_pipeline.core.metrics import Metric
 from marl_pipeline.core.wording import MOST_DECIMALS, amount, listed, plural
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.report.charts import GREY, PALETTE, Figure, panels
+from marl_pipeline.report.opening import limits_of_verdicts
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.text_table import Column, Row, TextTable, count, tabulate, text
 from marl_pipeline.report.verdicts import Finding, comparison_rows, verdict_rows
@@ -71,19 +72,23 @@ def _outlook(row: Row) -> str:
 
 
 def _verdict(row: Row) -> str:
-    return row["verdict"] + (", but no worse" if row["verdict"] == "inconclusive" and row["no_worse"] else "")
+    no_worse = ", but no worse" if row["verdict"] == "inconclusive" and row["no_worse"] else ""
+    return str(row["verdict"] + no_worse + " (exploratory)" * bool(row["exploratory"]))
 
 
 def _how(results: Results, found: list[Finding]) -> str:
     rounds = f" and for looks at {listed(list(map(str, results.deciding_looks)))} seeds" * (
         len(results.deciding_looks) > 1
     )
-    return (
-        f"Differences are paired by scene. Intervals cover seeds and scenes, and are widened for "
-        f"{'the one comparison' if len(found) == 1 else f'the {len(found):,} comparisons'}{rounds}, so that the chance "
-        "of any false verdict is at most 5%, unless a kind of failure is too rare to show in these runs."
-        + " Each keeps the first verdict that it got."
-        * bool(rounds)
+    promise = ", so that the chance of any false verdict about seeds like these is at most 5%"
+    return " ".join(
+        [
+            "Differences are paired by scene. Intervals cover seeds and scenes, and are widened for "
+            f"{'the one comparison' if len(found) == 1 else f'the {len(found):,} comparisons'}{rounds}"
+            f"{promise * (not any(one.exploratory for one in found))}.",
+            *["Each keeps the first verdict that it got."] * bool(rounds),
+            *limits_of_verdicts(results, found),
+        ]
     )
 
 
@@ -121,7 +126,7 @@ def comparisons_table(results: Results, found: list[Finding]) -> TextTable:
         Column("Difference in return", "difference", lambda row: amount(row["difference"], sign="+")),
         Column("P(improvement)", "probability_of_improvement", "{:.2f}"),
         Column("Scenes won", "scenes_won", "{:.0%}"),
-        text("Verdict", "verdict"),
+        Column("Verdict", "verdict", lambda row: row["verdict"] + " (exploratory)" * row["exploratory"], numeric=False),
     ]
     caption = (
         f"{results.test_text} P(improvement) is the share of pairs of runs in which the variant's run scores higher. "

@@ -12,6 +12,7 @@ from scipy import stats
 from marl_pipeline.core.metrics import Metric
 from marl_pipeline.core.settings import MAX_LISTED_SEEDS
 from marl_pipeline.evaluation.contrasts import Comparison, declared
+from marl_pipeline.evaluation.failed_seeds import FailedSeeds
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.report.results import Results
 from marl_pipeline.stats.comparison import Question, Verdict, verdicts
@@ -20,6 +21,8 @@ from marl_pipeline.stats.intervals import Variance
 
 COLUMNS = ["variant", "against", "condition", "metric", "difference", "low", "high", "p_value", "verdict"]
 COLUMNS += ["margin", "no_worse", "confidence", "seeds", "scenes", "seeds_needed"]
+COLUMNS += ["exploratory", "failed_seeds", "failed_seeds_upper", "against_failed_seeds", "against_failed_seeds_upper"]
+_COUNTS = "seeds", "seeds_needed", "failed_seeds", "against_failed_seeds"
 _UNKNOWN = Difference(math.nan, (), Variance(0, 0))
 
 
@@ -29,6 +32,8 @@ class Finding:
     metric: Metric
     verdict: Verdict
     tables: tuple[pd.DataFrame, ...]  # each side's scores, as far as the verdict used them
+    exploratory: bool
+    failed: tuple[FailedSeeds | None, ...]  # of each side that is trained
 
     @cached_property
     def row(self) -> dict[str, Any]:
@@ -36,7 +41,9 @@ class Finding:
         what = *self.comparison[:3], self.metric.name
         outcome = found.value, *verdict.interval, verdict.p_value, verdict.word, verdict.question.margin or None
         basis = 1 - verdict.level, found.fewest_seeds, found.scenes.freedom + 1 - math.isnan(found.value)
-        return dict(zip(COLUMNS, (*what, *outcome, verdict.no_worse, *basis, verdict.seeds_needed), strict=True))
+        failed = (part for side in self.failed for part in ((side.count, side.upper) if side else (None, None)))
+        limits = verdict.seeds_needed, self.exploratory, *failed
+        return dict(zip(COLUMNS, (*what, *outcome, verdict.no_worse, *basis, *limits), strict=True))
 
 
 def score_table(episodes: pd.DataFrame, metric: Metric) -> pd.DataFrame:
@@ -46,10 +53,11 @@ def score_table(episodes: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     values = episodes[metric.name].astype(float)
     if metric.over_episodes == "bounded":
         values = values.clip(upper=1)
-    elif metric.per:  # a ratio of sums, made linear by the delta method
+    elif metric.per:  # each seed's ratio of sums, made linear by the delta method
         whole = episodes[list(metric.per)].prod(axis=1)
-        ratio = values.sum() / whole.sum() if whole.sum() else math.nan
-        values = ratio + (values - ratio * whole) / (whole.mean() or 1)
+        mean, mean_whole = (one.groupby(episodes["run_seed"]).transform("mean") for one in (values, whole))
+        ratio = mean / mean_whole.where(mean_whole > 0)
+        values = ratio + (values - ratio * whole) / mean_whole
     return episodes.assign(value=values).pivot(index="run_seed", columns="scene", values="value")
 
 
@@ -75,7 +83,14 @@ def findings(results: Results) -> list[Finding]:
             questions.append(Question(differences, margin, metric.better != "lowest"))
             asked.append((comparison, metric, by_look))
     return [
-        Finding(comparison, metric, verdict, by_look[verdict.look])
+        Finding(
+            comparison,
+            metric,
+            verdict,
+            by_look[verdict.look],
+            (*comparison[:3], metric.name) in results.standing.exploratory,
+            tuple(results.failed_seeds.get(name) for name in comparison[:2]),
+        )
         for (comparison, metric, by_look), verdict in zip(asked, verdicts(questions, results.looks), strict=True)
     ]
 
@@ -96,7 +111,7 @@ def _on_shared_scenes(first: pd.DataFrame, second: pd.DataFrame) -> tuple[pd.Dat
 
 
 def verdict_rows(found: list[Finding]) -> pd.DataFrame:
-    return pd.DataFrame([one.row for one in found], columns=COLUMNS).astype({"seeds": "Int64", "seeds_needed": "Int64"})
+    return pd.DataFrame([one.row for one in found], columns=COLUMNS).astype(dict.fromkeys(_COUNTS, "Int64"))
 
 
 def comparison_rows(found: list[Finding]) -> pd.DataFrame:
@@ -115,6 +130,7 @@ def comparison_rows(found: list[Finding]) -> pd.DataFrame:
                     "p": finding.verdict.difference.p_value(),
                     "p_holm": row["p_value"],
                     "verdict": row["verdict"] + ": too few seeds" * ((row["seeds"] or FEWEST_SEEDS) < FEWEST_SEEDS),
+                    "exploratory": finding.exploratory,
                 }
             )
     return pd.DataFrame(rows)

@@ -11,6 +11,7 @@ from marl_pipeline.core.files import checksum, digest_of, read_json, replacing_f
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.study import Study
 from marl_pipeline.evaluation.contrasts import Entrant
+from marl_pipeline.evaluation.ledger import Ledger, Standing
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.jobs.executors import Inline
 from marl_pipeline.jobs.ingredients import Reader, unchanged
@@ -44,13 +45,19 @@ class ReportJob(Job):
         return None if _checksum(folder / OUTPUT) == manifest["checksum"] else "its files are missing or damaged"
 
 
+def standing_of(study: Study, given: PlotInput) -> Standing:
+    return Ledger(study).standing(given.declaration, given.headline_conditions.values())
+
+
 def results_of(study: Study, given: PlotInput) -> "Results":
     from marl_pipeline.report.results import Results
 
     # Release 0.1.0 wrote no entrants.
     headlines = {name: Entrant(conditions={MAIN: one}, drivers=[]) for name, one in given.headline_conditions.items()}
     described = given.experiment, given.recipes, given.headline_conditions, given.plot, given.compare
-    return Results(study, *described, given.entrants or headlines, given.tuned, given.further)
+    return Results(
+        study, *described, given.entrants or headlines, given.tuned, given.further, standing_of(study, given)
+    )
 
 
 def job_for(study: Study, given: PlotInput, earlier: list[dict[str, Any]]) -> ReportJob:
@@ -77,7 +84,9 @@ def job_for(study: Study, given: PlotInput, earlier: list[dict[str, Any]]) -> Re
 def run(study: Study, runner: Runner) -> None:
     (given := PlotInput.read(study)).check_seal()
     job, store = job_for(study, given, [read_json(study.settings(stage)) for stage in CHAIN]), runner.store
-    job = replace(job, results=digest_of([content_of(study.output(stage)) for stage in CHAIN]))
+    standing = standing_of(study, given)
+    history = sorted(standing.exploratory), sorted(standing.declared), standing.policies
+    job = replace(job, results=digest_of([history, *(content_of(study.output(stage)) for stage in CHAIN)]))
     runner.discard_damaged([job])
     # The same settings give other results on another CPU, and a video that failed may work now.
     if (kept := store.manifest(job)) and (kept["results"] != job.results or kept["failures"]):

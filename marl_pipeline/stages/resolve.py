@@ -8,12 +8,13 @@ from marl_pipeline.config.comparisons import entrants
 from marl_pipeline.config.dvc_overrides import check_dvc_overrides
 from marl_pipeline.config.experiment import Experiment, load_experiment
 from marl_pipeline.config.tune import digest_of_keys
+from marl_pipeline.config.variants import Variant
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import digest_of, read_json, replacing, write_json
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.study import Study
-from marl_pipeline.jobs.ingredients import NUMERICAL_LIBRARIES, Reader, library_version
+from marl_pipeline.jobs.ingredients import NUMERICAL_LIBRARIES, Ingredients, Reader, library_version
 from marl_pipeline.jobs.store import JobStore
 from marl_pipeline.jobs.training import training_ingredients
 from marl_pipeline.pipeline import inputs
@@ -38,12 +39,25 @@ def run(study: Study, store: JobStore, params: Path | None, overrides: Overrides
                     job.adopt(study.run(*places[job.key]), store.folder(job))
 
 
+def _identity(variant: Variant, ingredients: Ingredients) -> str:
+    """Without the defaults, so that a release which adds a key leaves it as it is."""
+    scored = variant.interval_condition, variant.select_condition
+    plain = (one.model_copy(update={"task": one.task.without_wording()}) for one in scored)
+    parts = variant.plans[0], *plain, variant.recipe.select
+    apart = {"seed", "monitor_episodes", "device"}
+    chosen = [
+        part.model_dump(mode="json", exclude_defaults=True, exclude=apart, serialize_as_any=True) for part in parts
+    ]
+    return digest_of([chosen, ingredients.users_digest])
+
+
 def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
     params, variants, reader = experiment.params, experiment.variants, Reader()
-    runs, interval, select, test = [], {}, {}, {}
+    runs, interval, select, test, identities = [], {}, {}, {}, {}
     for name, variant in variants.items():
         recipe, encoder = variant.recipe, variant.recipe.learner.encoder
-        code = training_ingredients(reader, variant.plans[0]).digest  # its plans differ only in their seeds
+        ingredients = training_ingredients(reader, variant.plans[0])  # its plans differ only in their seeds
+        code, identities[name] = ingredients.digest, _identity(variant, ingredients)
         planned = partial(inputs.PlannedRun, variant=name, code=code, allow_failed=recipe.train.allow_failed)
         runs += [planned(key=digest_of([plan.plain(), code]), plan=plan) for plan in variant.plans]
         scored = partial(inputs.ScoredVariant, seeds=recipe.train.seeds, encoder=encoder.name, encoder_settings=encoder)
@@ -74,6 +88,7 @@ def stage_inputs(experiment: Experiment) -> list[inputs.StageInput]:
             },
             further={name: variant.test_conditions[1:] for name, variant in variants.items()},
             recipes=recipes,
+            identities=identities,
             headline_conditions={name: variant.test_conditions[0] for name, variant in variants.items()},
             encoders={name: variant.recipe.learner.encoder for name, variant in variants.items()},
             versions={name.replace("_", "-"): library_version(name) for name in SHOWN_VERSIONS},

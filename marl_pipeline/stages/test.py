@@ -1,4 +1,4 @@
-"""Scores the selected policies once on test scenes: the headline results. Nothing is chosen by them."""
+"""Scores the selected policies on test scenes: the headline results. Nothing is chosen by them."""
 
 from typing import Any
 
@@ -9,10 +9,11 @@ from marl_pipeline.core.study import Study
 from marl_pipeline.core.tables import write_table
 from marl_pipeline.core.wording import plural
 from marl_pipeline.evaluation import headline
+from marl_pipeline.evaluation.ledger import Ledger
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.jobs.runner import Runner
 from marl_pipeline.jobs.scoring import Request, Scores
-from marl_pipeline.pipeline.inputs import TestInput
+from marl_pipeline.pipeline.inputs import PlotInput, TestInput
 from marl_pipeline.pipeline.outputs import publishing
 from marl_pipeline.pipeline.upstream import Run, compute_scores, runs_in_results
 from marl_pipeline.report.formats import show_table
@@ -57,8 +58,15 @@ def requests(given: TestInput, runs: list[Run]) -> list[Request]:
 def compute(study: Study, runner: Runner) -> tuple[TestInput, list[Run], Scores]:
     (given := TestInput.read(study)).check_seal()
     runs = runs_in_results(study, given)
+    _enter_in_the_ledger(study, requests(given, runs))
     heading = f"{plural(len(runs), 'selected checkpoint')} on test scenes"
     return given, runs, compute_scores(runner, given.stage, requests(given, runs), heading)
+
+
+def _enter_in_the_ledger(study: Study, asked: list[Request]) -> None:
+    """Before anyone can have seen a score."""
+    policies = [(request.condition, str(request.identity)) for request in asked if request.policy]
+    Ledger(study).enter(policies, PlotInput.read(study).declaration)
 
 
 def run(study: Study, runner: Runner) -> None:
@@ -69,7 +77,7 @@ def run(study: Study, runner: Runner) -> None:
         for file, group in requests_by_file(given, runs).items()
         if group
     }
-    tables |= headline.summaries(tables["episodes"], selection, given.metrics)
+    tables |= headline.summaries(tables["episodes"], selection, given.metrics, given.other_horizons)
     metrics = headline.metrics(tables["conditions"], selection)
     with publishing(study, given) as draft:
         for file, table in tables.items():

@@ -24,6 +24,7 @@ def run(study: Study, runner: object = None) -> None:
 
 def _mirror(study: Study, store: Store) -> None:
     # Imported only when there is work, since pandas alone would double the time of a check.
+    from marl_pipeline.evaluation.ledger import Ledger
     from marl_pipeline.pipeline.inputs import PlotInput, TrainInput
     from marl_pipeline.pipeline.outputs import is_current
     from marl_pipeline.tracking.mirror import Documents, Mirror
@@ -33,7 +34,8 @@ def _mirror(study: Study, store: Store) -> None:
     say(f"track: {plural(len(runs), 'run')} to MLflow's experiment {described.experiment}", style="bold")
     params = study.params.read_text(encoding="utf-8") if study.params.is_file() else ""
     documents = Documents(params, study.output("plot") if is_current(study, "plot") else None)
-    mirror = Mirror(study, store, described.experiment, documents)
+    standing = Ledger(study).standing(described.declaration, described.headline_conditions.values())
+    mirror = Mirror(study, store, described.experiment, documents, standing)
     for variant, recipe in described.recipes.items():
         own = (run for run in runs if run.variant == variant)
         tracked = [TrackedRun(store, described.experiment, variant, run.key, run.plan) for run in own]

@@ -28,6 +28,7 @@ class Difference:
     scenes: Variance
     unseen: float = 0.0  # for a rate: how far one more scene with the event would move the value
     rate: float = 0.0  # for a rate: of the event, on the side that has more of it
+    sides: tuple["Difference", ...] = ()  # for a rate: the first side's, its complement, and the same of the second
 
     @property
     def bound(self) -> float:
@@ -67,7 +68,15 @@ class Difference:
         if near <= 0 <= (root := slope**2 / 4 - 2 * slope * size + square):
             near = min(near, size - slope / 2 - math.sqrt(root))
         low, high = (near, far) if self.value >= 0 else (-far, -near)
-        return max(low, -self.bound) + 0.0, min(high, self.bound) + 0.0
+        least, most = self._possible(level)
+        return max(low, least) + 0.0, min(high, most) + 0.0
+
+    def _possible(self, level: float) -> tuple[float, float]:
+        """No rate can lie further below another than that one lies above zero. These bounds seldom miss."""
+        if not self.sides:
+            return -self.bound, self.bound
+        first, not_first, second, not_second = (side.interval(level / 10)[1] for side in self.sides)
+        return -min(second, not_first), min(first, not_second)
 
     def p_value(self, beyond: float = 0.0) -> float:
         """The level at which the interval's near end just reaches this size."""
@@ -87,6 +96,18 @@ class Difference:
 
 def difference(first: Side, second: Side, is_rate: bool = False) -> Difference | None:
     """None if no scene has a score from both."""
+    if not ((found := _difference(first, second, is_rate)) and is_rate):
+        return found
+    shared = np.isfinite(first.scores).any(axis=0) & np.isfinite(second.scores).any(axis=0)
+    rates = (side._replace(scores=one[:, shared]) for side in (first, second) for one in (side.scores, 1 - side.scores))
+    return replace(found, sides=tuple(filter(None, (_alone(rate, True) for rate in rates))))
+
+
+def _alone(side: Side, is_rate: bool) -> Difference | None:
+    return _difference(side, Side(np.zeros((1, side.scores.shape[1])), trained=False), is_rate)
+
+
+def _difference(first: Side, second: Side, is_rate: bool) -> Difference | None:
     shared = np.isfinite(first.scores).any(axis=0) & np.isfinite(second.scores).any(axis=0)
     if not shared.any():
         return None
@@ -105,8 +126,10 @@ def difference(first: Side, second: Side, is_rate: bool = False) -> Difference |
 
 def mean_interval(scores: np.ndarray, is_rate: bool = False) -> tuple[float, float, float] | None:
     """One side's mean and its 95% interval: that of `intervals.estimate`, in closed form, and wider for rare events."""
-    if not (found := difference(Side(scores), Side(np.zeros((1, scores.shape[1])), trained=False), is_rate)):
+    if not (found := _alone(Side(scores), is_rate)):
         return None
+    # The mean of the seeds' means, as in every other table, even where some episodes lack the metric.
+    found = replace(found, value=float(np.nanmean(scores[np.isfinite(scores).any(axis=1)], axis=1).mean()))
     low, high = Estimate(found.value, tuple(part for part in (*found.seeds, found.scenes) if part.freedom)).interval
     slope = special.ndtri(0.025) ** 2 * found.unseen
     wider = slope / 2 + math.hypot(slope / 2, high - found.value)

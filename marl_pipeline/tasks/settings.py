@@ -1,5 +1,6 @@
 """What every task declares, and the lookup of a task by name."""
 
+import math
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -135,6 +136,13 @@ class TaskSettings(plugins.PlugIn):
         """The numeric columns of `BatchedEnv.outcomes` that `select.metric` may name."""
         averaged = (one for one in self.declared_metrics() if one.over_episodes != "none" and not one.per)
         return tuple(metric.name for metric in averaged if not metric.optional)
+
+    def horizon(self) -> object:
+        """How long an episode may last. Returns under two horizons cannot be subtracted."""
+        return getattr(self, "max_steps", None)
+
+    def most_return(self) -> float:
+        return math.inf
 
     def instance_names(self) -> list[str] | None:
         """Names of training scenes 0, 1, 2 and so on, if the task has a fixed list of problems."""

@@ -13,6 +13,7 @@ from marl_pipeline.core.files import checksum, digest_of, read_json, slug
 from marl_pipeline.core.study import PARAMS_FILE, Study
 from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation import cautions
+from marl_pipeline.evaluation.ledger import Standing
 from marl_pipeline.evaluation.settings import MAIN, Condition
 from marl_pipeline.evaluation.summary import metric_named
 from marl_pipeline.policies.scoring import Scoring
@@ -48,7 +49,8 @@ class Documents:
 
 
 class Mirror:
-    def __init__(self, study: Study, store: Store, experiment: str, documents: Documents) -> None:
+    def __init__(self, study: Study, store: Store, experiment: str, documents: Documents, standing: Standing) -> None:
+        self._standing = standing
         self._study, self._store, self._experiment, self._documents = study, store, experiment, documents
         self._selection, self._metrics = read_json(study.selection), read_json(study.metrics)
         self._current, self._refusals = set[str](), list[NotOurs]()
@@ -59,6 +61,7 @@ class Mirror:
         variant, declared = runs[0].variant, runs[0].declared
         # Tags, since these settings can change without retraining and MLflow's parameters cannot change.
         settings = {f"{section}.{key}": one for section in _EVALUATION_SECTIONS for key, one in recipe[section].items()}
+        settings |= {"comparisons": self._standing.of_variant(variant), "policies_tested": self._standing.policies}
         record = self._selection.get(variant, {})
         record["scored_on"] = {"variant": variant} | headline.scored_on() | record.get("scored_on", {})
         key = metric_named(recipe["select"]["metric"], declared).key

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from marl_pipeline import migrations
 from marl_pipeline.core.files import digest_of, replacing
 from marl_pipeline.core.processes import git
-from marl_pipeline.core.study import ID_FILE, Study
+from marl_pipeline.core.study import ID_FILE, LEDGER, Study
 
 
 def study_id(study: Study) -> str:
@@ -54,5 +54,5 @@ class Origin:
         """In an experiment's copy, HEAD is a temporary commit, and the real checkout's may have moved on."""
         if not (commit := self.baseline or git(study.folder, "rev-parse", "--verify", "HEAD")):
             return {}
-        changed = git(study.folder, "diff", "--name-only", commit, "--")
+        changed = git(study.folder, "diff", "--name-only", commit, "--", f":(top,exclude)*{LEDGER}")
         return {"mlflow.source.git.commit": commit, "git_uncommitted_changes": str(bool(changed)).lower()}

@@ -7,7 +7,7 @@ import torch
 
 from marl_pipeline.core.interfaces import ROW_WIDTH, BatchedEnv, Observation, Step
 from marl_pipeline.core.seeding import KeyedRandom, SceneStream
-from marl_pipeline.tasks.merge import outcomes, rewards, sensing, snapshots
+from marl_pipeline.tasks.merge import comfort, outcomes, rewards, sensing, snapshots
 from marl_pipeline.tasks.merge.backend import Backend
 from marl_pipeline.tasks.merge.inflow import Inflow
 from marl_pipeline.tasks.merge.own_columns import OwnColumns
@@ -46,6 +46,8 @@ class MergeBatch(BatchedEnv):
         self._at_rest = np.zeros((slots, self.agents, 2)) if task.continuous else self._idle
         self.executed = self._at_rest.copy()  # the last actions, after the supervisor
         self._rate = float(task.policy_frequency)
+        self._filters = comfort.filters(self._rate)
+        self._trips = np.zeros((slots, self.agents, self._filters.shape[1], comfort.SIGNALS))
         self.inflow = Inflow(task, self.cars, self.scenes) if task.inflow else None
         self._starts = self.inflow or StartSlots(task, self.cars, self.scenes)
         self.faults = None if task.sensing.perfect else SensorFaults(task, self.cars, self.scenes, self.keys)
@@ -86,7 +88,9 @@ class MergeBatch(BatchedEnv):
             self.scenes["overrides"] += self._overridden.sum(1)
         self._backend.advance(inflow.by_row(self.executed) if inflow else self.executed)
         terminated, truncated = np.zeros(self.slots, bool), np.zeros(self.slots, bool)
-        outcomes.measure_decision(self.cars, self.scenes, self.layout.lanes, self._rate, terminated)
+        outcomes.measure_decision(
+            self.cars, self.scenes, self.layout.lanes, self._rate, self._trips, self._filters, terminated
+        )
         reward, score = self.reward(self._idle if self.task.continuous else self.executed)
         if self.task.metrics:
             self._own.measure(self.traffic("metric"), self.scenes["running"])
@@ -121,7 +125,9 @@ class MergeBatch(BatchedEnv):
 
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         state = self.cars, self.scenes, slots, self.layout
-        return outcomes.outcomes(*state, self._rate, bool(self.inflow)) | self._own.columns(slots)
+        return outcomes.outcomes(
+            *state, self._rate, self.max_steps / self._rate, bool(self.inflow)
+        ) | self._own.columns(slots)
 
     def traffic(self, purpose: str = "metric", ended_too: bool = False) -> Traffic:
         """The true state. `purpose` keeps the draws of different plug-ins apart."""
@@ -173,6 +179,7 @@ class MergeBatch(BatchedEnv):
 
     def _arrays(self) -> dict[str, np.ndarray]:
         arrays = {"cars": self.cars, "scenes": self.scenes, "executed": self.executed, "keys": self.keys}
+        arrays |= {"trips": self._trips}
         arrays |= {"entries": self.inflow.entries} if self.inflow else {}
         arrays |= {"tracks": self._tracker.tracks, "counts": self._tracker.counts} if self._tracker else {}
         return arrays | ({"past": self.faults.past} if self.faults else {})

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, REWARD_TERM, TOTALS
-from marl_pipeline.tasks.merge.metrics import FLOW_METRICS, METRICS
+from marl_pipeline.tasks.merge.metrics import FLOW_METRICS, METRICS, YIELDING
 from marl_pipeline.tasks.merge.parts import PUBLISHED
 from marl_pipeline.tasks.merge.presets import START_SPEEDS
 
@@ -27,7 +27,7 @@ def check_column_names(names: Iterable[str], keys: Iterable[str]) -> None:
     for name in names:
         if not name.isidentifier() or name.startswith(REWARD_TERM) or name.endswith(("_upper", "_low", "_high")):
             raise ValueError(f"{name} cannot name a column. Use letters, digits and _, such as my_gap")
-        if name in taken:
+        if name in taken and name not in YIELDING:
             raise ValueError(f"{name} is the name of a built-in column or key. Choose another")
 
 

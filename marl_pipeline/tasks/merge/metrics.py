@@ -30,15 +30,29 @@ METRICS = (
         decimals=2,
         group=SAFETY,
     ),
-    Metric("min_ttc", "Least TTC", "s", "highest", over_steps="min", decimals=2, least=0, group=SAFETY),
-    Metric("max_drac", "Greatest DRAC", "m/s²", "lowest", over_steps="max", decimals=2, least=0, group=SAFETY),
+    Metric("min_ttc", "Least TTC", "s", "highest", over_steps="min", decimals=2, least=0, most=10, group=SAFETY),
+    Metric("max_drac", "Greatest DRAC", "m/s²", "lowest", over_steps="max", decimals=2, least=0, most=20, group=SAFETY),
     Metric("hard_braking", "Hard braking", better="lowest", is_rate=True, over_steps="mean", group=COMFORT),
     Metric("rms_jerk", "RMS jerk", "m/s³", "lowest", decimals=2, least=0, group=COMFORT),
+    Metric("max_jerk", "Greatest jerk", "m/s³", "lowest", over_steps="max", decimals=2, least=0, group=COMFORT),
+    Metric(
+        "max_lateral_acceleration",
+        "Greatest lateral acceleration",
+        "m/s²",
+        "lowest",
+        over_steps="max",
+        decimals=2,
+        least=0,
+        group=COMFORT,
+    ),
+    Metric("comfortable", "Comfortable", better="highest", is_rate=True, group=COMFORT),
     Metric("time_to_merge", "Time to merge", "s", "lowest", decimals=2, least=0, group=COMFORT),
-    Metric("hdv_mean_speed", "HDV speed", "m/s", "highest", over_steps="mean", decimals=1, group=HUMANS),
+    Metric("hdv_mean_speed", "HDV speed", "m/s", "highest", over_steps="mean", decimals=1, least=0, group=HUMANS),
     Metric("hdv_stalled", "HDV stalled", better="lowest", is_rate=True, over_steps="max", group=HUMANS),
     Metric("hdv_crashed", "HDV crashed", better="lowest", is_rate=True, over_steps="max", decimals=2, group=HUMANS),
 )
+# A user's own metric may have one of these names, which came later. It then takes the place of ours.
+YIELDING = "max_jerk", "max_lateral_acceleration", "comfortable"
 # Only with inflow.
 FLOW_METRICS = (
     Metric("throughput", "Throughput", "veh/h", "highest", decimals=0, least=0),

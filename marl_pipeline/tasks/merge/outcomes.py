@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from marl_pipeline.tasks.merge.comfort import judge, spoil
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.metrics import FLOW_METRICS
 from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END, RoadLayout
@@ -37,6 +38,7 @@ _ROW = record(
     (np.float64, "mean_speed cavs"),
     (np.int64, "ramp_cavs merged_cavs overrides crash crash_lane at_fault"),
     (np.float64, "min_ttc max_drac hard_braking rms_jerk time_to_merge hdv_mean_speed hdv_stalled hdv_crashed"),
+    (np.float64, "max_jerk max_lateral_acceleration comfortable"),
     (np.float64, "throughput travel_time queue"),
 )
 
@@ -59,8 +61,9 @@ def _measure_conflict(cars: Cars, car: Car, lanes: Lanes, scene: Scene) -> None:
 
 
 @compiled
-def _measure_comfort(car: Car, scene: Scene, rate: float) -> None:
+def _measure_comfort(car: Car, scene: Scene, past: np.ndarray, weights: np.ndarray, rate: float) -> None:
     acceleration = (car.speed - car.last_speed) * rate
+    judge(car, scene, past, weights, acceleration, rate)
     car.jerk = (acceleration - car.last_acceleration) * rate if car.age else 0.0
     car.last_speed, car.last_acceleration = car.speed, acceleration
     scene.judged_decisions += 1
@@ -80,8 +83,19 @@ def _measure_merge(car: Car, lanes: Lanes, scene: Scene, rate: float) -> None:
 
 
 @kernel
-def measure_decision(batch: Cars, scenes: Scenes, lanes: Lanes, rate: float, terminated: np.ndarray) -> None:
-    """Count the decision that the running scenes have just carried out. `rate` is decisions a second."""
+def measure_decision(
+    batch: Cars,
+    scenes: Scenes,
+    lanes: Lanes,
+    rate: float,
+    trips: np.ndarray,
+    weights: np.ndarray,
+    terminated: np.ndarray,
+) -> None:
+    """Count the decision that the running scenes have just carried out. `rate` is decisions a second.
+
+    `trips` and `weights` are those of the test of comfort.
+    """
     for slot in range(len(scenes)):
         scene = scenes[slot]
         if not scene.running:
@@ -98,8 +112,11 @@ def measure_decision(batch: Cars, scenes: Scenes, lanes: Lanes, rate: float, ter
             scene.speed_sum += car.speed / scene.cavs
             _measure_conflict(cars, car, lanes, scene)
             car.jerk = 0.0
+            scene.trips += car.age == 0
             if not crashed:  # a crash cuts the decision short
-                _measure_comfort(car, scene, rate)
+                _measure_comfort(car, scene, trips[slot, car.seat], weights, rate)
+            elif car.crashed:
+                spoil(car, scene)
             if car.from_ramp and not car.merged:
                 _measure_merge(car, lanes, scene, rate)
         for hdv in range(scene.cavs, scene.vehicles):
@@ -127,11 +144,11 @@ def close_decision(scenes: Scenes, limit: int, terminated: np.ndarray, truncated
 
 
 def outcomes(
-    batch: Cars, scenes: Scenes, slots: np.ndarray, layout: RoadLayout, rate: float, flowing: bool
+    batch: Cars, scenes: Scenes, slots: np.ndarray, layout: RoadLayout, rate: float, duration: float, flowing: bool
 ) -> dict[str, np.ndarray]:
     """The task's columns of the episode rows. What an episode never had, such as an HDV, gives NaN."""
     rows, overdue = np.zeros(len(slots), _ROW), (MERGE_END - layout.start) / OVERDUE_SPEED
-    _fill_rows(batch, scenes, np.asarray(slots, np.int64), layout.lanes, rate, overdue, rows)
+    _fill_rows(batch, scenes, np.asarray(slots, np.int64), layout.lanes, rate, duration, overdue, rows)
     columns = {name: rows[name] for name in _ROW.names[: None if flowing else -len(FLOW_METRICS)]}  # type: ignore[index]
     return columns | {
         "cavs": rows["cavs"] if flowing else scenes["cavs"][slots],
@@ -166,9 +183,27 @@ def _judge_crashes(cars: Cars, cavs: int, lanes: Lanes, row: Car) -> None:
                 row.crash = _LEFT_THE_ROAD if car.off_road else len(_KINDS) * cars[rear].kind + cars[front].kind
 
 
+@compiled
+def _travel_time(cars: Cars, scene: Scene, now: float, overdue: float) -> float:
+    """One that is still on the road counts once it has taken longer than those that left, or a jam would look quick."""
+    total, count = scene.travel_time, scene.timed
+    usual = total / count if count else 2 * overdue
+    for index in range(scene.vehicles):
+        if (so_far := now - cars[index].arrival) > usual:
+            total, count = total + so_far, count + 1
+    return total / count
+
+
 @kernel
 def _fill_rows(
-    batch: Cars, scenes: Scenes, slots: np.ndarray, lanes: Lanes, rate: float, overdue: float, rows: Cars
+    batch: Cars,
+    scenes: Scenes,
+    slots: np.ndarray,
+    lanes: Lanes,
+    rate: float,
+    duration: float,
+    overdue: float,
+    rows: Cars,
 ) -> None:
     for position in range(len(slots)):
         scene, row = scenes[slots[position]], rows[position]
@@ -189,9 +224,13 @@ def _fill_rows(
             row.min_ttc, row.max_drac = 0.0, GREATEST_DRAC
         row.hard_braking = scene.hard_brakes / scene.judged_decisions
         row.rms_jerk = math.sqrt(scene.jerk_squares / scene.jerks)
+        row.max_jerk = scene.max_jerk if scene.judged_decisions else math.nan
+        row.max_lateral_acceleration = scene.max_lateral_acceleration if scene.judged_decisions else math.nan
+        row.comfortable = 1 - scene.spoilt_trips / scene.trips
         row.time_to_merge = scene.merging_time / scene.merges
         row.hdv_mean_speed = scene.hdv_speed_sum / scene.hdv_decisions
         row.hdv_stalled = scene.hdv_stalled if scene.hdv_decisions else math.nan
         row.hdv_crashed = scene.hdv_crashed if scene.hdv_decisions else math.nan
-        row.throughput, row.travel_time = 3600 * scene.finished / seconds, scene.travel_time / scene.timed
+        row.throughput = 3600 * scene.finished / duration  # a crash closes the road for the rest of the episode
+        row.travel_time = _travel_time(cars, scene, seconds, overdue) if scene.flowing else math.nan
         row.queue = scene.queue_sum / scene.decisions

@@ -222,7 +222,14 @@ class MergeTask(TaskSettings):
 
     def declared_metrics(self) -> tuple[Metric, ...]:
         own = (metric.declared_as(column) for column, metric in self.metrics.items())
-        return *METRICS, *(FLOW_METRICS if self.inflow else ()), *own
+        ours = (metric for metric in METRICS if metric.name not in self.metrics)
+        return *ours, *(FLOW_METRICS if self.inflow else ()), *own
+
+    def horizon(self) -> object:
+        return self.duration, self.decisions
+
+    def most_return(self) -> float:
+        return self.decisions  # the published reward is at most 1
 
     def solved(self, outcomes: Mapping[str, Any]) -> Any:
         return (outcomes["crashed"] == 0) & (outcomes["merged_cavs"] == outcomes["ramp_cavs"])

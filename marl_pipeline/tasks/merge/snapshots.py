@@ -42,6 +42,8 @@ def restore(arrays: Mapping[str, np.ndarray], state: Mapping[str, Any]) -> None:
             arrays[name][:] = value.numpy().view(arrays[name].dtype)
     if "cars" in state and not isinstance(state["cars"], Mapping):
         _complete_version_1(arrays["cars"], arrays["scenes"][:, None])
+    if "cars" in state and "trips" not in state:  # until release 0.2.0, comfort was not judged
+        arrays["cars"]["last_heading"], arrays["scenes"]["trips"] = arrays["cars"]["heading"], arrays["scenes"]["cavs"]
 
 
 def _complete_version_1(cars: np.ndarray, scenes: np.ndarray) -> None:

@@ -42,7 +42,8 @@ CAR = record(
         " politeness lane_change_gain imposed_braking"
         " throttle wheels"  # m/s2, rad; the standing command of a CAV in continuous control
         " push_x push_y"  # m; how a foreseen contact will move the car in the next frame
-        " last_speed last_acceleration jerk last_y drift"  # from decision to decision; drift is m/s to the right
+        " last_speed last_heading last_acceleration"
+        " jerk last_y drift"  # from decision to decision; drift is m/s to the right
         " arrival merging_time",  # s: when it came to the road's start, and how long it has been in the merging lane
     ),
     (
@@ -53,7 +54,7 @@ CAR = record(
         " seat"  # its agent slot if it is a CAV, and its place in `Traffic`
         " age",  # decisions on the road
     ),
-    (np.bool_, "off_road from_ramp merged"),
+    (np.bool_, "off_road from_ramp merged spoilt"),  # spoilt: its trip has been uncomfortable
 )
 
 SCENE = record(
@@ -64,6 +65,8 @@ SCENE = record(
     ),  # drawn with the scene
     # What the metrics are made from.
     (np.float64, "speed_sum min_ttc max_drac jerk_squares hdv_speed_sum merging_time travel_time queue_sum"),
+    (np.float64, "max_jerk max_lateral_acceleration"),
+    (np.int64, "trips spoilt_trips"),
     (np.int64, "cav_decisions scored_decisions judged_decisions hard_brakes jerks hdv_decisions merges"),
     (np.int64, "ramp_cavs finished timed"),  # with inflow, only the ramp CAVs that have left
     (np.bool_, "running flowing hdv_stalled hdv_crashed"),

@@ -43,6 +43,7 @@ def complete(car: Car, kind: int, key: np.uint64, lanes: Lanes, habits: np.ndarr
     car.kind, car.cos, car.sin = kind, math.cos(car.heading), math.sin(car.heading)
     locate(car, lanes)
     car.target_lane, car.target_speed, car.last_speed = car.lane, car.speed, car.speed
+    car.last_heading = car.heading
     car.from_ramp, car.last_y = lanes[car.lane].ramp, car.y
     if kind == CAV:
         set_speed_index(car, lanes[car.lane], 0)

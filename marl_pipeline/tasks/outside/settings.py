@@ -105,6 +105,9 @@ class OutsideTask(TaskSettings):
             return f"{refusal(self.name, found)} If they are one team after all, set task.cooperative."
         return None
 
+    def horizon(self) -> object:
+        return self.max_steps or self.probe().own_limit, flattened(self.options).get("config.duration")  # highway-env's
+
     def most_scenes_at_once(self) -> int | None:
         from marl_pipeline.tasks.outside.trials import needs_a_process_each
 

@@ -1,0 +1,23 @@
+"""Scene numbers as [first, past the last] pairs, which is how files hold them."""
+
+from collections.abc import Iterable, Sequence
+
+
+def as_ranges(scenes: Iterable[int]) -> list[list[int]]:
+    if isinstance(scenes, range):
+        return [[scenes.start, scenes.stop]]
+    ranges: list[list[int]] = []
+    for scene in scenes:
+        if ranges and ranges[-1][1] == scene:
+            ranges[-1][1] += 1
+        else:
+            ranges.append([scene, scene + 1])
+    return ranges
+
+
+def from_ranges(ranges: list[list[int]]) -> Sequence[int]:
+    return range(*ranges[0]) if len(ranges) == 1 else [scene for ends in ranges for scene in range(*ends)]
+
+
+def overlap(first: Sequence[Sequence[int]], second: Sequence[Sequence[int]]) -> bool:
+    return any(start < other_end and other_start < end for start, end in first for other_start, other_end in second)

@@ -1,0 +1,122 @@
+"""What has met the test scenes, and what had been declared by then. A comparison that came later is exploratory."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from filelock import FileLock
+
+from marl_pipeline.core.files import digest_of, replacing
+from marl_pipeline.core.ranges import as_ranges, overlap
+from marl_pipeline.core.study import LEDGER, Study
+from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant, declared
+from marl_pipeline.evaluation.settings import Condition
+
+Row = tuple[str, str, str, str]  # of the verdicts: the variant, against what, the condition and the metric
+Entry = dict[str, Any]
+_KEYS = {"time", "scenario", "scenes", "policies", "declared"}
+
+
+@dataclass(frozen=True)
+class Declaration:
+    compare: CompareSettings
+    entrants: Mapping[str, Entrant]
+    plot_baseline: str | None
+    identities: Mapping[str, str]
+    seeds: Mapping[str, list[int]]
+
+    def rows(self) -> Iterator[tuple[Row, Condition, str]]:
+        """Each with its condition, and a digest of all that could have been chosen to sway its verdict."""
+        compare, looks = self.compare, self.compare.looks({name: len(own) for name, own in self.seeds.items()})
+
+        @cache
+        def side(name: str, host: str, condition: str) -> str:
+            tested = self.entrants[host].conditions[condition]
+            how = [tested.task.describe(), tested.actions, as_ranges(tested.scenes)]
+            seeds = self.seeds[host][: looks[0] if looks else None]  # `decide` adds the later ones by rule
+            return digest_of([how, [self.identities.get(name), seeds] if name == host else name])
+
+        for one in declared(compare, self.entrants, self.plot_baseline):
+            sides = sorted(side(name, host, one.condition) for name, host in zip(one[:2], one.hosts, strict=True))
+            tested = self.entrants[one.hosts[0]].conditions[one.condition]
+            for metric in compare.metrics_for(tested.task):
+                asked = metric, compare.margins.get(metric), metric in compare.lower_is_better, looks
+                yield (*one[:3], metric), tested, digest_of([sides, asked])
+
+
+@dataclass(frozen=True)
+class Standing:
+    exploratory: frozenset[Row] = frozenset()
+    declared: frozenset[Row] = frozenset()  # a row is in neither if the ledger lacks its test
+    policies: int = 0  # different ones that have met the headline's scenes
+
+    def of_variant(self, name: str) -> str:
+        """Its comparisons, in a word."""
+        kinds = ("exploratory", self.exploratory), ("declared", self.declared)
+        return next((word for word, rows in kinds if any(name in row[:2] for row in rows)), "none")
+
+
+class Ledger:
+    """It only grows. A copy in .work keeps what a checkout of an older commit or experiment would take away."""
+
+    def __init__(self, study: Study) -> None:
+        copy = study.work / "studies" / f"{digest_of(study.place.as_posix())}.jsonl"
+        self._files, self._lock = (study.root / study.place / LEDGER, copy), study.work / "locks" / "ledger.lock"
+
+    def enter(self, policies: Iterable[tuple[Condition, str]], declaration: Declaration | None = None) -> None:
+        """Each policy's identity, beside a condition that it is about to meet. Only a test declares anything."""
+        new: dict[str, Entry] = {}
+        rows = list(declaration.rows()) if declaration else []
+        asked: Entry = {"declared": sorted({digest for *_, digest in rows}) if declaration else None}
+        asked |= {"compare": declaration.compare.model_dump(exclude_defaults=True)} if declaration else {}
+        for condition, identity in (pair for pair in policies if pair[0].split == "test"):
+            scenes = {"scenario": condition.task.scenario(), "scenes": as_ranges(condition.scenes)}
+            new.setdefault(repr(scenes), scenes | {"policies": []} | asked)["policies"].append(identity[:16])
+        with FileLock(self._lock):
+            entries = self._entries()
+            for entry in new.values():
+                alike = [one for one in entries if _meets(one, entry["scenario"], entry["scenes"])]
+                entry["policies"] = sorted(set(entry["policies"]).difference(*(one["policies"] for one in alike)))
+                is_first = declaration and all(one["declared"] is None for one in alike)
+                if entry["policies"] or is_first:
+                    entries.append({"time": datetime.now(UTC).isoformat(timespec="milliseconds")} | entry)
+            text = "".join(f"{json.dumps(entry, ensure_ascii=False)}\n" for entry in entries).encode()
+            for file in (file for file in self._files if text and not (file.is_file() and file.read_bytes() == text)):
+                with replacing(file) as draft:
+                    draft.write_bytes(text)
+
+    def standing(self, declaration: Declaration, headlines: Iterable[Condition]) -> Standing:
+        entries, rows = self._entries(), list(declaration.rows())
+        first: dict[int, set[str] | None] = {}  # by the id of a condition, since a large study has thousands of rows
+        later, in_time = set[Row](), set[Row]()
+        for row, condition, digest in rows:
+            if id(condition) not in first:
+                tests = (one["declared"] for one in _of(entries, condition) if one["declared"] is not None)
+                first[id(condition)] = next(map(set, tests), None)
+            if (then := first[id(condition)]) is not None:
+                # To drop others eases the correction, which is a choice too.
+                (in_time if digest in then and len(rows) >= len(then) else later).add(row)
+        met = {policy for condition in headlines for one in _of(entries, condition) for policy in one["policies"]}
+        return Standing(frozenset(later), frozenset(in_time), len(met))
+
+    def _entries(self) -> list[Entry]:
+        found = {}
+        for file in (file for file in self._files if file.is_file()):
+            for line in file.read_text(encoding="utf-8-sig", errors="replace").split("\n"):
+                with suppress(ValueError, AttributeError):  # such as the marks of a git merge, which keeps both sides
+                    if (entry := json.loads(line)).keys() >= _KEYS:
+                        found[digest_of(entry)] = entry
+        return sorted(found.values(), key=lambda entry: str(entry["time"]))
+
+
+def _of(entries: list[Entry], condition: Condition) -> list[Entry]:
+    scenario, scenes = condition.task.scenario(), as_ranges(condition.scenes)
+    return [entry for entry in entries if _meets(entry, scenario, scenes)]
+
+
+def _meets(entry: Entry, scenario: str, scenes: Sequence[Sequence[int]]) -> bool:
+    return bool(entry["scenario"] == scenario) and overlap(entry["scenes"], scenes)

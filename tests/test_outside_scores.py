@@ -1,0 +1,202 @@
+"""Other people's environments, where the obvious way to run them would give a wrong score."""
+
+import sys
+
+import gymnasium
+import numpy as np
+import outside_envs
+import psutil
+import pytest
+import torch
+from support import ENVS, cli, faulty, plan, refusal, run, still_running, tiny_study, trained_policy
+
+import marl_pipeline
+from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.seeding import SceneStream
+from marl_pipeline.core.tables import read_table
+from marl_pipeline.tasks.outside import batch, trials
+from marl_pipeline.tasks.settings import task_from
+from marl_pipeline.training.trainer import Trainer
+
+ONE_WORLD = {"name": f"{ENVS}:OneWorld", "max_steps": 20}
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def scored(task, episodes=6):
+    return marl_pipeline.evaluate("random", {"task": task, "test.episodes": episodes})
+
+
+def pair(**options):
+    return {"name": f"{ENVS}:Pair", "options": options}
+
+
+@pytest.mark.tools
+def test_copies_that_share_a_world_score_as_they_do_alone_in_every_stage(tmp_path):
+    study = tiny_study(tmp_path, {"task": ONE_WORLD, "train.monitor_episodes": 2, "test.episodes": 9})
+    assert "each gets a process" in cli(study, "check")
+    cli(study, "run", "--until", "test", "--set=compute.workers=1")
+    for file in ("train/default/seed-0/episodes", "select/episodes", "test/episodes"):
+        assert set(read_table(study / f"results/{file}.csv")["return"]) == {12}
+
+
+def test_their_processes_are_few_when_scoring_and_none_is_left():
+    before = set(psutil.Process().children(recursive=True))
+    with task_from(ONE_WORLD).build(128, SceneStream("test")) as env:
+        env.reset(np.arange(3), np.arange(3))
+        own = [psutil.Process(shard._process._process.pid) for shard in env._shards.values()]
+    assert len(set(own) - before) == 3
+    assert not still_running(own)
+    assert task_from(ONE_WORLD).most_scenes_at_once() == 4
+
+
+@pytest.mark.drill
+def test_a_second_copy_that_hangs_gets_a_process_too_even_from_a_plain_script(tmp_path):
+    asked = {"task": ONE_WORLD | {"options": {"hangs": True}}, "test.episodes": 5}
+    script = f"import marl_pipeline\nprint(list(marl_pipeline.evaluate('random', {asked})['return']))"
+    (tmp_path / "script.py").write_text(script)
+    assert run(tmp_path, sys.executable, "script.py").strip() == str([12.0] * 5)
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "mpe2.simple_spread_v4", f"{ENVS}:Relay", f"{ENVS}:Faulty"])
+def test_independent_copies_stay_in_one_process(name):
+    assert not trials.needs_a_process_each(task_from({"name": name}))
+
+
+def test_an_id_that_only_this_process_knows_is_tried_here(monkeypatch):
+    for name in ("Aim", "OneWorld"):
+        spec = gymnasium.envs.registration.EnvSpec(f"{name}-v0", getattr(outside_envs, name))
+        monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    assert len(scored({"name": "Aim-v0"})) == 6
+    with pytest.raises(PipelineError, match="cannot be made in another process"):
+        scored({"name": "OneWorld-v0"})
+
+
+@pytest.mark.parametrize(
+    ("task", "finding"),
+    [
+        ({"name": "mpe2.simple_tag_v4"}, r"adversary_\d gains when agent_0 loses"),
+        ({"name": "mpe2.simple_adversary_v4"}, r"adversary_0 gains when agent_\d loses"),
+        (pair(pay="a - b, b - a"), "whatever one agent gains, the others lose"),
+        (pair(pay="(a, 1 - a) if env.time == 4 else (0, 0)"), "whatever one agent gains, the others lose"),
+        (pair(pay="a - b, b - a") | {"cooperative": True}, "whatever one agent gains"),
+    ],
+    ids=["tag", "adversary", "zero sum", "a winner", "zero sum, whatever is said"],
+)
+def test_opponents_are_refused(task, finding):
+    refusal({"task": task}, f"has opponents: .*{finding}")
+    with pytest.raises(PipelineError, match="has opponents"):
+        scored(task)
+
+
+def test_a_zero_sum_game_whose_rewards_the_trial_missed_is_refused_as_they_come():
+    with pytest.raises(PipelineError, match="has opponents"):
+        scored(pair(pay="(1, -1) if env.seed < 100 else (0, 0)"))
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        {"name": "mpe2.simple_spread_v4"},
+        {"name": "mpe2.simple_reference_v4"},
+        {"name": "lbforaging:Foraging-8x8-2p-2f-v3", "max_steps": 50},
+        pair(pay="a, b"),
+        pair(pay="2 * a - b, 2 * b - a") | {"cooperative": True},
+    ],
+    ids=["spread", "reference", "foraging", "each its own", "said to be one"],
+)
+def test_a_team_is_not(task):
+    assert plan(task=task).task.why_unscorable() is None
+
+
+def test_max_steps_outranks_a_registered_limit_and_is_refused_above_any_other():
+    assert list(scored({"name": "MountainCar-v0", "max_steps": 600}, 1)["length"]) == [600]
+    refusal({"task": pair(max_cycles=25) | {"max_steps": 50}}, "ends its episodes at 25 steps")
+
+
+@pytest.mark.parametrize("task", [pair(max_cycles=1200), faulty(length=1200)], ids=["declared", "undeclared"])
+def test_an_episode_that_would_end_by_itself_is_not_cut(task):
+    rows = scored(task, 2)
+    assert (list(rows["return"]), "cut_short" in rows) == ([1200, 1200], False)
+
+
+def test_a_declared_limit_gets_no_note():
+    assert task_from(pair(max_cycles=1200)).notes() == []
+
+
+@pytest.mark.drill
+def test_only_an_endless_one_is_cut_and_says_so():
+    assert scored(faulty(length=-1), 1)[["return", "cut_short"]].to_numpy().tolist() == [[1000, 1]]
+
+
+def test_one_that_ends_at_random_but_not_under_this_policy_is_an_error(monkeypatch):
+    class Balancing:
+        def act(self, observations, legal):
+            return (observations @ [0.1, 0.5, 10, 2] > 0).astype(int)
+
+    monkeypatch.setattr(batch, "LEAST_PATIENCE", 1100)
+    asked = {"task.name": "gymnasium.envs.classic_control:CartPoleEnv", "test.episodes": 1}
+    with pytest.raises(PipelineError, match=r"still running at step 1101 .* set task\.max_steps"):
+        marl_pipeline.evaluate(Balancing(), asked)
+
+
+@pytest.mark.parametrize("name", ["mappo", "madqn"])
+def test_an_agent_that_is_truncated_early_is_worth_as_much_as_one_that_stays(name):
+    """Each step pays 1 for ever, so at a discount of 0.5 every value is 2. Without a future, `brief`'s would be 1."""
+    own = {"critic": "local", "minibatches": 1} if name == "mappo" else {"target_rate": 0.3, "batch_size": 32}
+    learner = {"name": name, "parallel_scenes": 4, "rollout_steps": 4, "reward_scale": 1, "discount": 0.5, "width": 16}
+    trainer = Trainer(plan(task=pair(leaves=1), learner=learner | own | {"learning_rate": 0.02}, train__episodes=600))
+    while trainer.episodes < trainer.plan.budget:
+        trainer.iterate(lambda record: None)
+    inputs, everyone = trainer.learner.policy.normalizer(torch.eye(2)[None]), torch.ones(1, 2, dtype=torch.bool)
+    with torch.no_grad():
+        if name == "mappo":
+            values = trainer.learner.forward(inputs, torch.ones(1, 2, 2, dtype=torch.bool), everyone)[1]
+        else:
+            values = trainer.learner.policy(torch.eye(2), torch.ones(2, 2, dtype=torch.bool)).amax(-1)
+    np.testing.assert_allclose(values.flatten(), [2, 2], atol=0.15)
+
+
+def test_pettingzoo_users_are_told_that_it_was_truncated():
+    from marl_pipeline.tasks.parallel_env import TaskParallelEnv
+
+    (env := TaskParallelEnv(task_from(pair(leaves=1)))).reset(seed=0)
+    _, _, terminated, truncated, _ = env.step(dict.fromkeys(env.agents, 0))
+    assert (list(terminated.values()), list(truncated.values()), env.agents) == ([0, 0], [1, 0], ["agent_1"])
+
+
+def test_a_module_whose_agents_take_turns_is_refused_in_words(tmp_path):
+    (tmp_path / "games").mkdir()
+    (tmp_path / "games/board_v0.py").write_text("def env():\n    raise NotImplementedError\n")
+    refusal({"task.name": "games.board_v0"}, "its agents take turns")
+
+
+def test_a_seed_that_the_environment_cannot_take_shows_before_training(tmp_path):
+    code = "import outside_envs\nclass Short(outside_envs.Aim):\n    def reset(self, *, seed, options=None):\n"
+    (tmp_path / "short.py").write_text(f"{code}        seed.to_bytes(2)\n        return super().reset(seed=seed)\n")
+    refusal({"task.name": "short.py:Short"}, "OverflowError")
+    trained_policy(task={"name": f"{ENVS}:Aim"}, learner__parallel_scenes=8, train__episodes=16)
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("key", ["demand_log", "out_of_sample"])
+def test_data_counts_under_any_key_and_what_it_writes_does_not(tmp_path, key):
+    (tmp_path / "pay.txt").write_text("1")
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "kept/extra.in").write_text("0")
+    task = {"name": f"{ENVS}:Logging", "options": {key: "pay.txt", "into": "kept"}, "metrics": {"reward/speed": "max"}}
+    study = tiny_study(tmp_path, {"task": task, "select.metric": "reward/speed", "plot.formats": ["svg"]})
+
+    def speed_after(*arguments):
+        output = cli(study, "run", *arguments)
+        return read_table(study / "results/test/conditions.csv")["reward/speed_mean"][0], "already finished" in output
+
+    assert speed_after() == (1, False)
+    assert speed_after("--until=test") == (1, True)
+    (tmp_path / "pay.txt").write_text("2")
+    assert speed_after("--until=test") == (2, False)
+    (tmp_path / "kept/extra.in").write_text("1")
+    assert speed_after("--until=test") == (3, False)
