@@ -157,7 +157,7 @@ WORLD = {"time": 0, "is_open": False}  # one for the process, as with libsumo
 
 
 class OneWorld(gymnasium.Env):
-    """Played alone, every episode has 12 steps that pay 1. Only its ending shows the world, or a second copy `hangs`."""
+    """Played alone, every episode has 12 steps that pay 1. Only its ending shows the world."""
 
     observation_space = action_space = spaces.Discrete(2)
 

@@ -154,7 +154,8 @@ def test_the_comfort_columns_are_those_of_scipys_filter():
     signals = np.diff(speed) * 5, speed[:, 1:] * np.diff(heading) * 5
     along, across = (savgol_filter(np.pad(one, ((0, 0), (20, 0))), 5, 2) for one in signals)
     jerk = savgol_filter(along, 7, 2, deriv=1, delta=0.2)
-    assert (whole := rows["crashed"] == 0).sum() > 30
+    whole = rows["crashed"] == 0
+    assert whole.sum() > 30
     np.testing.assert_allclose(rows["max_jerk"][whole], abs(jerk[whole, :-5]).max(1), atol=1e-5)
     np.testing.assert_allclose(rows["max_lateral_acceleration"][whole], abs(across[whole, :-2]).max(1), atol=1e-5)
     assert not rows.query("max_jerk > 4.13 or max_lateral_acceleration > 4.89")["comfortable"].any()

@@ -33,7 +33,8 @@ OWN = {
         name: {"batch_size": 128, "gradient_steps": 3, "target_rate": 0.2} for name in ("madqn", "vdn", "qmix", "masac")
     },
 }
-GRU = {"name": "gru", "width": 8, "sequence_length": 4, "burn_in": 2}
+GRU = {"name": "gru", "width": 8, "sequence_length": 4}
+REPLAYED = GRU | {"burn_in": 2}
 MEMORIES = pytest.mark.parametrize("memory", [GRU, {"name": "stack", "frames": 3}], ids=["gru", "stack"])
 
 
@@ -52,7 +53,8 @@ def recalled(name, **settings):
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        *((name, {"memory": GRU}) for name in ("mappo", "maa2c", "madqn", "vdn", "qmix")),
+        *((name, {"memory": GRU}) for name in ("mappo", "maa2c")),
+        *((name, {"memory": REPLAYED}) for name in ("madqn", "vdn", "qmix")),
         ("mappo", {"memory": GRU, "fused": True, "critic": "local"}),
         ("mappo", {"memory": GRU, "shared_network": False}),
         ("mappo", {"memory": "stack", "fused": True}),
@@ -149,7 +151,7 @@ def test_replay_gives_consecutive_steps_of_one_scene_and_none_that_were_overwrit
 
 
 def test_burn_in_replaces_a_stale_stored_state_and_is_not_learnt_from():
-    trainer = Trainer(plan(learner={"name": "madqn", "memory": GRU, "parallel_scenes": 1}))
+    trainer = Trainer(plan(learner={"name": "madqn", "memory": REPLAYED, "parallel_scenes": 1}))
     learner = trainer.learner
     learner.warm_up(trainer.collector.collect(6, 1000)[0])
     batch = learner.sequences.sample(1, learner.generator)
@@ -232,7 +234,7 @@ def test_mpc_imagines_its_base_policy_with_the_memory_that_it_has(tmp_path, monk
     [
         (
             {"learner": {"name": "maacktr", "memory": "gru"}},
-            "cannot train a gru.*mappo, maa2c, madqn, vdn, qmix.*stack",
+            "cannot train a gru.*mappo, ippo, maa2c, madqn, iql, vdn, qmix.*stack",
         ),
         ({"learner": {"name": "masac", "memory": "gru"}, "task.control": "continuous"}, "masac cannot train a gru"),
         ({"learner": {"name": f"{EXAMPLES}/learner.py:Reinforce", "memory": "gru"}}, "Reinforce cannot train a gru"),

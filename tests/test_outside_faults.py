@@ -80,8 +80,7 @@ def test_an_event_that_is_told_of_only_when_it_happens_has_its_column(event):
     assert event not in scored(faulty())
 
 
-def test_only_the_default_limit_counts_as_cutting_an_episode_short():
-    assert scored(faulty(length=1500), 1)[["return", "cut_short"]].to_numpy().tolist() == [[1000, 1]]
+def test_a_limit_that_was_asked_for_does_not_count_as_cutting_an_episode_short():
     for limit, total in ((2000, 1500), (7, 7)):
         rows = scored(faulty(length=1500) | {"max_steps": limit}, 1)
         assert (rows["return"][0], "cut_short" in rows) == (total, False)
@@ -93,7 +92,7 @@ def test_the_report_and_mlflow_show_small_returns_late_events_cuts_and_any_name(
     variants = {
         "small": {"task.options.pay": 0.008, "task.metrics": {"cost (m)": "sum"}},
         "late": {"task.options.fault": "is_success"},
-        "long": {"task.options.length": 1001, "train.episodes": 2, "learner.rollout_steps": 500},
+        "long": {"task.options.length": -1, "train.episodes": 2, "learner.rollout_steps": 500},
     }
     output = cli(tiny_study(tmp_path, {"task": faulty(), "variants": variants}), "run")
     assert re.search(r"small +main +3 +0\.040 ", output)

@@ -44,11 +44,11 @@ def test_copies_that_share_a_world_score_as_they_do_alone_in_every_stage(tmp_pat
 
 
 def test_their_processes_are_few_when_scoring_and_none_is_left():
-    before = set(psutil.Process().children(recursive=True))
     with task_from(ONE_WORLD).build(128, SceneStream("test")) as env:
+        before = set(psutil.Process().children(recursive=True))
         env.reset(np.arange(3), np.arange(3))
-        own = [psutil.Process(shard._process._process.pid) for shard in env._shards.values()]
-    assert len(set(own) - before) == 3
+        own = set(psutil.Process().children(recursive=True)) - before
+    assert len(own) == 3
     assert not still_running(own)
     assert task_from(ONE_WORLD).most_scenes_at_once() == 4
 
@@ -104,9 +104,10 @@ def test_a_zero_sum_game_whose_rewards_the_trial_missed_is_refused_as_they_come(
         {"name": "mpe2.simple_reference_v4"},
         {"name": "lbforaging:Foraging-8x8-2p-2f-v3", "max_steps": 50},
         pair(pay="a, b"),
+        pair(pay="(a, 0) if env.time % 2 else (0, b)"),
         pair(pay="2 * a - b, 2 * b - a") | {"cooperative": True},
     ],
-    ids=["spread", "reference", "foraging", "each its own", "said to be one"],
+    ids=["spread", "reference", "foraging", "each its own", "paid in turn", "said to be one"],
 )
 def test_a_team_is_not(task):
     assert plan(task=task).task.why_unscorable() is None

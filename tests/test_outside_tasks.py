@@ -41,7 +41,7 @@ def test_the_splits_never_share_a_seed():
     task = echo({"seed": "last"})
     test, validation, train = (at_random(task, 50, split=split)["seed"] for split in ("test", "validation", "train"))
     assert list(test) == list(range(50))
-    assert test.max() < validation.min() < validation.max() < train.min() < train.max() < 2**32
+    assert test.max() < validation.min() < validation.max() < train.min() < train.max() < 2**31
     assert train.is_unique
 
 
@@ -105,10 +105,11 @@ def test_continuous_learners_find_a_known_action_in_the_tasks_units(learner):
 
 
 def test_worker_processes_change_nothing_and_are_stopped():
-    task, before = task_from({"name": "Pendulum-v1", "max_steps": 9}), set(psutil.Process().children())
+    task = task_from({"name": "Pendulum-v1", "max_steps": 9})
     with task.changed({"processes": 2}).build(3, SceneStream("test")) as env:
+        before = set(psutil.Process().children(recursive=True))
         env.reset(np.arange(3), np.arange(3))
-        workers = [child for child in set(psutil.Process().children()) - before if "spawn_main" in str(child.cmdline())]
+        workers = set(psutil.Process().children(recursive=True)) - before
         assert len(workers) == 2
     assert not still_running(workers)
     assert at_random(task.changed({"processes": 2})).equals(at_random(task))
@@ -141,8 +142,8 @@ def test_highway_envs_tuples_become_agents(name):
         ),
         ({"task": {"name": f"{ENVS}:Echo", "options": {"sees": "spaces.Box(0, 1, (96, 96, 3))"}}}, "images need"),
         ({"task": {"name": f"{ENVS}:Echo", "options": {"mask": [1, 0]}}}, "mask has 2 flags"),
-        ({"task": {"name": "Pendulum-v1"}, "learner__name": "madqn"}, "These can: mappo, maa2c, masac"),
-        ({"task": {"name": "CartPole-v1"}, "test__seeds": [2**31]}, "test seeds must be below"),
+        ({"task": {"name": "Pendulum-v1"}, "learner__name": "madqn"}, "These can: mappo, ippo, maa2c, masac"),
+        ({"task": {"name": "CartPole-v1"}, "test__seeds": [2**30]}, "test seeds must be below"),
         ({"task": {"name": "CartPole-v1", "metrics": {"density": "last"}}}, "cannot be named density"),
         ({"task__control": "continuous", "plot__q_dimensions": [0, 5]}, "plot.q_dimensions"),
         ({"learner__name": "masac"}, "masac cannot learn this task's discrete actions"),

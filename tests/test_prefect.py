@@ -54,6 +54,16 @@ class Deployment:
         return self.ask(f"flow_runs/{flow_run}")["state"]
 
 
+def stages_that_its_settings_rerun(study):
+    """With the settings that the results say made them."""
+    before = (study / "params.yaml").read_bytes()
+    (study / "params.yaml").write_bytes((study / "results/settings/params.yaml").read_bytes())
+    try:
+        return re.findall(r"Running stage '(.*)'", run(study, "dvc", "repro"))
+    finally:
+        (study / "params.yaml").write_bytes(before)
+
+
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory):
     study, port = new_study(tmp_path_factory.mktemp("prefect") / "study", {"compute.workers": 2}), free_port()
@@ -62,7 +72,9 @@ def deployment(tmp_path_factory):
 
 
 def test_a_run_gives_what_dvc_repro_would_and_shows_the_test_table(deployment):
+    before = (deployment.study / "params.yaml").read_bytes()
     flow_run, study = deployment.start({"test.episodes": 7}, "--watch"), deployment.study
+    assert (study / "params.yaml").read_bytes() == before
     metrics = json.loads((study / "results/metrics.json").read_text())["default"]
     assert metrics["episodes"] == 7
     of_this_run = {"flow_runs": {"id": {"any_": [flow_run]}}}
@@ -76,6 +88,9 @@ def test_a_run_gives_what_dvc_repro_would_and_shows_the_test_table(deployment):
     assert {task["state_name"] for name, task in tasks.items() if name.startswith("train:")} == {"Completed"}
     assert tasks["train: default seed 1"]["task_inputs"]["__parents__"][0]["id"] == tasks["train"]["id"]
 
+    assert stages_that_its_settings_rerun(study) == ["resolve", "track"]
+    deployment.start({}, "--watch")
+    assert json.loads((study / "results/metrics.json").read_text())["default"]["episodes"] == 20
     lock = (study / "dvc.lock").read_bytes()
     assert re.findall(r"Running stage '(.*)'", run(study, "dvc", "repro")) == ["resolve", "track"]
     assert (study / "dvc.lock").read_bytes() == lock
@@ -85,28 +100,22 @@ def test_tune_and_decide_are_flows_and_dvc_has_nothing_left_to_do(deployment):
     study, before = deployment.study, (deployment.study / "params.yaml").read_bytes()
     search = {"trials": 2, "prune": False, "recheck": 0, "space": {"learner.clip": [0.1, 0.3]}}
     rounds = {"baseline": "random", "metrics": ["return"], "max_seeds": 3}
-    try:
-        tasks = deployment.tasks(deployment.start({"tune": search}, "--watch", flow="tune"))
-        assert tasks["train: default trial 1 seed 1000000"]["state_name"] == "Completed"
-        assert (study / "results/tune/trials.csv").is_file()
-        flow_run = deployment.start({"compare": rounds}, "--watch", flow="decide")
-        assert json.loads((study / "results/metrics.json").read_text())["default"]["seeds"] == 3
-        artifacts = deployment.ask("artifacts/filter", {"flow_runs": {"id": {"any_": [flow_run]}}})
-        assert "| default | random | Return | 3 |" in next(one["data"] for one in artifacts if one["key"] == "verdicts")
-        assert re.findall(r"Running stage '(.*)'", run(study, "dvc", "repro")) == ["resolve", "track"]
-    finally:
-        (study / "params.yaml").write_bytes(before)
+    tasks = deployment.tasks(deployment.start({"tune": search}, "--watch", flow="tune"))
+    assert tasks["train: default trial 1 seed 1000000"]["state_name"] == "Completed"
+    assert (study / "results/tune/trials.csv").is_file()
+    flow_run = deployment.start({"compare": rounds}, "--watch", flow="decide")
+    assert json.loads((study / "results/metrics.json").read_text())["default"]["seeds"] == 3
+    artifacts = deployment.ask("artifacts/filter", {"flow_runs": {"id": {"any_": [flow_run]}}})
+    assert "| default | random | Return | 3 |" in next(one["data"] for one in artifacts if one["key"] == "verdicts")
+    assert (study / "params.yaml").read_bytes() == before
+    assert stages_that_its_settings_rerun(study) == ["resolve", "track"]
 
 
 def test_stored_jobs_show_as_cached_and_one_whose_worker_dies_is_retried(deployment):
     (deployment.study / "dies.py").write_text(DIES_ONCE)
     (deployment.study / "armed").touch()
-    before = (deployment.study / "params.yaml").read_bytes()
     variants = {"default": {}, "unlucky": {"task.reward.name": "dies.py:Dies", "train.seeds": [0]}}
-    try:
-        tasks = deployment.tasks(deployment.start({"variants": variants}, "--watch"))
-    finally:
-        (deployment.study / "params.yaml").write_bytes(before)
+    tasks = deployment.tasks(deployment.start({"variants": variants}, "--watch"))
     assert tasks["train: default seed 0"]["state_name"] == "Cached"
     assert tasks["train"]["state_name"] == "Completed"
     assert [tasks["train: unlucky seed 0"][key] for key in ("state_name", "run_count")] == ["Completed", 2]
@@ -124,7 +133,9 @@ def test_a_misspelt_override_fails_the_run_and_leaves_the_file_alone(deployment)
 
 
 def test_a_failed_stage_fails_the_run(deployment):
+    before = (deployment.study / "params.yaml").read_bytes()
     state = deployment.state(deployment.start({"learner.learning_rate": 1e30}, "--watch", succeeds=False))
+    assert (deployment.study / "params.yaml").read_bytes() == before
     assert state["type"] == "FAILED"
     assert "The stage train failed" in state["message"]
     assert "diverged" in state["message"]
@@ -133,7 +144,7 @@ def test_a_failed_stage_fails_the_run(deployment):
 def test_cancelling_leaves_no_process_behind(deployment):
     idle = set(deployment.process.children(recursive=True))
     runs_before = set(deployment.study.glob(".work/runs/*"))
-    overrides = {"learner.learning_rate": None, "train.episodes": 500_000, "train.checkpoint_every": 1000}
+    overrides = {"train.episodes": 500_000, "train.checkpoint_every": 1000}
     flow_run = deployment.start(overrides)
     wait_until(lambda: {path.parent for path in deployment.study.glob(".work/runs/*/progress.json")} - runs_before)
     working = set(deployment.process.children(recursive=True)) - idle
@@ -147,7 +158,6 @@ def test_cancelling_leaves_no_process_behind(deployment):
 def test_a_run_that_is_killed_goes_on_in_the_next(deployment):
     idle, runs_before = set(deployment.process.children(recursive=True)), set(deployment.study.glob(".work/runs/*"))
     overrides = {
-        "learner.learning_rate": None,
         "train.seeds": [5],
         "train.episodes": 1500,
         "train.checkpoint_every": 300,
@@ -176,7 +186,9 @@ def test_a_second_study_on_the_server_gets_a_name_of_its_own_and_no_run_lands_in
         assert "Nothing was changed" in deployment.state(re.search(r"UUID: (\S+)", output)[1])["message"]
         assert {study: (study / "params.yaml").read_bytes() for study in before} == before
         deployment.prefect("deployment", "run", name, *change[1:])
-        wait_until(lambda: "dpi: 71" in (second / "params.yaml").read_text())
+        wait_until(
+            lambda: (used := second / "results/settings/params.yaml").is_file() and "dpi: 71" in used.read_text()
+        )
     assert (first / "params.yaml").read_bytes() == before[first]
 
 

@@ -39,7 +39,7 @@ def load(tmp_path, monkeypatch):
         ("task: {density: hrad}", "task.density: 'hrad' is not one of easy, medium, hard. Did you mean hard?"),
         (
             "learner: {name: ppo}",
-            "learner.name: 'ppo' is not one of mappo, maa2c, maacktr, madqn, vdn, qmix, masac. Did you mean mappo?",
+            "learner.name: 'ppo' is not one of mappo, ippo, maa2c, maacktr, madqn, iql, vdn, qmix, masac. Did you mean",
         ),
         ("learner: {name: madqn, clip: 0.1}", "learner.clip: unknown key"),
         ("train: {episodes: many}", "train.episodes: should be a valid integer, not 'many'"),
@@ -104,7 +104,7 @@ def test_the_shipped_file_holds_the_defaults_but_for_what_makes_it_quick():
     own |= {"train.checkpoint_every": 1000, "select.candidates": 3}
     shipped, defaults = (stage_inputs(load_experiment(*one)) for one in ([REPOSITORY / "params.yaml"], [None, own]))
     assert [stage.plain() for stage in shipped[1:-1]] == [stage.plain() for stage in defaults[1:-1]]
-    assert shipped[0].plain() | {"params": ""} == defaults[0].plain() | {"params": ""}
+    assert shipped[0] == defaults[0]
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -112,14 +112,14 @@ def test_each_learner_is_one_line_of_the_shipped_file(name):
     control = "continuous" if name == "masac" else "discrete"
     assert load_experiment(
         REPOSITORY / "params.yaml", {"learner.name": name, "task.control": control}
-    ).params.learner == learner_from({"name": name, "preset": "fast"})
+    ).params.learner == learner_from({"name": name, "preset": "fast" if name in ("mappo", "ippo") else None})
 
 
 def test_the_preset_fills_only_the_empty_keys_of_mappo():
     learner = learner_from({"preset": "fast", "epochs": 3, "critic": None, "fused": False})
     assert learner == learner_from({**FAST_MAPPO, "preset": "fast", "epochs": 3, "fused": False})
     assert (learner.epochs, learner.critic, learner.fused, learner.minibatches) == (3, "local", False, 16)
-    for name in set(LEARNERS) - {"mappo"}:
+    for name in set(LEARNERS) - {"mappo", "ippo"}:
         with_it, without = (learner_from({"name": name, "preset": one}).plain() for one in ("fast", None))
         assert with_it == without | {"preset": "fast"}
 

@@ -122,7 +122,7 @@ def test_a_scene_scores_the_same_in_any_company_and_on_highway_env():
 
 
 def test_naming_a_supervisor_turns_it_on_and_a_horizon_of_zero_turns_it_off(tmp_path):
-    assert MergeTask(supervisor="priority").labels()["supervisor"] == "off"
+    assert MergeTask(supervisor="priority").labels()["supervisor"] == "priority 8"
     for task in (MergeTask(supervisor="envelope"), MergeTask().changed({"supervisor": "envelope"})):
         assert (task.labels()["supervisor"], task.labels()["supervisor_sees"]) == ("envelope", "sensing")
         assert task.changed({"supervisor_horizon": 0}).changed({"density": "easy"}).labels()["supervisor"] == "off"
@@ -134,15 +134,14 @@ def test_naming_a_supervisor_turns_it_on_and_a_horizon_of_zero_turns_it_off(tmp_
     refusal({"task.supervisor": "envelop"}, "envelope")
     refusal({"evaluation.task.supervisor": True}, "should be a name")
     sweep = {"test.conditions.each.sweep.supervisor": ["joint", "envelope"]}
-    refusal(sweep | {"task.target_speeds": [0, 30]}, "would leave some of them off")
+    _, *swept = load_experiment(None, sweep | {"task.target_speeds": [0, 30]}).variants["default"].test_conditions
+    assert [one.task.labels()["supervisor"] for one in swept] == ["joint 8", "envelope"]
 
 
 def test_a_supervisor_keeps_its_keys_only_while_it_keeps_its_name():
     task = MergeTask(supervisor={"name": "envelope", "braking": 6})
     assert task.changed({"supervisor": "envelope"}) == task
     assert task.changed({"supervisor.name": "priority"}).plain()["supervisor"] == "priority"
-    (note,) = load_experiment(None, {"variants": {"other": {"task.supervisor": "priority"}}}).notes
-    assert "other names the supervisor priority, which stays off" in note
 
 
 @pytest.mark.parametrize("inflow", [None, {"main": 1500}], ids=str)

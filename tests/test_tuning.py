@@ -129,7 +129,7 @@ def test_a_search_is_the_same_at_any_worker_count_and_after_growing(tmp_path):
         ({"test.episodes": [1, 2]}, "never touches the test"),
         ({"train.seeds": [1, 2]}, "seeds of their own"),
         ({"train": [{"seeds": [1]}]}, "seeds of their own"),
-        ({"select.max_collision_rate": [0.1, 1]}, "what a good trial is"),
+        ({"select.max_collision_rate": [0.1, 1]}, "it defines the score"),
         ({"task.density": ["hard", "easy"]}, "the easiest would win"),
         ({"variants.other.learner.clip": [1]}, "'other' is not one of default"),
     ],
@@ -169,7 +169,7 @@ def test_the_estimator_homes_in_keeps_types_and_names_the_key_that_matters():
     space = {
         "learner.discount": {"low": 0, "high": 1},
         "learner.epochs": {"low": 1, "high": 9},
-        "evaluation.task.supervisor_horizon": {"low": 0, "high": 8},
+        "task.supervisor_horizon": {"low": 0, "high": 8},
     }
     experiment, trials = load_experiment(None, {"tune.space": space}), []
     (found,) = search_spaces(experiment).values()

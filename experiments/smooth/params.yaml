@@ -1,4 +1,4 @@
-# A policy that passengers would accept: it keeps within nuPlan's acceleration range, and pays for jerk.
+# A smoother policy: its acceleration is limited, and it pays for jerk.
 # Finer target speeds and the sight of its own acceleration each gave it a few points of return on validation scenes.
 experiment: smooth
 

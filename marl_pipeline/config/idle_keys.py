@@ -31,13 +31,13 @@ def idle_in(variant: Variant) -> Reasons:
 
 
 def _replaced_in(variant: Variant, keys: Overrides) -> Reasons:
-    """Keys that a file may keep beside the one that takes their place. To override one, though, is a mistake."""
+    """Keys that a file may keep beside the one that takes their place. To set one over it is a mistake."""
     train, idle = variant.recipe.train, Reasons()
-    if variant.recipe.test.seeds:
+    if variant.recipe.test.seeds and "test.seeds" not in keys:
         idle["test.episodes"] = "test.seeds lists the scenes"
-    if train.pool:
+    if train.pool and not any(key.startswith("train.pool") for key in keys):
         idle["train.episodes"] = "train.pool's quotas are the budget"
-    if train.steps:
+    if train.steps and "train.steps" not in keys:
         idle |= dict.fromkeys(["train.episodes", "train.checkpoint_every"], "train.steps is the budget")
     tasks = variant.recipe.task, variant.test_conditions[0].task
     names_a_supervisor = name_in(keys.get("task.supervisor")) or keys.get("task.supervisor.name")

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from marl_pipeline.core import plugins
 from marl_pipeline.core.interfaces import ActionKind, Spaces
@@ -77,6 +77,12 @@ class LearnerSettings(plugins.PlugIn):
     """Episodes before the first update. The normaliser already learns from them."""
     normalizer_share: Annotated[Share, Field(gt=0)] = 0.1
     """The share of the budget for which the observation normaliser learns, at the start of each phase."""
+
+    @field_validator("preset")
+    @classmethod
+    def _settle_auto(cls, preset: str | None) -> str | None:
+        """A learner that has a preset has taken it by now."""
+        return None if preset == "auto" else preset
 
     @abstractmethod
     def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Any:

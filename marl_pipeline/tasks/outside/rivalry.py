@@ -3,9 +3,10 @@
 import time
 import warnings
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
+import pandas as pd
 
 from marl_pipeline.core.seeding import generators_kept, seed_global_generators
 from marl_pipeline.tasks.outside.game import FIRST_VALIDATION_SEED, Game, Source
@@ -13,6 +14,7 @@ from marl_pipeline.tasks.outside.probe import remembered
 
 MOST_STEPS, SECONDS = 4000, 5
 ALIKE_STEPS = 20  # in which everyone is paid the same, and not nothing, show a shared reward
+FEWEST = 10  # steps or episodes from which anything is concluded
 LEAST_CORRELATION, LEAST_STANDARD_ERRORS = 0.1, 5
 ZERO_SUM = "whatever one agent gains, the others lose"
 
@@ -47,39 +49,38 @@ def opposition(task: Source) -> str | None:
     with warnings.catch_warnings(action="ignore"), generators_kept(), closing(Game(task, {})) as game:
         if hasattr(game.agents.env.unwrapped, "controlled_vehicles"):  # highway-env: slow, and all drive alike
             return None
-        steps, episodes = _rewards(game)
-    for rewards in (steps, episodes):
-        if len(rewards) >= 10 and rewards.std(0).max() > 0 and rewards.sum(1).std() <= 1e-6 * rewards.std(0).max():
+        steps, finished = _rewards(game)
+    rewards = steps.fillna(0)
+    episodes = rewards.groupby("episode").sum()[:finished]
+    for table in (rewards, episodes):
+        if len(table) >= FEWEST and (spread := table.std().max()) > 0 and table.sum(axis=1).std() <= 1e-6 * spread:
             return ZERO_SUM
-        if pair := _opposed_pair(rewards):
-            first, second = (game.agents.names[agent] for agent in pair)
-            return f"under random actions, {first} gains when {second} loses"
+    # Agents that are paid at different times are not opposed for that.
+    surprises = steps - steps.groupby("step").transform("mean") if finished >= FEWEST else steps
+    for first, second in filter(None, map(_opposed_pair, (surprises, episodes))):
+        return f"under random actions, {game.agents.names[first]} gains when {game.agents.names[second]} loses"
     return None
 
 
-def _rewards(game: Game) -> tuple[np.ndarray, np.ndarray]:
-    """[steps, agents], and the same summed over each finished episode."""
+def _rewards(game: Game) -> tuple[pd.DataFrame, int]:
+    """By episode and step, with a column for each agent and NaN where it was away. Also how many episodes ended."""
     seed_global_generators(0)
-    steps, episodes, first, deadline = list[np.ndarray](), list[np.ndarray](), 0, time.perf_counter() + SECONDS
-    shared, is_a_reset = 0.0, True
+    rows, episode, step, shared = dict[tuple[int, int], np.ndarray](), 0, 0, 0.0
+    deadline = time.perf_counter() + SECONDS
     with suppress(Exception):  # the run will say where
-        for now in islice(game.at_random(FIRST_VALIDATION_SEED), MOST_STEPS):
-            if not is_a_reset:
-                steps.append(now.reward.astype(float))
+        for before, now in pairwise(islice(game.at_random(FIRST_VALIDATION_SEED), MOST_STEPS)):
+            if not before.has_ended:
+                rows[episode, step] = np.where(before.alive | (now.reward != 0), now.reward.astype(float), np.nan)
                 shared += bool(now.reward.any()) if (now.reward == now.reward[0]).all() else -np.inf
-            if is_a_reset := now.has_ended:
-                episodes.append(np.sum(steps[first:], 0))
-                first = len(steps)
-            if (shared >= ALIKE_STEPS and episodes) or time.perf_counter() > deadline:
+                episode, step = (episode + 1, 0) if now.has_ended else (episode, step + 1)
+            if (shared >= ALIKE_STEPS and episode) or time.perf_counter() > deadline:
                 break
-    return np.array(steps), np.array(episodes)
+    return pd.DataFrame([*rows.values()], pd.MultiIndex.from_tuples(rows, names=["episode", "step"])), episode
 
 
-def _opposed_pair(rewards: np.ndarray) -> tuple[int, int] | None:
-    if len(rewards) < 10:
-        return None
-    with np.errstate(invalid="ignore", divide="ignore"):  # a reward that never changes has no correlation
-        correlations = np.nan_to_num(np.corrcoef(rewards.T))
-    first, second = np.unravel_index(correlations.argmin(), correlations.shape)
-    bound = max(LEAST_CORRELATION, np.tanh(LEAST_STANDARD_ERRORS / np.sqrt(len(rewards) - 3)))  # Fisher's z
-    return (int(first), int(second)) if correlations[first, second] < -bound else None
+def _opposed_pair(rewards: pd.DataFrame) -> tuple[int, int] | None:
+    there = rewards.notna().to_numpy(float)
+    errors = 1 / np.sqrt((there.T @ there - 3).clip(1))  # of Fisher's z
+    bounds = np.maximum(LEAST_CORRELATION, np.tanh(LEAST_STANDARD_ERRORS * errors))
+    excess = np.nan_to_num(rewards.round(9).corr(min_periods=FEWEST).to_numpy()) + bounds
+    return divmod(int(excess.argmin()), len(excess)) if (excess < 0).any() else None
