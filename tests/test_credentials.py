@@ -57,7 +57,7 @@ def test_neither_a_link_nor_a_command_line_has_it(tmp_path, monkeypatch):
         assert not [command for command in commands if "mlflow.db" in str(command)]
 
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:{SECRET}@127.0.0.1:{port}")
-        client = tiny_study(tmp_path / "client", {"task.name": TOY}, with_store=False)
+        client = tiny_study(tmp_path / "client", {"task.name": TOY, "experiment": "remote"}, with_store=False)
         link = LiveView(Study(client, client), "remote").link("default", "key", plan(task__name=TOY), finished=True)
         assert link.startswith(f"http://127.0.0.1:{port}/#/experiments/")
         assert SECRET not in program(client, "run", MLFLOW_TRACKING_URI=f"http://me:{SECRET}@127.0.0.1:{port}")

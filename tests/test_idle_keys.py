@@ -9,6 +9,7 @@ from support import EXAMPLES, REPOSITORY, cli, commit, new_study, plan, refusal,
 import marl_pipeline
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.overrides import merged
 
 # As `init` wrote them in release 0.2.0.
 RELEASED = "task: {density: hard, supervisor_horizon: null, supervisor: joint}\nlearner: {name: mappo, preset: fast}\n"
@@ -63,7 +64,7 @@ def test_no_supervisor_means_none_for_a_saved_policy():
 def test_a_key_that_would_do_nothing_is_refused_wherever_it_is_written(tmp_path, keys, named):
     message = f"{re.escape(named)}: would do nothing, since"
     refusal(keys, message)
-    tiny_study(tmp_path, keys | {"task.name": "merge"}, with_store=False)
+    (tmp_path / "params.yaml").write_text(json.dumps(merged({}, keys), indent=1))
     for overrides in ({}, {"plot.dpi": 70}):
         with pytest.raises(PipelineError, match=rf"params.yaml:\d+: {message}"):
             load_experiment(tmp_path / "params.yaml", overrides)

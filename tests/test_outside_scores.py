@@ -79,7 +79,7 @@ def test_an_id_that_only_this_process_knows_is_tried_here(monkeypatch):
     ("task", "finding"),
     [
         ({"name": "mpe2.simple_tag_v4"}, r"adversary_\d gains when agent_0 loses"),
-        ({"name": "mpe2.simple_adversary_v4"}, r"adversary_0 gains when agent_\d loses"),
+        ({"name": "mpe2.simple_adversary_v3"}, r"adversary_0 gains when agent_\d loses"),
         (pair(pay="a - b, b - a"), "whatever one agent gains, the others lose"),
         (pair(pay="(a, 1 - a) if env.time == 4 else (0, 0)"), "whatever one agent gains, the others lose"),
         (pair(pay="a - b, b - a") | {"cooperative": True}, "whatever one agent gains"),
@@ -101,7 +101,7 @@ def test_a_zero_sum_game_whose_rewards_the_trial_missed_is_refused_as_they_come(
     "task",
     [
         {"name": "mpe2.simple_spread_v4"},
-        {"name": "mpe2.simple_reference_v4"},
+        {"name": "mpe2.simple_reference_v3"},
         {"name": "lbforaging:Foraging-8x8-2p-2f-v3", "max_steps": 50},
         pair(pay="a, b"),
         pair(pay="(a, 0) if env.time % 2 else (0, b)"),

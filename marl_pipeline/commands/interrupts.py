@@ -1,12 +1,13 @@
 """Ctrl-C always stops a command, even if a library drops the KeyboardInterrupt, as pandas and NumPy now and then do."""
 
+import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
-
-from marl_pipeline.core.processes import treat_termination_as_interrupt
+from typing import Any
 
 REPEAT_SECONDS = 0.25
 
@@ -14,7 +15,7 @@ REPEAT_SECONDS = 0.25
 @contextmanager
 def repeating_interrupts() -> Iterator[None]:
     """For the whole program: an interrupt is raised again and again, except while one unwinds the block."""
-    treat_termination_as_interrupt()
+    _treat_termination_as_interrupt()
     if sys.platform != "win32":  # which has no timer signal
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is signal.default_int_handler:
@@ -32,6 +33,22 @@ def until_interrupted() -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         _repeat_every(0)
+
+
+def _treat_termination_as_interrupt() -> None:
+    """Make SIGTERM and a closed terminal unwind the program as Ctrl-C does, so that it cleans up."""
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+
+    def interrupt_again(ignored: Any) -> None:
+        """Python drops an interrupt that lands in a finaliser, and SQLAlchemy has many."""
+        if ignored.exc_type is KeyboardInterrupt:
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM)).start()
+        else:
+            sys.__unraisablehook__(ignored)
+
+    sys.unraisablehook = interrupt_again
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

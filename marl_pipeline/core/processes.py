@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -67,22 +66,6 @@ def is_alive(process: psutil.Process) -> bool:
 def activated_environment() -> dict[str, str]:
     """dvc.yaml calls `python`, which must be this one even when its environment was not activated."""
     return os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])}
-
-
-def treat_termination_as_interrupt() -> None:
-    """Make SIGTERM and a closed terminal unwind the program as Ctrl-C does, so that it cleans up."""
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
-            signal.signal(getattr(signal, name), signal.default_int_handler)
-
-    def interrupt_again(ignored: Any) -> None:
-        """Python drops an interrupt that lands in a finaliser, and SQLAlchemy has many."""
-        if ignored.exc_type is KeyboardInterrupt:
-            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM)).start()
-        else:
-            sys.__unraisablehook__(ignored)
-
-    sys.unraisablehook = interrupt_again
 
 
 def exit_with_parent() -> None:

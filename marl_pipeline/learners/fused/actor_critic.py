@@ -46,10 +46,11 @@ def _padded(places: np.ndarray, logits: np.ndarray, values: np.ndarray, shape: t
 
 
 def can_fuse(settings: FusableSettings, spaces: Spaces, device: str) -> bool:
+    if not settings.fused or device != "cpu":
+        return False
     policy = settings.policy(spaces)
     encoders = ("flat",) if policy.memory else ("flat", "state_split")
-    plain = policy.encoder in encoders and policy.output == "logits" and not (settings.imitation_weight or spaces.state)
-    return settings.fused and plain and device == "cpu"
+    return policy.encoder in encoders and policy.output == "logits" and not (settings.imitation_weight or spaces.state)
 
 
 class Fused(ActorCritic[S]):
@@ -135,7 +136,7 @@ class Fused(ActorCritic[S]):
         else:
             at_encoded += at_critic
         self._encoder.learn(at_encoded)
-        parts = {"policy_loss": parts["policy_loss"], "value_loss": value_loss, "entropy": entropy} | parts
+        parts = {"policy_loss": parts.pop("policy_loss"), "value_loss": value_loss, "entropy": entropy, **parts}
         return {name: float((part * share).sum()) for name, part in parts.items()}
 
     def _of_living(self, inputs: Tensor, legal: Tensor, alive: Tensor) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -186,12 +186,14 @@ def _judge_crashes(cars: Cars, cavs: int, lanes: Lanes, row: Car) -> None:
 @compiled
 def _travel_time(cars: Cars, scene: Scene, now: float, overdue: float) -> float:
     """One that is still on the road counts once it has taken longer than those that left, or a jam would look quick."""
-    total, count = scene.travel_time, scene.timed
-    usual = total / count if count else 2 * overdue
+    usual = scene.travel_time / scene.timed if scene.timed else 2 * overdue
+    late, their_time = 0, 0.0
     for index in range(scene.vehicles):
-        if (so_far := now - cars[index].arrival) > usual:
-            total, count = total + so_far, count + 1
-    return total / count
+        so_far = now - cars[index].arrival
+        if so_far > usual:
+            late += 1
+            their_time += so_far
+    return (scene.travel_time + their_time) / (scene.timed + late)
 
 
 @kernel
