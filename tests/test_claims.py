@@ -139,8 +139,10 @@ def test_a_crash_lowers_throughput_and_a_jam_raises_travel_time():
     early = rows[rows["length"] < 100]
     assert len(early) > 5
     assert early["throughput"].mean() < 2000 / 3
-    stopped = evaluate(driver("brake"), condition(task.changed({"inflow.cav_share": 0.1}), 64)).query("crashed == 0")
-    assert stopped["travel_time"].mean() > 45  # the road takes 21 s
+    stopped = evaluate(driver("brake"), condition(task.changed({"inflow": {"cav_share": 1, "ramp": 0}}), 16))
+    stopped = stopped.query("crashed == 0")  # nobody gets through, so only those still on the road can tell
+    assert len(stopped) > 5
+    assert (stopped["travel_time"] > 60).all()
 
 
 def test_the_comfort_columns_are_those_of_scipys_filter():
@@ -162,8 +164,10 @@ def test_the_comfort_columns_are_those_of_scipys_filter():
 
 
 def test_a_steady_trip_is_comfortable_and_a_crash_is_not():
-    rows = evaluate(driver("idle"), condition(MergeTask(cavs=1, hdvs=0, road={"kind": "lane_drop"}), 40))
-    assert set(zip(rows["crashed"], rows["comfortable"], strict=True)) == {(0, 1), (1, 0)}
+    for duration, outcome in ((4, (0, 1)), (20, (1, 0))):  # in the end, it meets the lane's end
+        task = MergeTask(cavs=1, hdvs=0, road={"kind": "lane_drop"}, duration=duration)
+        rows = evaluate(driver("idle"), condition(task, 8))
+        assert set(zip(rows["crashed"], rows["comfortable"], strict=True)) == {outcome}
 
 
 def test_a_users_metric_keeps_a_name_that_ours_took_later(tmp_path, monkeypatch):
