@@ -11,9 +11,10 @@ from support import EXAMPLES, cli, condition, driver, faulty, open_store, refusa
 
 import marl_pipeline
 from marl_pipeline.config.experiment import write_overrides
-from marl_pipeline.core.study import LEDGER
+from marl_pipeline.core.study import LEDGER, Study
 from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation.failed_seeds import failed_seeds
+from marl_pipeline.evaluation.ledger import Ledger
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.summary import metric_named, over_seeds, summarize_by
 from marl_pipeline.report.verdicts import score_table
@@ -91,6 +92,13 @@ def test_the_ledger_counts_what_evaluate_scores_and_survives_a_merge(declared, t
         cli(study, "evaluate", "results/train/a/seed-0/checkpoints/000000", "--split", split)
     *earlier, last = map(json.loads, (study / LEDGER).read_text().splitlines())
     assert (earlier, len(last["policies"]), last["declared"]) == (list(map(json.loads, lines)), 1, None)
+
+
+def test_scenes_that_the_same_policy_met_later_are_no_longer_fresh(tmp_path):
+    ledger = Ledger(Study(tmp_path, tmp_path))
+    for episodes in (3, 9, 5):
+        ledger.enter([(condition(episodes=episodes, split="test"), "policy")])
+    assert [json.loads(line)["scenes"] for line in (tmp_path / LEDGER).read_text().splitlines()] == [[[0, 3]], [[0, 9]]]
 
 
 @pytest.mark.tools

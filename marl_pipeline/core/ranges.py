@@ -21,3 +21,7 @@ def from_ranges(ranges: list[list[int]]) -> Sequence[int]:
 
 def overlap(first: Sequence[Sequence[int]], second: Sequence[Sequence[int]]) -> bool:
     return any(start < other_end and other_start < end for start, end in first for other_start, other_end in second)
+
+
+def covers(outer: Sequence[Sequence[int]], inner: Sequence[Sequence[int]]) -> bool:
+    return outer == inner or all(any(low <= start and end <= high for low, high in outer) for start, end in inner)

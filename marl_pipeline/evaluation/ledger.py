@@ -1,7 +1,7 @@
 """What has met the test scenes, and what had been declared by then. A comparison that came later is exploratory."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from marl_pipeline.core.files import digest_of, replacing
-from marl_pipeline.core.ranges import as_ranges, overlap
+from marl_pipeline.core.ranges import as_ranges, covers, overlap
 from marl_pipeline.core.study import LEDGER, Study
 from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant, declared
 from marl_pipeline.evaluation.settings import Condition
@@ -79,8 +79,10 @@ class Ledger:
         with FileLock(self._lock):
             entries = self._entries()
             for entry in new.values():
-                alike = [one for one in entries if _meets(one, entry["scenario"], entry["scenes"])]
-                entry["policies"] = sorted(set(entry["policies"]).difference(*(one["policies"] for one in alike)))
+                alike = [one for one in entries if one["scenario"] == entry["scenario"]]
+                alike = [one for one in alike if covers(one["scenes"], entry["scenes"])]
+                known = (one["policies"] for one in alike)
+                entry["policies"] = sorted(set(entry["policies"]).difference(*known))
                 is_first = declaration and all(one["declared"] is None for one in alike)
                 if entry["policies"] or is_first:
                     entries.append({"time": datetime.now(UTC).isoformat(timespec="milliseconds")} | entry)
@@ -115,8 +117,4 @@ class Ledger:
 
 def _of(entries: list[Entry], condition: Condition) -> list[Entry]:
     scenario, scenes = condition.task.scenario(), as_ranges(condition.scenes)
-    return [entry for entry in entries if _meets(entry, scenario, scenes)]
-
-
-def _meets(entry: Entry, scenario: str, scenes: Sequence[Sequence[int]]) -> bool:
-    return bool(entry["scenario"] == scenario) and overlap(entry["scenes"], scenes)
+    return [entry for entry in entries if entry["scenario"] == scenario and overlap(entry["scenes"], scenes)]

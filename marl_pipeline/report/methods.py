@@ -76,9 +76,13 @@ def _training(results: Results) -> Iterator[str]:
     if len(results.failures):
         whose = listed(list(map(results.label, results.failures["variant"].unique())))
         yield f"We left out {plural(len(results.failures), 'further run')} that failed, of {whose}."
-    if any(_plug_ins(results.recipes[name]) for name in results.selection):
-        own = _each(results, lambda name: listed(_plug_ins(results.recipes[name]) or ["nothing"]))
-        yield f"Our own code gave {own}."
+    users: dict[str, list[str]] = {}
+    for name in results.selection:
+        for plug_in in _plug_ins(results.recipes[name]):
+            users.setdefault(plug_in, []).append(results.label(name))
+    if users:
+        only = (f" ({', '.join(names)})" * (len(names) < len(results.selection)) for names in users.values())
+        yield f"As plug-ins we used {listed([plug_in + names for plug_in, names in zip(users, only, strict=True)])}."
     yield "Training, validation and test scenes are disjoint."
 
 
@@ -113,9 +117,9 @@ def _rule(recipe: dict[str, Any], has_crashes: bool, results: Results) -> str:
     limits = [str(Bound.of(metric_named(name, results.metrics), limit)) for name, limit in given.items()]
     limit = select["rule"] == "safety_first" and has_crashes
     return (
-        f"a shortlist by {recipe['interval_eval']['episodes']:,} validation scenes (the best {select['candidates']} "
-        f"checkpoints, the last, and the best by {select['metric']} alone), and from that "
-        f"the one with the {select['goal']} {select['metric']} on {select['episodes']:,} further validation scenes"
+        f"a shortlist by {recipe['interval_eval']['episodes']:,} validation scenes (the best "
+        f"{plural(select['candidates'], 'checkpoint')}, the last, and the best by {select['metric']} alone), and from "
+        f"that the one with the {select['goal']} {select['metric']} on {select['episodes']:,} further validation scenes"
         + f" among those with at most {100 * select['max_collision_rate']:g}% collisions (or else the safest)" * limit
         + (f", with {listed(limits)} (or else the nearest to that)" if limits else "")
     )
