@@ -91,7 +91,7 @@ def test_the_ledger_counts_what_evaluate_scores_and_survives_a_merge(declared, t
     for split in ("validation", "test", "test"):
         cli(study, "evaluate", "results/train/a/seed-0/checkpoints/000000", "--split", split)
     *earlier, last = map(json.loads, (study / LEDGER).read_text().splitlines())
-    assert (earlier, len(last["policies"]), last["declared"]) == (list(map(json.loads, lines)), 1, None)
+    assert (earlier, len(last["policies"]), last["declared"]) == (list(map(json.loads, lines)), 1, [])
 
 
 def test_scenes_that_the_same_policy_met_later_are_no_longer_fresh(tmp_path):

@@ -17,6 +17,9 @@ SECRET = "hunter2"
         ("postgresql+psycopg://me:h@un/ter2@db/runs", "postgresql+psycopg://db/runs"),
         ("https://hunter2@host", "https://host"),
         ("postgresql://db/runs?password=hunter2&ssl=1", "postgresql://db/runs?password=***&ssl=1"),
+        ("postgresql://me:hunter2 two@db/runs", "postgresql://db/runs"),
+        ("mssql:///?odbc_connect=UID%3Dme%3BPWD%3Dhunter2%3BX", "mssql:///?odbc_connect=UID%3Dme%3BPWD%3D***%3BX"),
+        ("https://host:8080/roads@1.2/a.csv?sort_key=speed and http://[::1]/a@b", None),
         ("models:/merge@candidate and sqlite:////home/a@b/mlflow.db", None),
     ],
 )

@@ -57,6 +57,7 @@ def test_no_supervisor_means_none_for_a_saved_policy():
         ({"task.reward.lane_change": 9}, "task.reward.lane_change"),
         ({"task.reward.override": 1}, "task.reward.override"),
         ({"evaluation.task.reward.collision": 1}, "evaluation.task.reward.collision"),
+        ({"test.conditions.x.task": {"max_steering": 0.2, "duration": 9}}, "test.conditions.x.task.max_steering"),
         ({"select": {"rule": "return", "max_collision_rate": 0.1}}, "select.max_collision_rate"),
         ({"compare.min_seeds": 3}, "compare.min_seeds"),
     ],
@@ -85,6 +86,17 @@ def test_an_override_may_strand_a_key_of_the_file_and_the_settings_that_it_recor
     (file := tmp_path / "params.yaml").write_text(RELEASED)
     recorded = load_experiment(file, {"learner.name": "maa2c"}).text
     assert recipe_of(tmp_path, recorded).learner.name == "maa2c"
+
+
+def test_stranded_keys_leave_names_with_dots_whole(tmp_path):
+    (file := tmp_path / "params.yaml").write_text("variants: {a0.3: {task.reward.global_share: 0.3}, b: {}}")
+    file.write_text(load_experiment(file, {"task.reward.kind": "local"}).text)
+    assert list(load_experiment(file).variants) == ["a0.3", "b"]
+
+
+def test_a_phase_of_the_curriculum_is_held_to_it_too():
+    phases = [{"episodes": 9, "task": {"density": "easy"}}]
+    refusal({"task.inflow.main": 900, "train.curriculum": phases}, "curriculum.0.task.density: would do nothing")
 
 
 @pytest.mark.parametrize(
@@ -151,6 +163,7 @@ def test_dvc_refuses_an_override_that_would_be_lost_or_spread(tmp_path):
     tried(None, succeeds=True)
     assert "would not reach b" in tried(SHADOWED, "-S", "learner.learning_rate=0.01")
     assert "would not reach b" in tried(None, "--temp", "--set-param=learner.learning_rate=0.01")
+    assert "would not reach b" in tried(None, "-S", "learner={learning_rate: 0.01}")
     both = "-S", "learner.learning_rate=0.01", "-S", "variants.b.learner.learning_rate=0.01", "-S", "learner.width=4"
     tried(None, *both, succeeds=True)
     assert yaml_values(study / "results/settings/params.yaml")["variants"]["b"]["learner"]["learning_rate"] == 0.01
@@ -159,3 +172,4 @@ def test_dvc_refuses_an_override_that_would_be_lost_or_spread(tmp_path):
     (study / "params.yaml").write_text(SHADOWED.replace("1e-3", "1e-2"))
     output = cli(study, "stage", "resolve", succeeds=False, DVC_EXP_BASELINE_REV="HEAD")
     assert "-S learner.learning_rate would not reach b" in " ".join(output.split())
+    assert "would do nothing" in tried("train: {steps: 900, episodes: 9}", "-S", "train.episodes=500")

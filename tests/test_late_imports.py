@@ -30,7 +30,8 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def write(folder, value, helper="rule", before="pass", home=None):
-    (home or folder).mkdir(parents=True, exist_ok=True)
+    for needed in (folder, home or folder):
+        needed.mkdir(parents=True, exist_ok=True)
     ((home or folder) / f"{helper}.py").write_text(f"VALUE = {value}\n")
     (folder / "late.py").write_text(METRIC.format(before=before, helper=helper))
     return {"name": f"{folder}/late.py:Late"}
@@ -65,7 +66,7 @@ def test_one_that_extends_the_path_there_trains_and_trains_again_after_an_edit(t
         "Path(__file__).parent.joinpath(*'vendor lib'.split())" if home != "beside" else "Path('../beside').resolve()"
     )
     before, helper = f"sys.path.insert(0, str({place}))", f"far_{len(home)}"
-    (study := tmp_path / "study").mkdir()
+    write((study := tmp_path / "study") / "old", 9, helper)  # which it could have meant too
     for value in (1, 2):
         tiny_study(
             study, {"task": {"duration": 1, "metrics": {"own": write(study, value, helper, before, tmp_path / home)}}}
@@ -83,6 +84,12 @@ def test_a_fault_under_one_condition_shows_before_training(tmp_path):
         assert "under the test condition two_lanes" in output
         assert f"AssertionError: one lane only ({tmp_path / 'late.py'}:8)" in output
     assert not list(study.glob(".work/runs/*/output"))
+
+
+def test_a_folder_that_the_user_put_on_the_path_stays_there(tmp_path, monkeypatch):
+    first, second = write(tmp_path / "p", 1), write(tmp_path / "q", 2, "common", home=tmp_path / "p")
+    monkeypatch.syspath_prepend(tmp_path / "p")
+    assert measured(first=first, second=second) == [1, 2]
 
 
 def test_cavs_never_gives_a_human():

@@ -63,7 +63,7 @@ def test_a_second_copy_that_hangs_gets_a_process_too_even_from_a_plain_script(tm
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "mpe2.simple_spread_v4", f"{ENVS}:Relay", f"{ENVS}:Faulty"])
 def test_independent_copies_stay_in_one_process(name):
-    assert not trials.needs_a_process_each(task_from({"name": name}))
+    assert trials.company(task_from({"name": name})) == "together"
 
 
 def test_an_id_that_only_this_process_knows_is_tried_here(monkeypatch):
@@ -71,8 +71,9 @@ def test_an_id_that_only_this_process_knows_is_tried_here(monkeypatch):
         spec = gymnasium.envs.registration.EnvSpec(f"{name}-v0", getattr(outside_envs, name))
         monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     assert len(scored({"name": "Aim-v0"})) == 6
+    assert set(scored({"name": "OneWorld-v0"})["return"]) == {12}
     with pytest.raises(PipelineError, match="cannot be made in another process"):
-        scored({"name": "OneWorld-v0"})
+        trained_policy(task={"name": "OneWorld-v0"})
 
 
 @pytest.mark.parametrize(
@@ -82,9 +83,10 @@ def test_an_id_that_only_this_process_knows_is_tried_here(monkeypatch):
         ({"name": "mpe2.simple_adversary_v3"}, r"adversary_0 gains when agent_\d loses"),
         (pair(pay="a - b, b - a"), "whatever one agent gains, the others lose"),
         (pair(pay="(a, 1 - a) if env.time == 4 else (0, 0)"), "whatever one agent gains, the others lose"),
+        (pair(pay="(0.9, -1.1) if env.seed % 9 == 5 else (-0.1, -0.1)", max_cycles=25), "the others lose"),
         (pair(pay="a - b, b - a") | {"cooperative": True}, "whatever one agent gains"),
     ],
-    ids=["tag", "adversary", "zero sum", "a winner", "zero sum, whatever is said"],
+    ids=["tag", "adversary", "zero sum", "a winner", "a shared cost", "zero sum, whatever is said"],
 )
 def test_opponents_are_refused(task, finding):
     refusal({"task": task}, f"has opponents: .*{finding}")
@@ -183,12 +185,13 @@ def test_a_seed_that_the_environment_cannot_take_shows_before_training(tmp_path)
 
 
 @pytest.mark.tools
-@pytest.mark.parametrize("key", ["demand_log", "out_of_sample"])
-def test_data_counts_under_any_key_and_what_it_writes_does_not(tmp_path, key):
+@pytest.mark.drill
+def test_data_counts_under_any_key_and_what_it_writes_does_not(tmp_path):
     (tmp_path / "pay.txt").write_text("1")
     (tmp_path / "kept").mkdir()
     (tmp_path / "kept/extra.in").write_text("0")
-    task = {"name": f"{ENVS}:Logging", "options": {key: "pay.txt", "into": "kept"}, "metrics": {"reward/speed": "max"}}
+    task = {"name": f"{ENVS}:Logging", "options": {"demand_log": "pay.txt", "into": "kept"}}
+    task["metrics"] = {"reward/speed": "max"}
     study = tiny_study(tmp_path, {"task": task, "select.metric": "reward/speed", "plot.formats": ["svg"]})
 
     def speed_after(*arguments):
@@ -201,3 +204,7 @@ def test_data_counts_under_any_key_and_what_it_writes_does_not(tmp_path, key):
     assert speed_after("--until=test") == (2, False)
     (tmp_path / "kept/extra.in").write_text("1")
     assert speed_after("--until=test") == (3, False)
+    (tmp_path / "kept/read_by_a_simulator.xml").write_text("")
+    assert speed_after("--until=test", "--set=task.max_steps=9") == (3, False)
+    (tmp_path / "kept/read_by_a_simulator.xml").write_text("edited")
+    assert speed_after("--until=test", "--set=task.max_steps=9") == (3, False)

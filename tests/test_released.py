@@ -181,3 +181,16 @@ def test_the_second_releases_store_is_taken_over_and_its_champion_acts_as_before
     rows, legal = np.random.default_rng(0).normal(size=(9, 25)), np.ones((9, 5), bool)
     found = mlflow.pyfunc.load_model("models:/merge-envelope@champion").predict({"observations": rows, "legal": legal})
     assert list(found) == list(marl_pipeline.load_policy("results/select/best/envelope").act(rows, legal))
+
+
+@pytest.mark.tools
+def test_the_second_releases_model_of_an_outside_task_acts_alike_in_any_folder(second, tmp_path_factory, monkeypatch):
+    (model,) = second.glob("mlruns/dials/models/*/artifacts")
+    rows, answers = np.zeros((2, 3), np.float32), []
+    for folder in (second / "dials", tmp_path_factory.mktemp("elsewhere")):
+        monkeypatch.chdir(folder)
+        answers.append(marl_pipeline.load_policy(model / "artifacts/policy").act(rows).tolist())
+    assert answers[0] == answers[1]
+    with pytest.warns(UserWarning, match="did not record its environment's actions"):
+        policy = marl_pipeline.load_policy(second / "dials/results/select/best/default")
+    assert policy.act(rows).tolist() == answers[0]

@@ -23,8 +23,11 @@ from observation import RampLeft
 
 class Sighted(RampLeft):
     table: Path
+    def files(self):
+        return ["table.txt"]
     def observe(self, traffic, published):
-        return super().observe(traffic, published) * SCALE * float(self.table.read_text())
+        factor = float(self.table.read_text()) * float(Path("table.txt").read_text())
+        return super().observe(traffic, published) * SCALE * factor
 """
 OBSERVATION, ENCODER, SUPERVISOR = "parts/sighted.py:Sighted", "encoder.py:Deep", "supervisor.py:Barrier"
 
@@ -88,7 +91,7 @@ def test_a_changed_plug_in_is_refused_by_name_until_it_is_accepted(study, file, 
     for command in ("export", "replay", "find-failures"):
         assert message in cli(study, command, BEST, succeeds=False)
     with pytest.raises(PipelineError, match=message):
-        marl_pipeline.load_policy(BEST, ENCODER).env()
+        marl_pipeline.load_policy(BEST, ENCODER, accept=None)
     assert "3 test scenes" in cli(study, "evaluate", BEST, "--accept", name)
     assert marl_pipeline.load_policy(BEST, ENCODER, accept=[name]).env().reset(seed=0)
     shutil.rmtree("mlruns")
@@ -114,11 +117,14 @@ def test_a_downloaded_model_has_its_plug_ins_and_their_data(study, tmp_path, mon
     shutil.rmtree(study)
     model = mlflow.pyfunc.load_model("model")
     assert model.metadata.metadata["score"]["holds"] == ["the network", "the tracker", "the supervisor Barrier"]
+    Path("table.txt").write_text("0")  # the caller's own files of the same names
     observations, _ = model.unwrap_python_model().env("test").reset(seed=0)
-    assert observations["cav_0"].shape == (26,)
+    assert (observations["cav_0"].shape, observations["cav_0"][0]) == ((26,), 1)
     assert len(model.predict(model.input_example)["actions"]) == 1
 
-    assert "only if you name it" in cli(elsewhere, "evaluate", "model", succeeds=False)
+    refusal = cli(elsewhere, "evaluate", "model", succeeds=False)
+    assert "only if you name it" in refusal
+    assert f"do that in {elsewhere / 'model/artifacts/plug_ins'}" in refusal
     monkeypatch.chdir(elsewhere / "model/artifacts/plug_ins")
     named = {"learner.encoder": ENCODER, "task.supervisor": SUPERVISOR, "test.episodes": 3}
     named |= {"task.observation": {"name": OBSERVATION, "table": "table.txt"}}
@@ -148,5 +154,6 @@ def test_a_registered_task_needs_no_naming_but_an_option_that_may_load_code_does
     assert set(marl_pipeline.evaluate(policy, {"test.episodes": 3})["length"]) == {7}
     assert policy.act(np.zeros((1, 4))).shape == (1,)
     policy.scoring.settings["options"] = {"vehicles": "somebody.Else"}
-    with pytest.raises(PipelineError, match=r"task.options.vehicles=somebody.Else, which may name code"):
+    with pytest.raises(PipelineError, match=r"task.options.vehicles=somebody.Else, which may name code") as error:
         policy.env()
+    assert "policy.env(options={'vehicles': 'somebody.Else'})" in str(error.value)

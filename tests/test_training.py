@@ -94,6 +94,7 @@ def test_neither_the_monitor_nor_checkpoints_nor_global_generators_touch_the_wei
         {"task__backend": "highway_env", "task__duration": 3},
         {
             "task": {"inflow.main": 1500, "sensing": {"delay": [0, 0.5], "dropout": 0.1}, "duration": 6},
+            "task__density": None,
             "task__metrics__mine": f"{EXAMPLES}/metric.py:Tailgating",
             "task__reward": f"{EXAMPLES}/reward.py:Comfort",
         },

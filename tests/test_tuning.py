@@ -253,3 +253,15 @@ def test_adopt_refuses_the_winners_of_another_space(tmp_path):
     assert "tune.space has changed" in cli(study, "adopt", succeeds=False)
     (study / "params.yaml").write_text(before)
     assert "learner.clip = 0.3" in cli(study, "adopt")
+
+
+@pytest.mark.tools
+@pytest.mark.drill
+def test_adopt_leaves_out_a_value_that_another_has_made_idle(tmp_path):
+    space = {"learner.optimizer": ["adam"], "learner.rmsprop_alpha": [0.5]}
+    search = {"trials": 1, "prune": False, "recheck": 0, "space": space}
+    study = tiny_study(tmp_path, {"task.name": TOY, "tune": search, "learner": {"name": "maa2c", "minibatches": None}})
+    cli(study, "tune")
+    cli(study, "adopt")
+    learner = load_experiment(study / "params.yaml").params.learner
+    assert (learner.optimizer, learner.rmsprop_alpha) == ("adam", 0.99)

@@ -10,15 +10,17 @@ import psutil
 from ruamel.yaml import YAML
 from ruamel.yaml.events import AliasEvent
 
-from marl_pipeline.config import precedence, yaml_file
+from marl_pipeline.config import idle_keys, precedence, yaml_file
+from marl_pipeline.config.experiment import Experiment, explained
 from marl_pipeline.config.params import Recipe
+from marl_pipeline.config.problems import BadSettings
 from marl_pipeline.config.text_file import BOM, read_text
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides, flattened
 from marl_pipeline.core.processes import git
 
 
-def check_dvc_overrides(path: Path) -> None:
+def check_dvc_overrides(path: Path, experiment: Experiment) -> None:
     if not (baseline := os.environ.get("DVC_EXP_BASELINE_REV")) or (typed := _typed_keys()) == []:
         return
     values = yaml_file.read_values(path)
@@ -27,8 +29,12 @@ def check_dvc_overrides(path: Path) -> None:
             f"{path} shares sections through YAML anchors, and DVC's -S is lost on those, or spreads to every user of "
             "the anchor. Write them out in full, or use `marl-pipeline run --set`."
         )
-    now = flattened(values)
-    changed = {key: now[key] for key in now if key in typed} if typed else _changes(path, baseline, values)
+    starts = tuple(f"{key}." for key in typed or ())
+    asked = {key: value for key, value in flattened(values).items() if f"{key}.".startswith(starts)}
+    changed = asked if typed else _changes(path, baseline, values)
+    with explained(path, {}):
+        if problems := idle_keys.problems(values, experiment.params, experiment.variants, changed):
+            raise BadSettings(*problems)
     for key, names in precedence.shadowed(values, changed).items():
         if missed := [name for name, drops in names.items() if not drops]:
             flags = " ".join(f"-S variants.{name}.{key}=..." for name in missed[:2])

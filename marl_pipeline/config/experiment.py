@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +52,10 @@ def _without_stranded_keys(
     problems = idle_keys.problems(values, experiment.params, experiment.variants, overrides)
     if problems and overrides:
         refused = {dotted(key) for key, _ in _idle_by_itself(in_file)} | set(flattened(merged({}, overrides)))
+        refused |= {dotted(key) for key, _ in problems if "curriculum" in key}  # a list cannot lose one key
         stranded = [dotted(key) for key, _ in problems if dotted(key) not in refused]
         problems = [problem for problem in problems if dotted(problem.key) in refused]
-        values = merged(values | {"variants": _nested_variants(values)}, dict.fromkeys(stranded))
+        values = reduce(_without, stranded, values)
     if problems:
         raise BadSettings(*problems)
     return values
@@ -66,8 +68,13 @@ def _idle_by_itself(values: dict[str, Any]) -> list[Problem]:
     return []
 
 
-def _nested_variants(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: merged({}, own or {}) for name, own in (values.get("variants") or {}).items()}
+def _without(section: dict[str, Any], key: str) -> dict[str, Any]:
+    """Any stretch of the key may be written as one dotted key, and a name may hold a dot."""
+    return {
+        own: _without(value, key[len(f"{own}.") :]) if isinstance(value, dict) and key.startswith(f"{own}.") else value
+        for own, value in section.items()
+        if own != key
+    }
 
 
 def file_values(path: Path | None, overrides: Overrides) -> dict[str, Any]:
@@ -116,6 +123,8 @@ def write_variant_overrides(
             meant = Recipe.model_validate(merged(before.written[name], overrides, clear=True))
             if Recipe.model_validate(after.written[name]).plain() != meant.plain():
                 raise PipelineError(f"{path} cannot give {name} these values as it is written. Edit it: {overrides}")
+        if problems := idle_keys.problems(values, after.params, after.variants, {}):
+            raise BadSettings(*problems)
     yaml_file.write_values(path, values, detach_variants=True)
 
 

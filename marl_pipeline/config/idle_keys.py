@@ -1,5 +1,6 @@
 """A key that someone has set either acts or is refused."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -21,7 +22,11 @@ def idle_in(variant: Variant) -> Reasons:
     for key, reason in trained[-1].items():
         if all(key in one for one in (trained if key.startswith("reward.") else trained + scored)):
             idle[f"task.{key}"] = reason
-    idle |= {f"evaluation.task.{key}": why for key, why in scored[0].items() if all(key in one for one in scored)}
+    idle |= {f"evaluation.task.{key}": why for key, why in _common(scored).items()}
+    for name in recipe.test.conditions or ():
+        names = (one.point.sweep if one.point else one.name for one in variant.test_conditions)
+        if own := [keys for keys, its_name in zip(scored, names, strict=True) if its_name == name]:
+            idle |= {f"test.conditions.{name}.task.{key}": why for key, why in _common(own).items()}
     if recipe.task.for_scoring() is not recipe.task:
         changes = ["evaluation", *(f"test.conditions.{name}" for name in recipe.test.conditions or ())]
         idle |= {f"{section}.task.reward": _SCORED_AS_PUBLISHED for section in changes}
@@ -56,6 +61,13 @@ def problems(
         own = {key: value for key, value in own.items() if key not in given}
         found = _set_and_idle(own, idle[name] | _replaced_in(variants[name], own))
         problems += [Problem(("variants", name, *key), message) for key, message in found]
+    for variant in variants.values():
+        for place, (asked, phase) in enumerate(
+            zip(variant.recipe.train.curriculum, variant.plans[0].phases, strict=False)
+        ):
+            of_the_phase = {f"task.{key}": why for key, why in phase.task.idle_keys().items()}
+            found = _set_and_idle(_leaves({"task": asked.task}), of_the_phase)
+            problems += [Problem(("train", "curriculum", place, *key), message) for key, message in found]
     everywhere = _common(list(idle.values()))
     # The file's own learner is what its keys were written for, whichever the variants choose.
     shared = {key: why for key, why in everywhere.items() if _is_idle_in_the_file(key, params)}
@@ -91,5 +103,5 @@ def _set_and_idle(keys: Overrides, idle: Reasons) -> Iterator[Problem]:
 
 def _is_as_a_new_file_has_it(key: str, value: Any) -> bool:
     """Such a value was not chosen, or it restores the default."""
-    defaults = flattened(Recipe().plain())
+    defaults, key = flattened(Recipe().plain()), re.sub(r"^(evaluation|test\.conditions\..+)\.task\.", "task.", key)
     return bool(key in defaults and defaults[key] == value and key not in _ALWAYS_MEANT) or value == "auto"

@@ -2,8 +2,10 @@
 
 import re
 
-_USER = re.compile(r"(?<=\w://)(?!/)\S*@")  # up to the last @, since a password may hold one, or a slash
-_PARAMETER = re.compile(r"(?i)([?&;][\w-]*(?:password|passwd|pwd|token|secret|key|sig|signature)=)[^&;\s]+")
+# A password may hold an @, a slash or a space. What follows a port, though, is a path.
+_USER = re.compile(r"(?<=\w://)(?:[^\s/:@\[]*:(?!\d+(?:[/?\s]|$))(?:\S+ )??\S*@|[^\s/]*@)")
+_NAMES = "password|passwd|pwd|token|secret|sig|signature|api_?key|access_?key"
+_PARAMETER = re.compile(rf"(?i)((?:[?&;=]|%3B)(?:\w+[_-])*(?:{_NAMES})(?:=|%3D))(?:(?!%3B)[^&;\s])+")
 
 
 def without_credentials(text: str) -> str:

@@ -33,7 +33,8 @@ class _Loaded(NamedTuple):
 _loaded: dict[str, _Loaded] = {}  # the users' modules, by name
 _freezes: list[None] = []
 _importing: list[Folders] = []  # while `import_source` runs
-_on_path: list[str] = []  # what we added to sys.path
+_on_path: list[str] = []  # the folders that are first on sys.path
+_added: list[str] = []  # those of them that were not on it before
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _FILE = "marl_plugin_"  # starts the module name of a plug-in that is given as a file
 
@@ -60,7 +61,9 @@ def search_folders(file: Path | None) -> Folders:
 def _enter(folders: Folders) -> None:
     """Put them first on the path, as `python -m` does, which DVC runs, and the installed command does not."""
     if tuple(sys.path[: len(folders)]) != folders:
-        sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in (*folders, *_on_path))]
+        theirs = [entry for entry in sys.path if entry not in _added]
+        _added[:] = [folder for folder in folders if folder not in theirs]
+        sys.path[:] = [*folders, *(entry for entry in theirs if entry not in folders)]
     _on_path[:] = folders
     if _UsersModules not in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _UsersModules)
@@ -87,9 +90,9 @@ def _forget_the_callers(folders: Folders) -> None:
 
 
 def _may_differ(top: str, file: Path, folders: Folders) -> bool:
-    if not (places := _places(top, folders)):
+    if not (found := places_of(top, folders)):
         return False
-    is_there = file.is_file() and any(map(file.is_relative_to, places))
+    is_there = file.is_file() and any(map(file.is_relative_to, found))
     return not is_there or file.stat().st_ctime > psutil.Process().create_time()
 
 
@@ -100,11 +103,12 @@ def _is_edited(name: str) -> bool:
 
 def _means_another(name: str, folders: Folders) -> bool:
     """As when two plug-ins' folders each have a helper of that name."""
-    places = _places(name.partition(".")[0], folders)
-    return bool(places) and not any(map(_loaded[name].file.is_relative_to, places))
+    found = places_of(name.partition(".")[0], folders)
+    return bool(found) and not any(map(_loaded[name].file.is_relative_to, found))
 
 
-def _places(top: str, folders: Folders) -> list[str]:
+def places_of(top: str, folders: Folders) -> list[str]:
+    """Of a module or a package that lies in one of these folders."""
     spec = PathFinder.find_spec(top, folders)
     return list(filter(None, [spec.origin, *(spec.submodule_search_locations or ())])) if spec else []
 
@@ -172,7 +176,7 @@ def frozen() -> Iterator[None]:
 def locate(name: str, folders: Folders) -> dict[str, Path]:
     """The files that importing this name would run, by module, from the top package down. Nothing is imported."""
     top, *below = name.split(".")
-    spec = PathFinder.find_spec(top, [*folders, *(entry for entry in sys.path if entry not in _on_path)])
+    spec = PathFinder.find_spec(top, [*folders, *(entry for entry in sys.path if entry not in _added)])
     if spec is None and top.isidentifier() and not top.startswith(_FILE):
         with suppress(ValueError):
             spec = find_spec(top)  # as for an editable install
@@ -188,15 +192,20 @@ def locate(name: str, folders: Folders) -> dict[str, Path]:
     return found
 
 
-def possible_homes(top: str, importer: Path, folders: Folders) -> list[str]:
-    """The folders that hold such a module: a few levels below these, or named in the importing file."""
-    quoted = re.findall(r"""["']([^"'\n]{1,250})["']""", importer.read_text(encoding="utf-8", errors="replace"))
-    places = [base / text for text in quoted for base in (*importer.parents[:2], Path.cwd())]
-    level = [Path(folder) for folder in folders]
+def folders_below(folders: Folders) -> tuple[Path, ...]:
+    """Those a few levels down that could be put on the path."""
+    level, found = [Path(folder) for folder in folders], list[Path]()
     for _ in range(3):
         below = (one for folder in level for one in folder.glob("[!.]*/") if one.name not in NOT_DATA)
-        places += (level := [one for one in below if not {"pyvenv.cfg", "__init__.py"} & _names_in(one)])
-    homes = (place for place in places if {f"{top}.py", top} & _names_in(place))
+        found += (level := [one for one in below if not {"pyvenv.cfg", "__init__.py"} & _names_in(one)])
+    return tuple(found)
+
+
+def possible_homes(top: str, importer: Path, nearby: tuple[Path, ...]) -> list[str]:
+    """The folders that hold such a module: among these, or named in the importing file."""
+    quoted = re.findall(r"""["']([^"'\n]{1,250})["']""", importer.read_text(encoding="utf-8", errors="replace"))
+    named = (base / text for text in quoted for base in (*importer.parents[:2], Path.cwd()))
+    homes = (folder for folder in (*named, *nearby) if {f"{top}.py", top} & _names_in(folder))
     return sorted({os.path.normpath(home) for home in homes if PathFinder.find_spec(top, [str(home)])})
 
 

@@ -71,7 +71,7 @@ class Ledger:
         """Each policy's identity, beside a condition that it is about to meet. Only a test declares anything."""
         new: dict[str, Entry] = {}
         rows = list(declaration.rows()) if declaration else []
-        asked: Entry = {"declared": sorted({digest for *_, digest in rows}) if declaration else None}
+        asked: Entry = {"declared": sorted({digest for *_, digest in rows})}
         asked |= {"compare": declaration.compare.model_dump(exclude_defaults=True)} if declaration else {}
         for condition, identity in (pair for pair in policies if pair[0].split == "test"):
             scenes = {"scenario": condition.task.scenario(), "scenes": as_ranges(condition.scenes)}
@@ -83,8 +83,7 @@ class Ledger:
                 alike = [one for one in alike if covers(one["scenes"], entry["scenes"])]
                 known = (one["policies"] for one in alike)
                 entry["policies"] = sorted(set(entry["policies"]).difference(*known))
-                is_first = declaration and all(one["declared"] is None for one in alike)
-                if entry["policies"] or is_first:
+                if entry["policies"]:
                     entries.append({"time": datetime.now(UTC).isoformat(timespec="milliseconds")} | entry)
             text = "".join(f"{json.dumps(entry, ensure_ascii=False)}\n" for entry in entries).encode()
             for file in (file for file in self._files if text and not (file.is_file() and file.read_bytes() == text)):
@@ -97,7 +96,7 @@ class Ledger:
         later, in_time = set[Row](), set[Row]()
         for row, condition, digest in rows:
             if id(condition) not in first:
-                tests = (one["declared"] for one in _of(entries, condition) if one["declared"] is not None)
+                tests = (one["declared"] for one in _of(entries, condition))
                 first[id(condition)] = next(map(set, tests), None)
             if (then := first[id(condition)]) is not None:
                 # To drop others eases the correction, which is a choice too.

@@ -63,7 +63,7 @@ class Reader:
         self._nested = nested
         self._read = cache(lambda file: fingerprint(file.read_bytes()))
         self._locate = cache(importing.locate)
-        self._homes = cache(importing.possible_homes)
+        self._nearby, self._homes = cache(importing.folders_below), cache(importing.possible_homes)
         self._ours = cache(self._our_closure)
 
     def ingredients(self, entry: str, settings: Any = (), own_data: Iterable[Path] = ()) -> Ingredients:
@@ -137,17 +137,24 @@ class Reader:
             # Two plug-ins' folders may each have a helper of that name.
             found.digests[role] = digest_of([found.digests[role], digest]) if role in found.digests else digest
             for imported in self._imports_of(file, name):
-                self._follow(imported, folders, found, ours)
-                if not self._locate(imported, folders):
+                if imported.partition(".")[0] not in (PACKAGE, name.partition(".")[0]):
                     self._search(imported, file, folders, found, ours)
+                self._follow(imported, folders, found, ours)
 
     def _search(self, name: str, importer: Path, folders: tuple[str, ...], found: Ingredients, ours: set[str]) -> None:
         """A method may extend sys.path before it imports. Every module that it could then mean counts."""
-        homes = self._homes(name.partition(".")[0], importer, folders)
+        top, files = name.partition(".")[0], self._locate(name, folders).values()
+        if (
+            top in sys.stdlib_module_names
+            or any(map(importing.is_installed, files))
+            or importing.places_of(top, folders)
+        ):
+            return
+        homes = self._homes(top, importer, self._nearby(folders))
         for home in homes:
             self._follow(name, (*folders, home), found, ours)
-        if not homes:
-            found.unfound.add(name.partition(".")[0])
+        if not (homes or files):
+            found.unfound.add(top)
 
     def _follow(
         self, name: str, folders: tuple[str, ...], found: Ingredients, ours: set[str], whole_library: bool = False

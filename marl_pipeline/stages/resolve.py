@@ -25,7 +25,7 @@ SHOWN_VERSIONS = ("marl-pipeline", *NUMERICAL_LIBRARIES, "scipy", "altair")
 def run(study: Study, store: JobStore, params: Path | None, overrides: Overrides) -> None:
     experiment = load_experiment(params, overrides)
     if params:
-        check_dvc_overrides(params)
+        check_dvc_overrides(params, experiment)
     with replacing(study.params) as draft:
         draft.write_text(experiment.text, encoding="utf-8", newline="\n")
     for note in experiment.notes:

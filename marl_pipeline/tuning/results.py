@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from marl_pipeline.config.idle_keys import idle_in, reason_for
 from marl_pipeline.config.tune import Adopted, Range, TuneSettings, digest_of_keys
 from marl_pipeline.core.files import write_json
 from marl_pipeline.core.metrics import CRASHED
@@ -72,6 +73,8 @@ def view_of(search: Search) -> SearchView:
 def _record(search: Search, view: SearchView, settings: TuneSettings, in_file: Any) -> dict[str, Any]:
     """What `adopt` reads."""
     winner, keys = view.winner or {}, list(view.scales)
+    idle = idle_in(search.space.variant_with(winner["values"]))  # one of its values may have made another idle
+    winner = winner | {"values": {key: one for key, one in winner["values"].items() if not reason_for(key, idle)}}
     digest = digest_of_keys(search.space.variant_with(winner["values"]).recipe.plain(), keys)
     spaces = [settings.plain()["space"], in_file]
     note = Adopted(trials=settings.trials, seeds=settings.seeds, keys=keys, digest=digest)

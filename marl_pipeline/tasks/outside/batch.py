@@ -15,7 +15,7 @@ from marl_pipeline.tasks.outside.game import FIRST_TRAINING_SEED, FIRST_VALIDATI
 from marl_pipeline.tasks.outside.rivalry import ZERO_SUM, ZeroSumWatch, refusal
 from marl_pipeline.tasks.outside.settings import OutsideTask
 from marl_pipeline.tasks.outside.shards import RemoteShard, Shard, SlotFailure
-from marl_pipeline.tasks.outside.trials import natural_length, needs_a_process_each
+from marl_pipeline.tasks.outside.trials import company, natural_length
 
 ENDLESS_CUT = 1000  # steps, for an environment whose episodes never end
 LEAST_PATIENCE = 20_000  # steps, for one whose episodes do
@@ -31,7 +31,9 @@ class OutsideBatch(BatchedEnv):
     def __init__(self, task: OutsideTask, slots: int, stream: SceneStream) -> None:
         self._task, self._probe, self._stream = task, task.probe(), stream
         self.slots, self.agents, self.max_steps = slots, self._probe.agents, self._probe.max_steps or 2**31
-        self._processes = slots if needs_a_process_each(task) else task.processes
+        is_alone = slots == 1 or stream.split != "train"  # see `most_scenes_at_once`
+        shares = company(task) == "together" or (company(task) == "one at a time" and is_alone)
+        self._processes = task.processes if shares else slots
         self._shards: dict[int, Shard | RemoteShard] = {}
         self._zero_sum, self._successors = ZeroSumWatch(), dict[int, TimeStep]()
         self._blame, self._scenes, self._steps = (

@@ -28,7 +28,7 @@ class Probe(NamedTuple):
     own_limit: int | None  # at which the environment says that it does
     modules: set[str]  # that define the environment
     written: list[str]  # the paths among its options to which it writes
-    read: list[Path]  # the files in those that it reads
+    read: list[Path]  # the files in those that it may read
 
 
 def remembered(find: Callable[[Source], T]) -> Callable[[Source], T]:

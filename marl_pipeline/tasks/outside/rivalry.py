@@ -13,10 +13,11 @@ from marl_pipeline.tasks.outside.game import FIRST_VALIDATION_SEED, Game, Source
 from marl_pipeline.tasks.outside.probe import remembered
 
 MOST_STEPS, SECONDS = 4000, 5
-ALIKE_STEPS = 20  # in which everyone is paid the same, and not nothing, show a shared reward
+ALIKE_STEPS = 20  # in which everyone's reward changes alike show a shared reward
 FEWEST = 10  # steps or episodes from which anything is concluded
 LEAST_CORRELATION, LEAST_STANDARD_ERRORS = 0.1, 5
 ZERO_SUM = "whatever one agent gains, the others lose"
+CONSTANT_SUM = f"under random actions, {ZERO_SUM}"
 
 
 def refusal(name: str, finding: str) -> str:
@@ -54,7 +55,7 @@ def opposition(task: Source) -> str | None:
     episodes = rewards.groupby("episode").sum()[:finished]
     for table in (rewards, episodes):
         if len(table) >= FEWEST and (spread := table.std().max()) > 0 and table.sum(axis=1).std() <= 1e-6 * spread:
-            return ZERO_SUM
+            return ZERO_SUM if abs(table.sum(axis=1).mean()) <= 1e-6 * spread else CONSTANT_SUM
     # Agents that are paid at different times are not opposed for that.
     surprises = steps - steps.groupby("step").transform("mean") if finished >= FEWEST else steps
     for first, second in filter(None, map(_opposed_pair, (surprises, episodes))):
@@ -71,7 +72,8 @@ def _rewards(game: Game) -> tuple[pd.DataFrame, int]:
         for before, now in pairwise(islice(game.at_random(FIRST_VALIDATION_SEED), MOST_STEPS)):
             if not before.has_ended:
                 rows[episode, step] = np.where(before.alive | (now.reward != 0), now.reward.astype(float), np.nan)
-                shared += bool(now.reward.any()) if (now.reward == now.reward[0]).all() else -np.inf
+                is_news = step and now.reward[0] != before.reward[0]  # and not a cost of each step
+                shared += bool(is_news) if (now.reward == now.reward[0]).all() else -np.inf
                 episode, step = (episode + 1, 0) if now.has_ended else (episode, step + 1)
             if (shared >= ALIKE_STEPS and episode) or time.perf_counter() > deadline:
                 break

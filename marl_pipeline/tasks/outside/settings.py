@@ -109,18 +109,18 @@ class OutsideTask(TaskSettings):
         return self.max_steps or self.probe().own_limit, flattened(self.options).get("config.duration")  # highway-env's
 
     def most_scenes_at_once(self) -> int | None:
-        from marl_pipeline.tasks.outside.trials import needs_a_process_each
+        from marl_pipeline.tasks.outside.trials import company
 
-        return max(self.processes, 4) if needs_a_process_each(self) else None
+        return {"a process each": max(self.processes, 4), "one at a time": 1}.get(company(self))
 
     def written_files(self) -> Iterable[Path | str]:
         return *self.writes, *self.probe().written
 
     def files(self) -> Iterable[Path | str]:
-        return self.probe().read
+        return [file for file in self.probe().read if not any(map(file.is_relative_to, self.writes))]
 
     def notes(self) -> list[str]:
-        from marl_pipeline.tasks.outside.trials import needs_a_process_each
+        from marl_pipeline.tasks.outside.trials import company
 
         notes = []
         if not (self.max_steps or self.probe().own_limit):
@@ -128,7 +128,7 @@ class OutsideTask(TaskSettings):
                 f"{self.name} declares no step limit. If its episodes turn out never to end, they are cut at 1,000 "
                 "steps. Set task.max_steps to choose."
             ]
-        if needs_a_process_each(self):
+        if company(self) == "a process each":
             notes += [
                 f"copies of {self.name} disturb each other, or its episodes do not repeat, so each gets a process. "
                 "A run starts as many as learner.parallel_scenes."

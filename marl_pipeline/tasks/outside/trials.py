@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from itertools import islice, takewhile
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from marl_pipeline.tasks.outside.probe import remembered
 
 FEWEST_STEPS, MOST_STEPS, SECONDS = 4, 2000, 0.5  # of the episode that is played twice
 ENDLESS = 100_000  # steps
+Company = Literal["together", "a process each", "one at a time"]  # the last, if no other process can make it
+T = TypeVar("T")
 
 
 class _Trials:
@@ -84,7 +86,7 @@ class _Here(NamedTuple):
             return getattr(self.trials, method)()
 
 
-def _tried(task: Source, trial: Callable[[Elsewhere | _Here], Any]) -> Any:
+def _tried(task: Source, trial: Callable[[Elsewhere | _Here], T]) -> T:
     """In another process if that can be, since a second copy of a simulator may hang this one or crash it."""
     with closing(Elsewhere(_Trials, task)) as process:
         try:
@@ -95,18 +97,18 @@ def _tried(task: Source, trial: Callable[[Elsewhere | _Here], Any]) -> Any:
 
 
 @remembered
-def needs_a_process_each(task: Source) -> bool:
-    """Also if an episode does not even repeat by itself, since nothing can then be told."""
+def company(task: Source) -> Company:
+    """Copies are kept apart also if an episode does not even repeat by itself, since nothing can then be told."""
 
-    def trial(trials: Elsewhere | _Here) -> bool:
+    def trial(trials: Elsewhere | _Here) -> Company:
         start = time.monotonic()
-        try:
+        with suppress(ProcessLost):
             trials.call("play_alone")
-            return not trials.call("plays_the_same_in_company", 10 + 10 * (time.monotonic() - start))
-        except ProcessLost:
-            return True
+            if trials.call("plays_the_same_in_company", 10 + 10 * (time.monotonic() - start)):
+                return "together"
+        return "one at a time" if isinstance(trials, _Here) else "a process each"
 
-    return bool(_tried(task, trial))
+    return _tried(task, trial)
 
 
 @remembered

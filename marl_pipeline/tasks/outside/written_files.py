@@ -1,6 +1,7 @@
 """Which of the paths in an environment's options it writes to. Those are no data, so they stay out of a job's key."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,15 +35,25 @@ class FileUse:
             _reads.pop()
 
     def written_and_read(self) -> tuple[list[str], list[Path]]:
-        """The paths that it wrote to, and the files in those that it read and left alone."""
-        after = self._stamps()
-        written = [text for text, stamps in after.items() if stamps != self._before.get(text)]
-        kept = (file for text in written for file, _ in after[text].items() & self._before.get(text, {}).items())
-        return written, sorted(file for file in kept if file.absolute() in self._read)
+        """The paths that it wrote to, and the files in those that may be data all the same."""
+        after, written, data = self._stamps(), list[str](), list[Path]()
+        for text, stamps in after.items():
+            if stamps != (before := self._before.get(text)):
+                written.append(text)
+                kinds = {file.suffix for file, _ in stamps.items() ^ (before or {}).items()}
+                kept = [file for file, _ in stamps.items() & (before or {}).items()]
+                read = {_unnumbered(file) for file in kept if file.absolute() in self._read}
+                data += [file for file in kept if file.suffix not in kinds or _unnumbered(file) in read]
+        return written, sorted(data)
 
     def _stamps(self) -> dict[str, dict[Path, int]]:
         named = filter(names_a_path, self._texts)
         return {text: {file: file.stat().st_mtime_ns for file in files_in(Path(text))} for text in named}
+
+
+def _unnumbered(file: Path) -> str:
+    """Another episode may read day2.csv, where this one read day1.csv."""
+    return re.sub(r"\d+", "", file.as_posix())
 
 
 def _texts_in(value: Any) -> Iterator[str]:
