@@ -110,7 +110,8 @@ def test_a_saved_policy_runs_no_plug_in_until_the_user_names_it(plug_ins, tmp_pa
     logged = (
         read_table(plug_ins / "results/test/episodes.csv").query("variant == @part and scene == 0")["return"].item()
     )
-    assert f"mean {logged:.2f}" in cli(tmp_path, "evaluate", "policy", "--seeds", "0", "--set", assignment)
+    named = "--set", assignment, "--accept", assignment.partition("=")[2]  # since it was edited above
+    assert f"mean {logged:.2f}" in cli(tmp_path, "evaluate", "policy", "--seeds", "0", *named)
 
 
 @pytest.mark.drill

@@ -63,7 +63,10 @@ def test_another_folder_and_worker_count_give_the_same_bytes(study, tmp_path):
     shutil.copy(study / "params.yaml", tmp_path)
     cli(tmp_path, "run", "--set", "compute.workers=2")
     ours, theirs = contents(tmp_path / "results"), contents(study / "results")
-    assert {name for name in ours | theirs if ours.get(name) != theirs.get(name)} == {"settings/context.json"}
+    assert {name for name in ours | theirs if ours.get(name) != theirs.get(name)} == {
+        "settings/context.json",
+        "settings/params.yaml",
+    }
 
 
 def test_evaluate_repeats_the_logged_rows(study, tmp_path):

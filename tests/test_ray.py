@@ -155,7 +155,10 @@ def test_a_cluster_that_loses_a_node_gives_the_same_bytes(cluster, tmp_path):
 
     cli(local, "run")
     ours, theirs = contents(remote / "results"), contents(local / "results")
-    assert {name for name in ours | theirs if ours.get(name) != theirs.get(name)} == {"settings/context.json"}
+    assert {name for name in ours | theirs if ours.get(name) != theirs.get(name)} == {
+        "settings/context.json",
+        "settings/params.yaml",
+    }
 
 
 def test_a_cluster_that_is_not_there_is_an_error(tmp_path):
