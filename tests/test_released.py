@@ -133,6 +133,8 @@ def test_its_results_are_verified_drawn_and_tracked_into_its_store_with_nothing_
     assert list(found) == list(marl_pipeline.load_policy("results/select/best/pool").act(rows, legal))
 
     headline = read_table(stored / "results/plot/tables/headline.csv")
+    tops = ["return_mean_high", "return_iqm_high"]
+    headline[tops] = headline[tops].clip(upper=100)  # that release let them pass the greatest possible return
     cli(stored, "stage", "plot", "track")
     assert read_table(stored / "results/plot/tables/headline.csv")[list(headline)].equals(headline)
     assert (held(), contents(stored / "results/test")) == (before, scores)

@@ -35,6 +35,7 @@ _freezes: list[None] = []
 _importing: list[Folders] = []  # while `import_source` runs
 _on_path: list[str] = []  # the folders that are first on sys.path
 _added: list[str] = []  # those of them that were not on it before
+_STARTED = psutil.Process().create_time()
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _FILE = "marl_plugin_"  # starts the module name of a plug-in that is given as a file
 
@@ -80,20 +81,18 @@ def _forget(names: Iterable[str]) -> None:
 def _forget_the_callers(folders: Folders) -> None:
     """The caller's own module of such a name may be another file, or an earlier version of this one."""
     names = {name.removesuffix(".py") for folder in folders for name in _names_in(Path(folder))}
-    for top in (names & sys.modules.keys()) - {PACKAGE, "__main__"}:
-        below = [name for name in list(sys.modules) if name.partition(".")[0] == top and name not in _loaded]
-        for name in below:
-            file = getattr(sys.modules[name], "__file__", None)
-            if file and not is_installed(Path(file)) and _may_differ(top, Path(file), folders):
-                _forget(below)
-                break
+    for top in (names & sys.modules.keys()) - _loaded.keys() - {PACKAGE, "__main__"}:
+        is_a_package = hasattr(sys.modules[top], "__path__")
+        family = [top, *(name for name in list(sys.modules) if name.startswith(f"{top}."))] if is_a_package else [top]
+        files = {name: getattr(sys.modules[name], "__file__", None) for name in family if name not in _loaded}
+        if any(file and _may_differ(top, file, folders) for file in files.values()):
+            _forget(files)
 
 
-def _may_differ(top: str, file: Path, folders: Folders) -> bool:
-    if not (found := places_of(top, folders)):
-        return False
-    is_there = file.is_file() and any(map(file.is_relative_to, found))
-    return not is_there or file.stat().st_ctime > psutil.Process().create_time()
+def _may_differ(top: str, file: str, folders: Folders) -> bool:
+    if any(file.startswith((f"{folder}{os.sep}{top}.", f"{folder}{os.sep}{top}{os.sep}")) for folder in folders):
+        return not os.path.exists(file) or os.path.getctime(file) > _STARTED  # noqa: PTH110, PTH205 - called often
+    return not is_installed(Path(file)) and bool(places_of(top, folders))
 
 
 def _is_edited(name: str) -> bool:
@@ -211,7 +210,7 @@ def possible_homes(top: str, importer: Path, nearby: tuple[Path, ...]) -> list[s
 
 def _names_in(folder: Path) -> set[str]:
     with suppress(OSError, ValueError):
-        return {path.name for path in folder.iterdir()}
+        return set(os.listdir(folder))  # noqa: PTH208 - called often
     return set()
 
 

@@ -19,7 +19,7 @@ class SlotFailure(Exception):
 
 class Shard:
     def __init__(self, task: OutsideTask) -> None:
-        self._task, self._games = task, dict[int, Game]()
+        self._task, self._metrics, self._games = task, task.probe().metrics, dict[int, Game]()
 
     def ask(self, method: str, arguments: Mapping[int, Any]) -> Answer:
         """Call a method of these slots' games, each with its own argument."""
@@ -36,7 +36,7 @@ class Shard:
     def _game(self, slot: int) -> Game:
         if slot not in self._games:  # made when first needed, since a short evaluation leaves most slots empty
             with warnings.catch_warnings(action="ignore" if self._games else None):
-                self._games[slot] = Game(self._task, self._task.probe().metrics)
+                self._games[slot] = Game(self._task, self._metrics)
         return self._games[slot]
 
     def close(self) -> None:
