@@ -158,7 +158,7 @@ def test_only_a_file_of_defaults_is_replaced_without_force():
 @pytest.mark.drill
 def test_an_imported_file_runs(tmp_path):
     INI.write_text(CLEAN)
-    assert "Did you mean mappo?" in cli(tmp_path, "import-ini", INI, "--learner", "ppo", succeeds=False)
+    assert "Did you mean mappo?" in cli(tmp_path, "import-ini", INI, "--learner", "mapo", succeeds=False)
     cli(tmp_path, "import-ini", INI, "--out", "new.yaml")
     small = SMALL | {"train.seeds": 3, "train.episodes": 40, "test.baselines": False}
     cli(tmp_path, "run", "--params", "new.yaml", *(f"--set={key}={json.dumps(value)}" for key, value in small.items()))

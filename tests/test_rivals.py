@@ -107,6 +107,7 @@ def test_found_failures_are_saved_and_fail_again(tmp_path):
 def test_the_report_compares_rivals_shows_robustness_and_replays_each_kind_of_crash(tmp_path):
     overrides = {
         "task": {"supervisor": "envelope", "tracker": True, "duration": 12, "road.curve": 20},
+        "task.target_speeds": [0, 5, 10, 15, 20, 25, 30],
         "test": {
             "episodes": 6,
             "conditions": {"stress": {}, "bare": {"task": {"supervisor_horizon": 0}, "split": "validation"}},
