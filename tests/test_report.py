@@ -175,9 +175,12 @@ def test_only_a_verdict_names_a_winner_and_never_without_its_cost():
     headline = pd.DataFrame({"variant": ["a", "b"], "scenario": "hard", "scripted": False, "return_mean": [60, 70]})
     results = SimpleNamespace(label=str, compared_metrics=[RETURN, CRASHED])
     rows = {"variant": "b", "against": "a", "condition": "main", "metric": ["return", "crashed"], "no_worse": False}
+    rows["exploratory"] = False
     assert "“" not in "".join(sentences(results, headline, pd.DataFrame(rows | {"verdict": "inconclusive"})))
     _, claim = sentences(results, headline, pd.DataFrame(rows | {"verdict": ["better", "worse"]}))
     assert claim == "Against “a”, “b” is better in return and worse in collisions."
+    _, claim = sentences(results, headline, pd.DataFrame(rows | {"verdict": "better", "exploratory": True}))
+    assert claim.endswith("(exploratory).")
 
 
 @pytest.mark.parametrize(
