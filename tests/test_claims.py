@@ -11,6 +11,7 @@ from support import EXAMPLES, cli, condition, driver, faulty, open_store, refusa
 
 import marl_pipeline
 from marl_pipeline.config.experiment import write_overrides
+from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.study import LEDGER, Study
 from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation.failed_seeds import failed_seeds
@@ -99,6 +100,10 @@ def test_scenes_that_the_same_policy_met_later_are_no_longer_fresh(tmp_path):
     for episodes in (3, 9, 5):
         ledger.enter([(condition(episodes=episodes, split="test"), "policy")])
     assert [json.loads(line)["scenes"] for line in (tmp_path / LEDGER).read_text().splitlines()] == [[[0, 3]], [[0, 9]]]
+    (tmp_path / LEDGER).write_text(damaged := (tmp_path / LEDGER).read_text()[:-9])
+    with pytest.raises(PipelineError, match=f"{LEDGER}:2 is damaged"):
+        ledger.enter([(condition(split="test"), "another")])
+    assert (tmp_path / LEDGER).read_text() == damaged
 
 
 @pytest.mark.tools

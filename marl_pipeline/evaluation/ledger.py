@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
 from filelock import FileLock
+from pydantic import BaseModel, ValidationError
 
+from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import digest_of, replacing
 from marl_pipeline.core.ranges import as_ranges, covers, overlap
 from marl_pipeline.core.study import LEDGER, Study
@@ -18,7 +19,15 @@ from marl_pipeline.evaluation.settings import Condition
 
 Row = tuple[str, str, str, str]  # of the verdicts: the variant, against what, the condition and the metric
 Entry = dict[str, Any]
-_KEYS = {"time", "scenario", "scenes", "policies", "declared"}
+_MERGE_MARKS = "<<<<<<<", "|||||||", "=======", ">>>>>>>"  # both sides of a conflict count
+
+
+class _Line(BaseModel, extra="allow"):
+    time: str
+    scenario: str
+    scenes: list[tuple[int, int]]
+    policies: list[str]
+    declared: list[str]
 
 
 @dataclass(frozen=True)
@@ -107,10 +116,13 @@ class Ledger:
     def _entries(self) -> list[Entry]:
         found = {}
         for file in (file for file in self._files if file.is_file()):
-            for line in file.read_text(encoding="utf-8-sig", errors="replace").split("\n"):
-                with suppress(ValueError, AttributeError):  # such as the marks of a git merge, which keeps both sides
-                    if (entry := json.loads(line)).keys() >= _KEYS:
-                        found[digest_of(entry)] = entry
+            for number, line in enumerate(file.read_text(encoding="utf-8-sig", errors="replace").split("\n"), 1):
+                if line.strip() and not line.startswith(_MERGE_MARKS):
+                    try:
+                        entry = _Line.model_validate_json(line).model_dump(mode="json")
+                    except ValidationError:
+                        raise PipelineError(f"{file}:{number} is damaged. Restore it from git, or mend it.") from None
+                    found[digest_of(entry)] = entry
         return sorted(found.values(), key=lambda entry: str(entry["time"]))
 
 

@@ -108,7 +108,8 @@ class MetricSettings(plugins.PlugIn):
         kinds = type(self).__mro__[: type(self).__mro__.index(MetricSettings)]
         code = "".join(Path(inspect.getfile(kind)).read_text(encoding="utf-8", errors="replace") for kind in kinds)
         unread = (key for key in ("label", "unit", "better", "is_rate") if not re.search(rf"\.{key}\b", code))
-        return self.model_copy(update={key: MetricSettings.model_fields[key].default for key in unread})
+        fields = type(self).model_fields
+        return self.model_copy(update={key: fields[key].default for key in unread if not fields[key].is_required()})
 
     def declared_as(self, column: str) -> Metric:
         return Metric(column, self.label, self.unit, self.better, self.is_rate, self.over_steps)
