@@ -161,6 +161,7 @@ def test_an_imported_file_runs(tmp_path):
     assert "Did you mean mappo?" in cli(tmp_path, "import-ini", INI, "--learner", "mapo", succeeds=False)
     cli(tmp_path, "import-ini", INI, "--out", "new.yaml")
     small = SMALL | {"train.seeds": 3, "train.episodes": 40, "test.baselines": False}
+    del small["test.episodes"]  # the file lists its scenes
     cli(tmp_path, "run", "--params", "new.yaml", *(f"--set={key}={json.dumps(value)}" for key, value in small.items()))
     assert json.loads((tmp_path / "results/metrics.json").read_text())["default"]["episodes"] == 3
 
