@@ -66,13 +66,14 @@ def test_the_methods_say_what_ran(declared):
     [
         ({"compare.margins": {"return": 50}}, True),
         ({"compare.metrics": ["return"]}, True),
+        ({"compare.higher_is_better": ["crashed"]}, True),
         ({"variants.b.learner.width": 16}, True),
         ({"train.seeds": [0, 1, 2, 3]}, True),
         ({"test.episodes": 5}, True),
         ({"plot.dpi": 70, "train.monitor_episodes": 1}, False),
         ({"compare.margins": {"return": 50}, "test.seeds": [7, 8, 9]}, False),
     ],
-    ids=["margin", "fewer", "retuned", "more seeds", "more scenes", "harmless", "fresh scenes"],
+    ids=["margin", "fewer", "turned round", "retuned", "more seeds", "more scenes", "harmless", "fresh scenes"],
 )
 def test_what_is_settled_after_the_test_is_exploratory(declared, tmp_path, change, is_later):
     study = shutil.copytree(declared, tmp_path / "study")
