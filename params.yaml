@@ -30,17 +30,18 @@ task:
 
 learner:
   name: mappo                # mappo, ippo, maa2c, maacktr, madqn (iql), vdn, qmix, masac, or file.py:Class
-  preset: auto               # quicker defaults for mappo with discrete control; see docs/learners.md
+  preset: null               # defaults for the empty keys: fast or standard; null suits the task
   masking: true              # rule out illegal actions
-  encoder: null              # flat, state_split, per_vehicle, pointnet or attention; null is the learner's default
+  encoder: null              # flat, state_split, per_vehicle, pointnet or attention; null is the preset's
   memory: null               # gru or stack
   width: null
   learning_rate: null
-  critic: null               # central, local or state; the preset's is local, which makes mappo IPPO
+  critic: null               # central, local or state; local makes mappo IPPO
+  constraints: {}            # limits that training keeps, such as {rms_jerk: 6}
 
 train:
   seeds: [0, 1, 2, 3, 4]     # one run for each
-  episodes: 20000
+  episodes: 12000
   checkpoint_every: 1000
   steps: null                # a budget in environment steps, in place of the two above
   monitor_episodes: 32       # validation scenes scored at each checkpoint, for watching

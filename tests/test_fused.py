@@ -19,7 +19,7 @@ from marl_pipeline.learners.mappo import Mappo
 from marl_pipeline.learners.settings import learner_from
 from marl_pipeline.training.trainer import Trainer
 
-SPACES = Spaces(observation_size=12, actions=4, vehicle_rows=2)
+SPACES = Spaces(observation_size=17, actions=4, vehicle_rows=3)
 SWITCHES = [
     {},
     {"critic": "local", "barrier_weight": 2},
@@ -27,6 +27,8 @@ SWITCHES = [
     {"shared_network": False, "critic_width": 8, "critic_learning_rate": 0.01},
     {"shared_network": False, "critic": "local", "entropy_weight": 0.5, "normalize_advantages": False},
     {"encoder": "state_split", "shared_network": False},
+    {"encoder": "attention", "critic": "local"},
+    {"encoder": "attention", "shared_network": False},
 ]
 each_switch = pytest.mark.parametrize("settings", SWITCHES, ids=lambda settings: "-".join(settings) or "default")
 
@@ -51,7 +53,7 @@ def ragged_rollout(steps=8, scenes=12):
         return torch.rand(steps, scenes, *shape, generator=generator) < share
 
     def observation(alive):
-        features = torch.randn(*alive.shape, 12, generator=generator).masked_fill(~alive[..., None], torch.nan)
+        features = torch.randn(*alive.shape, 17, generator=generator).masked_fill(~alive[..., None], torch.nan)
         return Observation(features, chance(0.6, 3, 4).index_fill(-1, torch.tensor(1), True), alive)
 
     alive = chance(0.6, 3)

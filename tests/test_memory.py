@@ -121,9 +121,10 @@ def test_junk_in_empty_slots_changes_nothing(name, memory):
     assert torch.equal(first.policy.head.weight, second.policy.head.weight)
 
 
-def test_the_fused_gru_has_autograds_gradients():
+@pytest.mark.parametrize(("critic", "encoder"), [("local", "flat"), ("central", "attention"), ("central", "state_split")])
+def test_the_fused_gru_has_autograds_gradients(critic, encoder):
     trainer, rollout = merge_rollout(GRU)
-    settings = {"memory": GRU, "width": 16, "critic": "local"}
+    settings = {"memory": GRU, "width": 16, "critic": critic, "encoder": encoder}
     reference, fused = (learner_from(settings | {"fused": one}).build(trainer.learner.spaces, 0) for one in (0, 1))
     assert (type(reference), type(fused)) == (Mappo, FusedGruMappo)
     for learner in (reference, fused):

@@ -23,7 +23,7 @@ _COMMENT_COLUMN = 34
 
 def import_settings(source: Path, learner: str, out: Path, force: bool) -> None:
     with explained(None, {}):
-        defaults = Params.model_validate({"learner": {"name": learner}})
+        defaults = Params.model_validate({"learner": {"name": learner, "preset": "standard"}})
     entries = read_entries(source)
     if not entries.keys() & set(KNOWN):
         raise PipelineError(f"{source} has no key of the published code, such as MAX_EPISODES or traffic_density.")

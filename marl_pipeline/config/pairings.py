@@ -3,8 +3,8 @@
 from marl_pipeline.config.params import Recipe
 from marl_pipeline.config.problems import BadSettings, Problem, nearest, one_of
 from marl_pipeline.core import plugins
+from marl_pipeline.core.limits import Limit, Limits
 from marl_pipeline.core.metrics import TOTALS, Metric
-from marl_pipeline.evaluation.settings import Limit, SelectSettings
 from marl_pipeline.learners.settings import LEARNERS
 from marl_pipeline.tasks.settings import TaskSettings, metric_names, metrics_of
 from marl_pipeline.training.settings import Instance, PoolSettings
@@ -51,13 +51,14 @@ def check_pairings(recipe: Recipe) -> None:
         raise BadSettings(Problem(("test", "drivers", name), "is the name of a scripted driver. Choose another."))
 
 
-def check_limits(select: SelectSettings, task: TaskSettings) -> None:
-    """`task` is the one that is scored."""
-    own = (metric.name for metric in task.declared_metrics() if metric.per)
-    known = dict.fromkeys(["return", "length", *metric_names(task), *own])
-    if select.limits and select.rule == "last":
-        raise BadSettings(Problem((), "would do nothing, since select.rule is last."))
-    for name, limit in select.limits.items():
+def limitable(task: TaskSettings) -> list[str]:
+    ratios = (metric.name for metric in task.declared_metrics() if metric.per)
+    return [*dict.fromkeys(["return", "length", *metric_names(task), *ratios])]
+
+
+def check_limits(limits: Limits, task: TaskSettings) -> None:
+    known = limitable(task)
+    for name, limit in limits.items():
         metric = next((one for one in (*metrics_of(task), *TOTALS) if one.name == name), Metric(name))
         if name not in known:
             raise BadSettings(Problem((name,), one_of(name, known)))

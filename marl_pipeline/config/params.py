@@ -2,18 +2,23 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from importlib.util import find_spec
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from marl_pipeline import migrations
 from marl_pipeline.config.tune import TuneSettings
+from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.settings import Int, Name, Settings
 from marl_pipeline.evaluation.contrasts import CompareSettings
 from marl_pipeline.evaluation.settings import EvaluationSettings, IntervalEvalSettings, SelectSettings, TestSettings
-from marl_pipeline.learners.settings import AnyLearner, learner_from
+from marl_pipeline.learners.settings import AnyLearner, LearnerSettings, learner_from
+from marl_pipeline.policies.card import read_card
+from marl_pipeline.policies.settings import ENCODERS
 from marl_pipeline.report.settings import PlotSettings
 from marl_pipeline.tasks.settings import Task, task_from
 from marl_pipeline.training.settings import TrainSettings
@@ -47,6 +52,24 @@ class Recipe(Settings):
     interval_eval: IntervalEvalSettings = IntervalEvalSettings()
     select: SelectSettings = SelectSettings()
     test: TestSettings = TestSettings()
+
+    @model_validator(mode="after")
+    def _complete_the_learner(self) -> Self:
+        learner = self.learner
+        if self.train.start_from and "encoder" not in learner.model_fields_set:
+            learner = _shaped_as_saved(learner, Path(self.train.start_from))
+        vars(self)["learner"] = learner.completed(self.task.spaces(), self.task.usual_preset())  # it is frozen
+        return self
+
+
+def _shaped_as_saved(learner: LearnerSettings, folder: Path) -> LearnerSettings:
+    """Empty keys follow the policy that training starts from. An unfit one is reported as the runs are planned."""
+    with suppress(PipelineError):
+        saved = read_card(folder).policy
+        if saved.encoder in tuple(ENCODERS):
+            given = {key: getattr(learner, key) for key in learner.model_fields_set}
+            return learner.model_validate({"encoder": saved.encoder, "width": saved.width} | given)
+    return learner
 
 
 class Params(Recipe):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from marl_pipeline.config.pairings import check_limits, check_pairings, pool_instances
+from marl_pipeline.config.pairings import check_limits, check_pairings, limitable, pool_instances
 from marl_pipeline.config.params import Recipe
 from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
 from marl_pipeline.core.errors import PipelineError
@@ -50,7 +50,15 @@ def plan_variant(recipe: Recipe, device: str) -> Variant:
     if better and "goal" not in recipe.select.model_fields_set:
         recipe = recipe.model_copy(update={"select": recipe.select.model_copy(update={"goal": better})})
     with under("select", "limits"):
-        check_limits(recipe.select, headline.task)
+        if recipe.select.limits and recipe.select.rule == "last":
+            raise BadSettings(Problem((), "would do nothing, since select.rule is last."))
+        check_limits(recipe.select.limits, headline.task)
+    with under("learner", "constraints"):
+        check_limits(recipe.learner.constraints, recipe.task)
+    if recipe.select.rule != "last":  # a limit that training keeps also holds for the checkpoint that is picked
+        kept = {name: one for name, one in recipe.learner.constraints.items() if name in limitable(headline.task)}
+        select = recipe.select.model_copy(update={"limits": kept | recipe.select.limits})
+        recipe = recipe.model_copy(update={"select": select})
     policy = recipe.learner.policy(recipe.task.spaces())
     tests = [test.played_by(policy) for test in plan_conditions(headline, recipe.test.conditions)]
     headline = tests[0]

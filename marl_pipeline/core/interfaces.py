@@ -90,6 +90,7 @@ class BatchedEnv(ABC):
     agents: int
     max_steps: int
     state_is_table = False  # see `StateSpace`
+    constrained: tuple[str, ...] = ()  # the metrics that training limits
     most_running: int | None = None  # slots that the evaluator fills at once, if each running scene is costly
 
     @abstractmethod
@@ -110,6 +111,13 @@ class BatchedEnv(ABC):
 
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         """The task's own columns of the episode rows, for slots whose scene has just ended."""
+        return {}
+
+    def contributions(self) -> dict[str, np.ndarray]:
+        """What the last step added to those of the `constrained` metrics for which that is known.
+
+        Each is [scenes, agents], or [scenes, 1] if it is nobody's own. The others are charged as an episode ends.
+        """
         return {}
 
     def state(self) -> Tensor | None:

@@ -2,42 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from marl_pipeline.core.metrics import CRASHED, Metric
+from marl_pipeline.core.limits import Bound
+from marl_pipeline.core.metrics import CRASHED
 from marl_pipeline.core.wording import amount, listed, plural
 from marl_pipeline.evaluation import cautions
-from marl_pipeline.evaluation.settings import Limit, Pin, SelectSettings
+from marl_pipeline.evaluation.settings import Pin, SelectSettings
 from marl_pipeline.evaluation.summary import Summary, known, metric_named
 from marl_pipeline.tasks.extras import Scenario
 from marl_pipeline.tasks.settings import TaskSettings, metrics_of
 
 NO_VALUE = 1000.0  # a miss that is worse than most, and finite, so that the other limits still rank
-
-
-class Bound(NamedTuple):
-    metric: Metric
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, metric: Metric, limit: float | Limit) -> "Bound":
-        if not isinstance(limit, Limit):
-            limit = Limit(max=limit) if metric.better == "lowest" else Limit(min=limit)
-        return cls(metric, -math.inf if limit.min is None else limit.min, math.inf if limit.max is None else limit.max)
-
-    def excess(self, summary: Summary) -> float:
-        """As a share of the limit, so that those of several metrics can be added. No value at all misses it."""
-        if (value := known(summary).get(self.metric.key)) is None:
-            return NO_VALUE
-        nearest = min(max(value, self.low), self.high)
-        return abs(value - nearest) / (abs(nearest) or 1)
-
-    def __str__(self) -> str:
-        ends = {"at least": self.low, "at most": self.high}
-        return f"{self.metric.name} " + " and ".join(
-            f"{word} {end:g}" for word, end in ends.items() if math.isfinite(end)
-        )
 
 
 Scores = Mapping[int, Summary]  # by checkpoint, or by seed
@@ -137,8 +113,9 @@ class Selector:
         return self._puts_safety_first(summary) or bool(self.bounds)
 
     def excess(self, summary: Summary) -> float:
-        """Over `select.limits`."""
-        return sum(bound.excess(summary) for bound in self.bounds)
+        """Over `select.limits`. No value at all misses one."""
+        values = known(summary)
+        return sum(one.excess(values[one.metric.key]) if one.metric.key in values else NO_VALUE for one in self.bounds)
 
     def excess_risk(self, summary: Summary) -> float:
         return (

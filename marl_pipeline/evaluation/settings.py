@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, TypeAdapter, WrapValidator, field_validator, model_validator
+from pydantic import Field, field_validator
 
 from marl_pipeline.core.interfaces import Split
+from marl_pipeline.core.limits import Limits
 from marl_pipeline.core.overrides import Overrides, flattened
-from marl_pipeline.core.settings import MAX_EVALUATION_EPISODES, Float, Int, Name, SceneCount, Seeds, Settings, Share
+from marl_pipeline.core.settings import MAX_EVALUATION_EPISODES, Int, Name, SceneCount, Seeds, Settings, Share
 from marl_pipeline.evaluation.drivers import Driver
 from marl_pipeline.policies.settings import PolicySettings
 from marl_pipeline.tasks.extras import Description, Supervision
@@ -56,26 +57,6 @@ class Pin(NamedTuple):
         return cls(int(match[1]), int(match[2]), match[3])
 
 
-class Limit(Settings):
-    max: Float | None = None
-    """The metric's mean may be at most this."""
-    min: Float | None = None
-    """And at least this."""
-
-    @model_validator(mode="after")
-    def _check_ends(self) -> Self:
-        if self.max is None and self.min is None:
-            raise ValueError("needs max or min")
-        if self.max is not None and self.min is not None and self.min > self.max:
-            raise ValueError("min is above max")
-        return self
-
-
-def _limit_from(value: Any, validate: Any) -> Any:
-    """Without the union's errors, which would speak of both forms."""
-    return Limit.model_validate(value) if isinstance(value, dict | Limit) else TypeAdapter(Float).validate_python(value)
-
-
 class SelectSettings(Settings):
     rule: Rule = "safety_first"
     """How a checkpoint is picked."""
@@ -85,7 +66,7 @@ class SelectSettings(Settings):
     """Which end of that metric is best. Empty means the metric's own better end, or else the highest."""
     max_collision_rate: Share = 0.01
     """`safety_first` takes the best return within this limit, or else the fewest crashes."""
-    limits: dict[str, Annotated[Float | Limit, WrapValidator(_limit_from)]] = Field(default_factory=dict)
+    limits: Limits = Field(default_factory=dict)
     """A metric to the worst mean allowed, such as `{rms_jerk: 6}`, or to `{min, max}`."""
     candidates: Annotated[Int, Field(ge=1, le=1000)] = 5
     """The best checkpoints of each run that are rescored. So are its last one and its best by the metric."""

@@ -12,7 +12,7 @@ from marl_pipeline.learners.base import Rollout
 from marl_pipeline.learners.off_policy import OffPolicy, q_diagnostics
 from marl_pipeline.learners.replay import Transitions
 from marl_pipeline.learners.settings.off_policy import MadqnSettings
-from marl_pipeline.policies.policy import Policy
+from marl_pipeline.policies.policy import ILLEGAL, Policy
 
 
 class Madqn(OffPolicy[MadqnSettings]):
@@ -35,9 +35,19 @@ class Madqn(OffPolicy[MadqnSettings]):
 
     @torch.no_grad()
     def explore(self, observation: Observation) -> Tensor:
-        greedy = self.policy(observation.features, observation.legal).argmax(-1)
+        values = self.policy(observation.features, observation.legal)
+        greedy = (values + self._doubt(values, observation)).argmax(-1)
         random = self.policy.masked(self.uniform(*observation.legal.shape), observation.legal).argmax(-1)
         return torch.where(self.uniform(*greedy.shape) < self.epsilon, random, greedy)
+
+    def _doubt(self, values: Tensor, observation: Observation) -> Tensor | float:
+        """Gumbel noise, which makes the greedy action a Boltzmann draw: at random wherever no action stands out."""
+        if not (self.settings.boltzmann and observation.alive.any()):
+            return 0.0
+        legal = values > ILLEGAL / 2
+        lead = values.amax(-1) - (values * legal).sum(-1) / legal.sum(-1)
+        temperature = self.settings.boltzmann * self.decay * lead[observation.alive].mean()
+        return -temperature * (-self.uniform(*values.shape).clamp(min=1e-12).log()).log()
 
     def update(self, rollout: Rollout) -> dict[str, float]:
         self.target.normalizer.load_state_dict(self.policy.normalizer.state_dict())

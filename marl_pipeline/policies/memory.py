@@ -55,10 +55,10 @@ class EachFrame(nn.Module):
 
     def __init__(self, encoder: nn.Module, frames: int, width: int) -> None:
         super().__init__()
-        self._frames, self.current, self.join = frames, encoder, layer(frames * width, width)
+        self.frames, self.current, self.join = frames, encoder, layer(frames * width, width)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.join(self.current(inputs.unflatten(-1, (self._frames, -1))).flatten(-2))
+        return self.join(self.current(inputs.unflatten(-1, (self.frames, -1))).flatten(-2))
 
 
 def build_encoder(encoder: EncoderSettings, memory: MemoryShape | None, spaces: Spaces, width: int) -> nn.Module:

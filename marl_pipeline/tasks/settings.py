@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, SerializeAsAny
 
@@ -60,6 +60,10 @@ class TaskSettings(plugins.PlugIn):
     def scripted_drivers(self) -> dict[str, str]:
         """The baselines' names, each with the `module:name` that makes it from the task's spaces."""
         return {"random": "marl_pipeline.tasks.random_driver:RandomDriver"}
+
+    def usual_preset(self) -> Literal["fast", "standard"]:
+        """Which of the learners' defaults suit it."""
+        return "standard"
 
     def for_scoring(self) -> Self:
         """The task without the settings that shape only the training reward."""

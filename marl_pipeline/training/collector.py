@@ -41,12 +41,13 @@ class Collector:
         self._scenes = np.full(env.slots, EMPTY)
         self._returns, self._lengths = np.zeros(env.slots), np.zeros(env.slots, np.int64)
         self._observation: Observation | None = None
+        self.contributions: list[Columns] = []  # of each step of the last rollout, to the constrained metrics
 
     def collect(self, steps: int, most_episodes: int, most_steps: float = math.inf) -> tuple[Rollout, list[Finished]]:
         """Take `steps` decisions in every scene, or fewer if either limit is reached. Both are over all scenes."""
         history: list[tuple[Any, ...]] = []
         learner, memory, episodes, states = self._learner, self._memory, [], list[torch.Tensor]()
-        on_cpu = learner.device.type == "cpu"
+        on_cpu, self.contributions = learner.device.type == "cpu", []
         while len(history) < steps and most_episodes > 0 and most_steps > 0:
             seen = self._observation = self._observation or self._start(np.flatnonzero(self._start_step == 0))
             given = memory.attach(seen)
@@ -59,6 +60,7 @@ class Collector:
                     "The task's step must return new tensors, since the rollout keeps the earlier ones."
                 )
             self._steps_taken += 1
+            self.contributions.append(self.env.contributions() if self.env.constrained else {})
             if most_steps < math.inf:
                 most_steps -= int(seen.alive.any(-1).sum())
             self._returns += step.score.numpy()

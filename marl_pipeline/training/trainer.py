@@ -16,6 +16,7 @@ from marl_pipeline.policies.saved import load_critic_weights, load_policy
 from marl_pipeline.tasks.blame import Blame
 from marl_pipeline.tasks.settings import TaskSettings, environment_name
 from marl_pipeline.training.collector import Collector, Columns, Finished
+from marl_pipeline.training.constraints import Constraints
 from marl_pipeline.training.record_book import Record
 from marl_pipeline.training.records import Records
 from marl_pipeline.training.schedule import POOL_STREAM, FreshScenes, PoolScenes
@@ -44,6 +45,7 @@ class Trainer:
             start = Path(plan.start_from)
             self.learner.start_from(load_policy(start, plan.learner.encoder.name), load_critic_weights(start))
         self._schedule = PoolScenes(plan.pool) if plan.pool else FreshScenes()
+        self._constraints = Constraints(plan.learner.constraints, plan.task)
         self.collector = self._new_collector()
         self._records = Records(plan, self.collector.env.max_steps) if plan.pool else None
 
@@ -78,6 +80,8 @@ class Trainer:
             return Iteration([episodes.columns for episodes in finished], {})
         if not learner.policy.settings.spaces.masked and not rollout.observation.legal[alive].all():
             self._note_mask()
+        stretch = learner.progress, self.spent / self.plan.budget
+        rollout = self._constraints.charge(rollout, self.collector.contributions, finished, *stretch)
         diagnostics = {}
         if warming_up:
             learner.warm_up(rollout)
@@ -90,6 +94,7 @@ class Trainer:
         phase_start = self.plan.phases[self.phase - 1].until if self.phase else 0
         if (before - phase_start) / self.plan.budget < settings.normalizer_share:
             learner.update_normalizers(rollout)
+        diagnostics = diagnostics and diagnostics | self._constraints.diagnostics()
         return Iteration([episodes.columns for episodes in finished], diagnostics)
 
     def close(self) -> None:
@@ -117,18 +122,16 @@ class Trainer:
         stream = SceneStream("train", POOL_STREAM if self.plan.pool else self.plan.seed)
         task = self.plan.phases[self.phase].task
         with global_generators(self.plan.seed, 0):
-            return Collector(
-                task.build(self.plan.learner.parallel_scenes, stream),
-                self._schedule,
-                Blame(environment_name(task), stream),
-                self.learner,
-            )
+            env = task.build(self.plan.learner.parallel_scenes, stream)
+            env.constrained = tuple(self.plan.learner.constraints)
+            return Collector(env, self._schedule, Blame(environment_name(task), stream), self.learner)
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "counters": [self.phase, self.episodes, self.steps],
             "learner": self.learner.state_dict(),
             "masked": self.learner.policy.settings.spaces.masked,
+            "constraints": self._constraints.state_dict(),
             "schedule": self._schedule.state_dict(),
             "collector": self.collector.state_dict(),
             "records": self._records.state_dict() if self._records else None,
@@ -141,6 +144,7 @@ class Trainer:
         self.learner.load_state_dict(state["learner"])
         if state.get("masked"):
             self._note_mask()
+        self._constraints.load_state_dict(state.get("constraints", {}))
         self._schedule.load_state_dict(state["schedule"])
         if self._records:
             self._records.load_state_dict(state["records"])

@@ -98,6 +98,7 @@ DROPPED = {
 
 # The published code has no key for these.
 FIXED = {
+    "learner.preset": ("standard", "nearest to the published code"),
     "task.supervisor": ("priority", "the published design"),
     "evaluation.actions": ("sampled", "as in the published code"),
 }

@@ -11,9 +11,24 @@ from marl_pipeline.core.interfaces import Observation, Spaces
 from marl_pipeline.learners.actor_critic import ActorCritic, Batch, Reading, S
 from marl_pipeline.learners.base import Rollout
 from marl_pipeline.learners.critics import CentralCritic
-from marl_pipeline.learners.fused.backprop import CentralValues, Dense, LocalValues, Teams, dense_encoder
+from marl_pipeline.learners.fused.attention import AttentionEncoder
+from marl_pipeline.learners.fused.backprop import (
+    CentralValues,
+    Dense,
+    EachFrameEncoder,
+    FlatEncoder,
+    LocalValues,
+    StateSplitEncoder,
+    Teams,
+)
+from marl_pipeline.learners.fused.gru import RecurrentEncoder
 from marl_pipeline.learners.settings.actor_critic import FusableSettings
+from marl_pipeline.policies.encoders import Attention, StateSplit
+from marl_pipeline.policies.memory import EachFrame, Recurrent
 from marl_pipeline.policies.policy import ILLEGAL
+
+
+ENCODERS = "flat", "state_split", "attention"
 
 
 class Rows(NamedTuple):
@@ -49,8 +64,20 @@ def can_fuse(settings: FusableSettings, spaces: Spaces, device: str) -> bool:
     if not settings.fused or device != "cpu":
         return False
     policy = settings.policy(spaces)
-    encoders = ("flat",) if policy.memory else ("flat", "state_split")
-    return policy.encoder in encoders and policy.output == "logits" and not (settings.imitation_weight or spaces.state)
+    return policy.encoder in ENCODERS and policy.output == "logits" and not (settings.imitation_weight or spaces.state)
+
+
+def _mirror(encoder: nn.Module) -> Any:
+    match encoder:
+        case Recurrent():
+            return RecurrentEncoder(encoder, _mirror(encoder.current))
+        case EachFrame():
+            return EachFrameEncoder(encoder, _mirror(encoder.current))
+        case Attention():
+            return AttentionEncoder(encoder)
+        case StateSplit():
+            return StateSplitEncoder(encoder)
+    return FlatEncoder(encoder)
 
 
 class Fused(ActorCritic[S]):
@@ -60,15 +87,12 @@ class Fused(ActorCritic[S]):
 
     def __init__(self, settings: S, spaces: Spaces, seed: int, device: str) -> None:
         super().__init__(settings, spaces, seed, device)
-        self._encoder, self._head = self.mirror(self.policy.encoder), Dense(self.policy.head)
-        self._critic_encoder = None if settings.shared_network else dense_encoder(self.critic["encoder"])
+        self._encoder, self._head = _mirror(self.policy.encoder), Dense(self.policy.head)
+        self._critic_encoder = None if settings.shared_network else _mirror(self.critic["encoder"])
         head: Any = self.critic["head"]
         self._values: Any = CentralValues(head) if isinstance(head, CentralCritic) else LocalValues(head)
         self._gradients = [_one_gradient(group["params"]) for group in self.optimizer.param_groups]
         self._explored: list[Reading] = []  # the steps of the rollout that is being collected
-
-    def mirror(self, encoder: nn.Module) -> Any:
-        return dense_encoder(encoder)
 
     @abstractmethod
     def policy_loss(
@@ -109,7 +133,7 @@ class Fused(ActorCritic[S]):
         return self.backpropagate(*self._outputs(rows, teams), wanted, 1 / max(len(teams.rows), 1))
 
     def backpropagate(
-        self, logits: np.ndarray, values: np.ndarray, targets: list[np.ndarray], share: float | np.ndarray
+        self, logits: np.ndarray, values: np.ndarray, targets: list[np.ndarray], share: float
     ) -> dict[str, float]:
         """From the outputs of the last forward pass. `share` is each agent's weight in the loss."""
         settings, (actions, old_log_probs, advantages, returns) = self.settings, targets

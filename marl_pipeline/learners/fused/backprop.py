@@ -1,10 +1,11 @@
-"""The two dense encoders and the built-in critics in NumPy, with their gradients derived by hand.
+"""The dense encoders and the built-in critics in NumPy, with their gradients derived by hand.
 
 On layers this small, autograd's bookkeeping costs more than the arithmetic. Activations are [units + 1, agents]:
 the last row is all ones, which makes a bias one more column of its layer's weights.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from marl_pipeline.core.interfaces import ROW_WIDTH
 from marl_pipeline.learners.critics import CentralCritic, LocalCritic
 from marl_pipeline.policies.encoders import StateSplit
+from marl_pipeline.policies.memory import EachFrame
 
 
 class Teams:
@@ -87,13 +89,13 @@ def rectify(values: np.ndarray) -> np.ndarray:
     return np.maximum(values, np.zeros(values.shape[1], values.dtype), out=values)
 
 
-def _rectified_layers(network: nn.Module) -> list[Dense]:
+def rectified_layers(network: nn.Module) -> list[Dense]:
     return [Dense(part, True) for part in network.modules() if isinstance(part, nn.Linear)]
 
 
 class FlatEncoder:
     def __init__(self, encoder: nn.Module) -> None:
-        self._first, self._second = _rectified_layers(encoder)
+        self._first, self._second = rectified_layers(encoder)
 
     def forward(self, inputs: np.ndarray) -> np.ndarray:
         return self._second.forward(self._first.forward(inputs))
@@ -101,10 +103,13 @@ class FlatEncoder:
     def learn(self, gradient: np.ndarray) -> None:
         self._first.learn(self._second.backward(gradient))
 
+    def backward(self, gradient: np.ndarray) -> np.ndarray:
+        return self._first.backward(self._second.backward(gradient))
+
 
 class StateSplitEncoder:
     def __init__(self, encoder: StateSplit) -> None:
-        *self._branches, self._join = _rectified_layers(encoder)
+        *self._branches, self._join = rectified_layers(encoder)
         table = np.arange(encoder.rows * ROW_WIDTH).reshape(encoder.rows, ROW_WIDTH)
         self._reads, self._table_size = [np.append(part, -1) for part in np.split(table, [1, 3], 1)], table.size
 
@@ -119,8 +124,18 @@ class StateSplitEncoder:
             branch.learn(part)
 
 
-def dense_encoder(encoder: nn.Module) -> FlatEncoder | StateSplitEncoder:
-    return StateSplitEncoder(encoder) if isinstance(encoder, StateSplit) else FlatEncoder(encoder)
+class EachFrameEncoder:
+    def __init__(self, encoder: EachFrame, current: Any) -> None:
+        """`current` mirrors the encoder of one frame, which reads all frames side by side."""
+        self._current, self._frames, (self._join,) = current, encoder.frames, rectified_layers(encoder.join)
+
+    def forward(self, inputs: np.ndarray) -> np.ndarray:
+        frames = np.concatenate(np.split(inputs[:-1], self._frames), 1)
+        encoded = self._current.forward(np.concatenate([frames, np.tile(inputs[-1:], self._frames)]))
+        return self._join.forward(np.concatenate([*np.split(encoded[:-1], self._frames, 1), inputs[-1:]]))
+
+    def learn(self, gradient: np.ndarray) -> None:
+        self._current.learn(np.concatenate(np.split(self._join.backward(gradient), self._frames), 1))
 
 
 class LocalValues:

@@ -1,21 +1,26 @@
 """The GRU: backpropagation through time in NumPy, laid out as in `backprop`."""
 
+from typing import Any
+
 import numpy as np
 
-from marl_pipeline.learners.fused.backprop import Dense, FlatEncoder
+from marl_pipeline.learners.fused.backprop import Dense
 from marl_pipeline.policies.memory import Recurrent
 
 
 class RecurrentEncoder:
     """As `Recurrent.unroll`. Its columns are the agents of the first step, then those of the second, and so on."""
 
-    def __init__(self, network: Recurrent) -> None:
+    def __init__(self, network: Recurrent, current: Any) -> None:
+        """`current` mirrors the encoder before the GRU."""
         cell, self._units = network.cell, network.cell.hidden_size
-        self._current, self._output = FlatEncoder(network.current), Dense(network.output)
+        self._current, self._output = current, Dense(network.output)
         self._from_input = Dense((cell.weight_ih, cell.bias_ih))
         self._from_hidden = Dense((cell.weight_hh, cell.bias_hh))
 
-    def forward(self, inputs: np.ndarray, steps: int = 1) -> np.ndarray:
+    def forward(self, inputs: np.ndarray, steps: int = 1, shown: np.ndarray | None = None) -> np.ndarray:
+        """It gives the columns that are `shown`, in that order, or else all."""
+        self._shown = shown
         units, stored = self._units, inputs[-1 - self._units : -1]
         encoded = self._current.forward(np.concatenate([inputs[: -1 - units].T, inputs[-1:].T], 1).T)
         # These become the reset gate, the update gate and the news.
@@ -38,10 +43,13 @@ class RecurrentEncoder:
         self._kept, self.hidden = (gates, recalled, before, goes_on, weights), _side_by_side(after)
         features = encoded.copy()
         features[:-1] += self._output.forward(self.hidden)
-        return features
+        return features if shown is None else features.take(shown, 1)
 
     def learn(self, gradient: np.ndarray) -> None:
         (gates, recalled, before, goes_on, weights), units = self._kept, self._units
+        if self._shown is not None:
+            at_shown, gradient = gradient, np.zeros((len(gradient), self.hidden.shape[1]), gradient.dtype)
+            gradient[:, self._shown] = at_shown
         at_hidden = _by_step(self._output.backward(gradient), len(gates))
         at_gates, at_recalled = np.empty_like(gates), np.empty_like(gates)
         for step in reversed(range(len(gates))):

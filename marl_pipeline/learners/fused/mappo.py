@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +11,7 @@ from marl_pipeline.core.interfaces import Observation, Spaces
 from marl_pipeline.learners.actor_critic import Batch
 from marl_pipeline.learners.base import Rollout
 from marl_pipeline.learners.fused.actor_critic import Fused, can_fuse, packed
-from marl_pipeline.learners.fused.gru import RecurrentEncoder
+from marl_pipeline.learners.fused.backprop import Teams
 from marl_pipeline.learners.mappo import Mappo
 from marl_pipeline.learners.settings.actor_critic import MappoSettings
 
@@ -26,7 +25,7 @@ def mappo_for(settings: MappoSettings, spaces: Spaces, seed: int, device: str) -
     if can_fuse(settings, spaces, device):
         if not settings.recurrence():
             kind = FusedMappo
-        elif settings.critic == "local" and settings.shared_network:
+        elif settings.shared_network:
             kind = FusedGruMappo
     return kind(settings, spaces, seed, device)
 
@@ -59,10 +58,7 @@ class FusedMappo(Fused[MappoSettings], Mappo):
 
 
 class FusedGruMappo(FusedMappo):
-    """For a local critic that shares the policy's network."""
-
-    def mirror(self, encoder: Any) -> RecurrentEncoder:
-        return RecurrentEncoder(encoder)
+    """For a critic that shares the policy's network."""
 
     def next_memory(self, observation: Observation) -> Tensor:
         """`explore` has just worked it out."""
@@ -71,17 +67,22 @@ class FusedGruMappo(FusedMappo):
         return torch.from_numpy(memory).unflatten(0, observation.alive.shape)
 
     def gradient_finder(self, batch: Batch) -> Finder:
-        """The batch has one agent in each sequence."""
-        inputs, legal, alive, *targets = (tensor.squeeze(2).transpose(0, 1).numpy() for tensor in batch[:7])
-        # Empty slots go through the network here, and `explore` has kept what they held.
-        inputs = np.concatenate([np.where(alive[..., None], inputs, 0), np.ones((*alive.shape, 1), inputs.dtype)], 2)
+        inputs, legal, alive, *targets = (tensor.numpy() for tensor in batch[:7])
+        steps, appears = alive.shape[1], batch.alive.any(1).numpy()
 
         def find(sequences: np.ndarray) -> dict[str, float]:
+            team, agents = appears[sequences].nonzero()
             seen, allowed, there, *wanted = (
-                array.take(sequences, 1).reshape(-1, *array.shape[2:]) for array in (inputs, legal, alive, *targets)
+                array[sequences[team], :, agents].swapaxes(0, 1).reshape(-1, *array.shape[3:])
+                for array in (inputs, legal, alive, *targets)
             )
-            encoded = self._encoder.forward(seen.T, steps=len(alive))
-            outputs = self._logits(encoded, allowed), self._values.forward(encoded)
-            return self.backpropagate(*outputs, wanted, there.astype(seen.dtype) / max(int(there.sum()), 1))
+            # Steps at which an agent is absent go through the GRU too, and `explore` has kept what they held.
+            seen = np.concatenate([np.where(there[:, None], seen, 0), np.ones((len(seen), 1), seen.dtype)], 1)
+            sizes = np.bincount((np.arange(steps)[:, None] * len(sequences) + team).ravel()[there])
+            teams = Teams(sizes.cumsum() - sizes, sizes)
+            shown = np.flatnonzero(there)[teams.rows]
+            encoded = self._encoder.forward(seen.T, steps, shown)
+            outputs = self._logits(encoded, allowed[shown]), self._values.forward(encoded, teams)
+            return self.backpropagate(*outputs, [target[shown] for target in wanted], 1 / max(len(shown), 1))
 
         return find

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,18 +12,6 @@ from marl_pipeline.learners.settings.common import Count, ImitatingSettings
 from marl_pipeline.policies.settings import STATE_SPLIT, Encoder, Output, Width
 
 Critic = Literal["central", "local", "state"]
-FAST_MAPPO = {
-    "fused": True,
-    "critic": "local",
-    "parallel_scenes": 256,
-    "rollout_steps": 16,
-    "epochs": 1,
-    "minibatches": 16,
-    "learning_rate": 5e-3,
-    "gae_lambda": 0.9,
-    "entropy_weight": 0.05,
-    "barrier_weight": 0.15,
-}
 
 
 class ActorCriticSettings(ImitatingSettings):
@@ -62,13 +50,25 @@ class ActorCriticSettings(ImitatingSettings):
 
 
 class FusableSettings(ActorCriticSettings):
-    fused: bool = False
+    fused: bool = True
     """Where it can, use gradients derived by hand: faster than torch's, and the same but for rounding."""
 
 
 class MappoSettings(FusableSettings):
     implementation: ClassVar = "marl_pipeline.learners.fused.mappo:mappo_for"
     memories: ClassVar = ("gru", "stack")
+    fast: ClassVar = {
+        "encoder": "attention",
+        "learning_rate": 5e-3,
+        "reward_scale": 8,
+        "parallel_scenes": 256,
+        "rollout_steps": 16,
+        "entropy_weight": 0.03,
+        "barrier_weight": 0.15,
+        "gae_lambda": 0.9,
+        "epochs": 1,
+        "minibatches": 16,
+    }
 
     name: str = "mappo"
     clip: Positive = 0.2
@@ -77,18 +77,6 @@ class MappoSettings(FusableSettings):
     """Passes over each rollout."""
     minibatches: Count = 8
     """In each pass."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_from_preset(cls, values: Any) -> Any:
-        """A plug-in's own defaults outrank the preset."""
-        if not isinstance(values, dict) or str(values.get("preset")).lower() not in ("fast", "auto"):
-            return values
-        usual = {key for key in FAST_MAPPO if cls.model_fields[key].default == MappoSettings.model_fields[key].default}
-        return values | {key: FAST_MAPPO[key] for key in usual if values.get(key) is None} | {"preset": "fast"}
-
-    def idle_keys(self) -> dict[str, str]:
-        return {key: reason for key, reason in super().idle_keys().items() if key != "preset"}
 
     def described_as(self) -> str:
         return "ippo" if (self.name, self.critic) == ("mappo", "local") else self.name
@@ -102,10 +90,23 @@ class IppoSettings(MappoSettings):
 
 
 class Maa2cSettings(FusableSettings):
-    """The defaults are the paper's where it gives them, except the entropy weight: see docs/learners.md."""
+    """The standard defaults are the paper's where it gives them, except the entropy weight: see docs/learners.md."""
 
     implementation: ClassVar = "marl_pipeline.learners.fused.maa2c:maa2c_for"
     memories: ClassVar = ("gru", "stack")
+    fast: ClassVar = {
+        "encoder": "attention",
+        "width": 64,
+        "learning_rate": 3e-3,
+        "final_rate_share": 0,
+        "discount": 0.95,
+        "reward_scale": 8,
+        "parallel_scenes": 128,
+        "rollout_steps": 4,
+        "entropy_weight": 0.05,
+        "barrier_weight": 0.15,
+        "optimizer": "adam",
+    }
 
     name: str = "maa2c"
     encoder: Encoder = STATE_SPLIT
@@ -134,6 +135,7 @@ class Maa2cSettings(FusableSettings):
 class MaacktrSettings(ActorCriticSettings):
     outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "logits"}
     implementation: ClassVar = "marl_pipeline.learners.maacktr:Maacktr"
+    fast: ClassVar = {"discount": 0.94, "entropy_weight": 0.025, "barrier_weight": 0.15, "trust_region": 4.5e-3}
 
     name: str = "maacktr"
     critic: Critic = "local"

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from pkgutil import resolve_name
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from marl_pipeline.core import plugins
 from marl_pipeline.core.interfaces import ActionKind, Spaces
+from marl_pipeline.core.limits import Limits
 from marl_pipeline.core.settings import Int, NonNegative, Positive, Settings, Share
 from marl_pipeline.policies.settings import FLAT, Encoder, MemoryShape, Output, PolicySettings, Width
 
+Preset = Literal["fast", "standard"]
 Count = Annotated[Int, Field(ge=1, le=100_000)]
 
 
@@ -46,11 +48,12 @@ class LearnerSettings(plugins.PlugIn):
     outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "logits", "continuous": "gaussian"}
     # A stack is just a wider observation. A GRU needs a learner that trains on sequences.
     memories: ClassVar[tuple[str, ...]] = ("stack",)
+    fast: ClassVar[dict[str, Any]] = {}  # that preset's values. The fields' own defaults are `standard`.
 
     name: str
     """Which learner."""
-    preset: Literal["fast", "auto"] | None = None
-    """`fast` gives `mappo`'s empty keys other defaults, tuned on the merge task. `auto` is that for `mappo` only."""
+    preset: Preset | None = None
+    """Defaults for the empty keys. Empty is `fast` on the merge task with discrete control, and else `standard`."""
     encoder: Encoder = FLAT
     """How the observation is read."""
     memory: MemorySettings | None = None
@@ -59,6 +62,8 @@ class LearnerSettings(plugins.PlugIn):
     """Units in the policy's hidden layers."""
     masking: bool = True
     """Rule out illegal actions."""
+    constraints: Limits = Field(default_factory=dict)
+    """A metric to the worst mean allowed in training, such as `{crashed: 0.01}`, or to `{min, max}`."""
     learning_rate: Positive = 3e-3
     """At the start of training."""
     final_rate_share: Share = 0.0
@@ -78,11 +83,18 @@ class LearnerSettings(plugins.PlugIn):
     normalizer_share: Annotated[Share, Field(gt=0)] = 0.1
     """The share of the budget for which the observation normaliser learns, at the start of each phase."""
 
-    @field_validator("preset")
-    @classmethod
-    def _settle_auto(cls, preset: str | None) -> str | None:
-        """A learner that has a preset has taken it by now."""
-        return None if preset == "auto" else preset
+    def completed(self, spaces: Spaces, usual: Preset) -> Self:
+        """With the preset's value for each key that was left empty. A plug-in's own defaults outrank those."""
+        if not self.fast:
+            return self
+        preset, fields, built_in = self.preset or usual, type(self).model_fields, plugins.built_in_class(type(self))
+        values = self.fast.copy() if preset == "fast" else {}
+        if not spaces.vehicle_rows:
+            values.pop("encoder", None)
+        values = {key: one for key, one in values.items() if fields[key].default == built_in.model_fields[key].default}
+        return self.model_validate(
+            values | {key: getattr(self, key) for key in self.model_fields_set} | {"preset": preset}
+        )
 
     @abstractmethod
     def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Any:
@@ -93,7 +105,7 @@ class LearnerSettings(plugins.PlugIn):
 
     def idle_keys(self) -> dict[str, str]:
         """The dotted keys that do nothing beside its other settings, each with the reason."""
-        idle = {"preset": "only mappo has one; `auto` takes it where there is one"} if self.preset == "fast" else {}
+        idle = {} if self.fast else {"preset": f"{self.name} has only one set of defaults"}
         if memory := self.memory:
             of_the_other = ["frames"] if memory.name == "gru" else ["width", "sequence_length", "burn_in"]
             idle |= {f"memory.{key}": f"the memory is a {memory.name}" for key in of_the_other}

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from marl_pipeline.core.interfaces import ActionKind
-from marl_pipeline.core.settings import Float, Int, Positive, Share
+from marl_pipeline.core.settings import Float, Int, NonNegative, Positive, Share
 from marl_pipeline.learners.settings.common import Count, ImitatingSettings
 from marl_pipeline.policies.settings import Output, Width
 
@@ -32,6 +32,7 @@ class MadqnSettings(ReplaySettings):
     outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "values"}
     implementation: ClassVar = "marl_pipeline.learners.qmix:q_learner_for"
     memories: ClassVar = ("gru", "stack")
+    fast: ClassVar = {"learning_rate": 3.5e-3, "discount": 0.935, "parallel_scenes": 128, "target_rate": 0.035}
 
     name: str = "madqn"
     epsilon_start: Share = 1.0
@@ -40,6 +41,8 @@ class MadqnSettings(ReplaySettings):
     """The last."""
     epsilon_decay_share: Annotated[Share, Field(gt=0)] = 0.3
     """The share of training over which epsilon falls."""
+    boltzmann: NonNegative = 0
+    """Temperature of the other actions, as a share of the best action's mean lead in value. With 0 they are greedy."""
 
 
 class IqlSettings(MadqnSettings):
@@ -49,6 +52,14 @@ class IqlSettings(MadqnSettings):
 
 
 class VdnSettings(MadqnSettings):
+    fast: ClassVar = {
+        "learning_rate": 4.5e-3,
+        "discount": 0.94,
+        "gradient_steps": 1,
+        "target_rate": 0.09,
+        "td_lambda": 0.8,
+    }
+
     name: str = "vdn"
     batch_size: Count = 1024
     td_lambda: Share = 0

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, SerializeAsAny
+from pydantic import BeforeValidator, Field, SerializeAsAny
 
 from marl_pipeline.core import plugins
 from marl_pipeline.core.interfaces import Spaces
@@ -39,6 +39,8 @@ class RewardSettings(plugins.PlugIn):
     """Weight of a crash."""
     speed: NonNegative = 1
     """Weight of speed."""
+    speed_floor: Annotated[NonNegative, Field(lt=30)] = 10
+    """The speed from which its reward rises, up to 30 m/s. With 0, pulling away in a jam pays too."""
     merge: NonNegative = 4
     """Weight of lingering near the ramp's end."""
     headway: NonNegative = 4

@@ -39,7 +39,7 @@ class RoadLayout:
 
 
 def road_layout(task: "MergeTask") -> RoadLayout:
-    limits = tuple(task.acceleration_limits or (-math.inf, math.inf))
+    limits = *(task.acceleration_limits or (-math.inf, math.inf)), task.jerk_limit or 0, task.emergency_braking or 0
     connected = task.neighbour_vehicles_connected_lanes
     longest = TRUCK_LENGTHS[1] if task.trucks else CAR_LENGTH
     return _layout(task.through_lanes, task.road, connected, tuple(task.target_speeds), limits, longest)
@@ -66,7 +66,7 @@ def _layout(
     lanes["index"] = range(len(rows))
     lanes.lowest_speed, lanes.top_speed, lanes.top_index = speeds[0], speeds[-1], len(speeds) - 1
     lanes.speed_step = (speeds[-1] - speeds[0]) / (len(speeds) - 1)
-    lanes.lowest_acceleration, lanes.highest_acceleration = limits
+    lanes.lowest_acceleration, lanes.highest_acceleration, lanes.jerk_limit, lanes.emergency_braking = limits
     lanes.longest = longest
     _link(lanes, indices, through_lanes)
     _set_sight(lanes, indices, connected)

@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-LEFT, IDLE, RIGHT, FASTER, SLOWER = range(5)
-ACTIONS = 5
+LEFT, IDLE, RIGHT, FASTER, SLOWER, BRAKE = range(6)  # the last needs `task.emergency_braking`
+ACTIONS = 5  # among which a driver chooses
 CAV, HDV, OBSTACLE = range(3)
 NONE = -1  # no such lane or vehicle
 
@@ -44,7 +44,7 @@ CAR = record(
         np.float64,
         "time_gap jam_distance comfort_acceleration comfort_braking exponent"
         " politeness lane_change_gain imposed_braking"
-        " throttle wheels"  # m/s2, rad; the standing command of a steered CAV or a motorway human
+        " throttle wheels"  # m/s2, rad; the standing command of a motorway human, or a steered or jerk-limited CAV
         " headway own_pace look_time waited"  # of a motorway human: see humans/motorway.py
         " push_x push_y"  # m; how a foreseen contact will move the car in the next frame
         " last_speed last_heading last_acceleration"
@@ -60,7 +60,7 @@ CAR = record(
         " age"  # decisions on the road
         " thoughts",  # a motorway human's own decisions
     ),
-    (np.bool_, "off_road from_ramp merged spoilt"),  # spoilt: its trip has been uncomfortable
+    (np.bool_, "off_road from_ramp merged emergency uncomfortable spoilt"),  # spoilt: its trip has been uncomfortable
 )
 
 SCENE = record(
@@ -88,7 +88,8 @@ LANE = record(
         " region_start"  # m; `region_right` counts only past this x
         " sight_start sight_end"  # m; the stretch that the lanes of `sight` cover
         " longest"  # m; no vehicle is longer
-        " lowest_speed top_speed speed_step lowest_acceleration highest_acceleration",  # of CAVs; alike in all lanes
+        " lowest_speed top_speed speed_step lowest_acceleration highest_acceleration"  # of CAVs; alike in all lanes
+        " jerk_limit emergency_braking",  # 0 if there is none
     ),
     (
         np.int64,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from marl_pipeline.core.seeding import KeyedRandom
-from marl_pipeline.tasks.merge.state import ACTIONS, Cars, Lanes, Scenes
+from marl_pipeline.tasks.merge.state import Cars, Lanes, Scenes
 
 STATE_COLUMNS = "present", "is_cav", "x", "y", "heading", "speed", "acceleration", "on_ramp", "crashed"
 
@@ -70,11 +70,13 @@ def checked(array: np.ndarray, shape: tuple[int, ...], alive: np.ndarray, source
     return result
 
 
-def checked_actions(given: np.ndarray, like: np.ndarray, alive: np.ndarray, whose: str = "Actions") -> np.ndarray:
+def checked_actions(
+    given: np.ndarray, like: np.ndarray, alive: np.ndarray, choices: int, whose: str = "Actions"
+) -> np.ndarray:
     """A copy, with the shape and type of `like`. Compiled code checks no bounds, so they are checked here."""
     if given.shape != like.shape:
         raise ValueError(f"{whose} must have shape {like.shape}, not {given.shape}.")
-    if given.dtype == like.dtype == np.int64 and given.view(np.uint64).max() < ACTIONS:
+    if given.dtype == like.dtype == np.int64 and given.view(np.uint64).max() < choices:
         return given.copy()
     with np.errstate(invalid="ignore"):
         array = given.astype(like.dtype, order="C")
@@ -82,6 +84,6 @@ def checked_actions(given: np.ndarray, like: np.ndarray, alive: np.ndarray, whos
         if np.isnan(array[alive]).any():
             raise ValueError(f"{whose} hold NaN.")
         return array.clip(-1, 1)
-    if (wrong := ((array < 0) | (array >= ACTIONS) | (array != given)) & alive).any():
-        raise ValueError(f"{whose} must be whole numbers from 0 to {ACTIONS - 1}, not {given[wrong][0]:g}.")
+    if (wrong := ((array < 0) | (array >= choices) | (array != given)) & alive).any():
+        raise ValueError(f"{whose} must be whole numbers from 0 to {choices - 1}, not {given[wrong][0]:g}.")
     return array

@@ -78,6 +78,13 @@ class OutsideBatch(BatchedEnv):
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         return {name: np.array([self._outcomes[slot].get(name, np.nan) for slot in slots]) for name in self._columns}
 
+    def contributions(self) -> dict[str, np.ndarray]:
+        parts = {name: np.full((self.slots, 1), np.nan) for name in self.constrained if name in self._columns}
+        for slot, now in self._next_steps.items():
+            for name in parts.keys() & now.contributions.keys():
+                parts[name][slot] = now.contributions[name]
+        return parts
+
     def state(self) -> torch.Tensor | None:
         states = self._ask("state", dict.fromkeys([*self._running, *self._outcomes]))
         if (first := next(iter(states.values()), None)) is None:

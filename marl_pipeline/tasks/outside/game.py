@@ -38,6 +38,7 @@ class TimeStep(NamedTuple):
     terminated: bool
     truncated: bool
     outcomes: dict[str, float]  # filled once the episode has ended
+    contributions: dict[str, float]  # what the step added to each metric that it gave
 
     @property
     def has_ended(self) -> bool:
@@ -66,15 +67,15 @@ class Game:
             self.reports = self.agents.reset(seed)
         self._acting, self._steps, self._team = list(self.reports), 0, max(len(self.reports), 1)
         self._values: dict[str, list[float]] = {name: [] for name in self._metrics}
-        self._is_cut_short = False
-        return TimeStep(*self._arrays(self._acting, self._acting), 0.0, False, False, {})
+        self._is_cut_short, self._so_far = False, dict[str, float]()
+        return TimeStep(*self._arrays(self._acting, self._acting), 0.0, False, False, {}, {})
 
     def step(self, actions: np.ndarray) -> TimeStep:
         own = {agent: self._does[agent].action(actions[agent], self.spaces) for agent in self._acting}
         with self._habits:
             self.reports = self.agents.step(own)
         self._steps += 1
-        self._note_metrics()
+        contributions = self._note_metrics()
         with_future = [agent for agent, report in self.reports.items() if not report.terminated]
         self._acting = [agent for agent in with_future if not self.reports[agent].truncated]
         terminated = not with_future
@@ -84,7 +85,7 @@ class Game:
         if truncated and self._acting and self._is_cut_short:
             outcomes[CUT_SHORT.name] = 1.0
         arrays = self._arrays(with_future, with_future if truncated else self._acting)
-        return TimeStep(*arrays, score, terminated, truncated, outcomes)
+        return TimeStep(*arrays, score, terminated, truncated, outcomes, contributions)
 
     def cut_short(self, _: None) -> None:
         """Make the next step the last."""
@@ -134,7 +135,8 @@ class Game:
                 features[agent, agent - self._ids] = 1
         return features, legal, alive, has_future, reward
 
-    def _note_metrics(self) -> None:
+    def _note_metrics(self) -> dict[str, float]:
+        added = {}
         for name in {name: None for one in self.reports.values() for name in one.info if name in self._metrics}:
             given = [value for report in self.reports.values() if (value := report.info.get(name)) is not None]
             given = [value.item() if isinstance(value, np.ndarray) and value.size == 1 else value for value in given]
@@ -144,7 +146,13 @@ class Game:
                 raise ValueError(f"task.metrics names {name}, which is not a number: {given[0]!r}")
             if given:
                 how = self._metrics[name]
-                self._values[name].append(float(_REDUCE[how if how in ("max", "min") else "mean"](given)))
+                value = added[name] = float(_REDUCE[how if how in ("max", "min") else "mean"](given))
+                self._values[name].append(value)
+                if how not in ("sum", "mean"):
+                    before = self._so_far.get(name)
+                    self._so_far[name] = value if before is None else float(_REDUCE[how]([before, value]))
+                    added[name] = self._so_far[name] - (before or 0.0)
+        return added
 
     def _outcomes(self) -> dict[str, float]:
         """A metric that the episode never gave is missing, but an event that it never reported did not happen."""

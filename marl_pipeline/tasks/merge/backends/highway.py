@@ -14,13 +14,13 @@ from highway_env.vehicle.objects import Obstacle
 
 from marl_pipeline.tasks.merge import state
 from marl_pipeline.tasks.merge.backends.base import Backend
-from marl_pipeline.tasks.merge.backends.twin.control import SETTLING_TIME, gentle_slip
+from marl_pipeline.tasks.merge.backends.twin.control import SETTLING_TIME, eased, gentle_slip, wanted_acceleration
 from marl_pipeline.tasks.merge.humans.motorway import drive_all
 from marl_pipeline.tasks.merge.road import MERGE_END, RoadLayout, road_layout
 from marl_pipeline.tasks.merge.settings.task import MergeTask
 from marl_pipeline.tasks.merge.state import Car, Cars, Lane, Scene, Scenes
 
-ACTION_NAMES = ("LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER")
+ACTION_NAMES = ("LANE_LEFT", "IDLE", "LANE_RIGHT", "FASTER", "SLOWER", "SLOWER")  # an emergency also lowers the target
 
 
 class _Paced(ControlledVehicle):
@@ -39,9 +39,19 @@ class LimitedVehicle(_Paced, MDPVehicle):
     """A CAV in discrete control."""
 
     limits: tuple[float, float]  # of its acceleration
+    jerk_limit = throttle = emergency_braking = dt = 0.0  # the last two are set at each decision
 
     def speed_control(self, target_speed: float) -> float:
+        if self.emergency_braking:
+            return max(-self.emergency_braking, -self.speed / self.dt)
+        if self.jerk_limit:
+            wanted = wanted_acceleration(target_speed - self.speed, *self.limits, self.jerk_limit)
+            return eased(wanted, self.throttle, self.speed, self.jerk_limit, self.dt)
         return min(max(super().speed_control(target_speed), self.limits[0]), self.limits[1])
+
+    def step(self, dt: float) -> None:
+        self.throttle = self.action["acceleration"] if self.jerk_limit and not self.emergency_braking else 0.0
+        super().step(dt)
 
     def act(self, action: Any = None) -> None:
         """One whose lane changes take seconds crosses one line at a time."""
@@ -157,7 +167,7 @@ def _new_vehicle(road: Road, car: Car, lane: Lane) -> Vehicle:
     if car["kind"] == state.CAV:
         speeds = lane["lowest_speed"] + lane["speed_step"] * np.arange(lane["top_index"] + 1)
         cav = LimitedVehicle(road, *pose, target_speeds=speeds)
-        cav.limits = limits
+        cav.limits, cav.jerk_limit, cav.throttle = limits, float(lane["jerk_limit"]), float(car["throttle"])
         return cav
     vehicle = (MotorwayHuman if car["motorway"] else Human)(road, *pose, target_speed=car["target_speed"])
     vehicle.DELTA, vehicle.POLITENESS = car["exponent"], car["politeness"]
@@ -190,8 +200,8 @@ def _record(vehicle: Vehicle, car: Car, layout: RoadLayout) -> None:
     car["crashed"], car["pushed"] = vehicle.crashed, vehicle.impact is not None
     if vehicle.impact is not None:
         car["push_x"], car["push_y"] = vehicle.impact
-    if isinstance(vehicle, MDPVehicle):
-        car["speed_index"] = vehicle.speed_index
+    if isinstance(vehicle, LimitedVehicle):
+        car["speed_index"], car["throttle"] = vehicle.speed_index, vehicle.throttle
     elif isinstance(vehicle, SteeredVehicle):
         car["off_road"] = vehicle.off_road
     else:
@@ -218,6 +228,7 @@ def play_decision(task: MergeTask, road: Road, actions: np.ndarray, cars: Cars =
     dt = 1 / task.simulation_frequency
     steered = cavs if task.continuous else []
     for cav, action in zip([] if steered else cavs, actions, strict=False):
+        cav.dt, cav.emergency_braking = dt, task.emergency_braking if action == state.BRAKE else 0.0
         cav.act(ACTION_NAMES[action])
     for _ in range(task.frames_per_decision):
         for cav, (throttle, wheels) in zip(steered, actions, strict=False):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from marl_pipeline.core.interfaces import BatchedEnv, Observation
-from marl_pipeline.tasks.merge.backends.twin.control import apply_action, hold_speed, way_across
+from marl_pipeline.tasks.merge.backends.twin.control import apply_action, wanted_acceleration, way_across
 from marl_pipeline.tasks.merge.backends.twin.order import seat_of
 from marl_pipeline.tasks.merge.compiler import compiled, compiled_apart, kernel
 from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END
@@ -140,14 +140,15 @@ def _lane_change(car: Car, y: float, braking: float, tracks: Cars, lanes: Lanes,
 @compiled
 def _nearest_action(car: Car, wanted: float, lanes: Lanes, after: Car) -> int:
     """That for which the controller's acceleration comes nearest."""
-    chosen, least = IDLE, math.inf
+    chosen, least, lane = IDLE, math.inf, lanes[car.lane]
+    limits = lane.lowest_acceleration, lane.highest_acceleration, lane.jerk_limit
     for action in (IDLE, SLOWER, FASTER):
         after.x, after.speed, after.target_speed = car.x, car.speed, car.target_speed
         after.lane, after.target_lane = car.lane, car.target_lane
         apply_action(after, lanes, action)
-        hold_speed(after, lanes[car.lane])
-        if is_legal(car, lanes, action) and abs(after.acceleration - wanted) < least:
-            chosen, least = action, abs(after.acceleration - wanted)
+        miss = abs(wanted_acceleration(after.target_speed - car.speed, *limits) - wanted)
+        if is_legal(car, lanes, action) and miss < least:
+            chosen, least = action, miss
     return chosen
 
 

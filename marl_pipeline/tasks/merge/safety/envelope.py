@@ -12,6 +12,7 @@ import numpy as np
 
 from marl_pipeline.tasks.merge.backends.twin.control import (
     LATERAL_GAIN,
+    SPEED_GAIN,
     STEEPEST_REACH,
     apply_action,
     hold_speed,
@@ -25,6 +26,7 @@ from marl_pipeline.tasks.merge.sensing.observation import is_legal
 from marl_pipeline.tasks.merge.sensing.tracker import next_centre
 from marl_pipeline.tasks.merge.settings.task import MergeTask
 from marl_pipeline.tasks.merge.state import (
+    BRAKE,
     CAR,
     CAR_LENGTH,
     CAR_WIDTH,
@@ -36,6 +38,7 @@ from marl_pipeline.tasks.merge.state import (
     SLOWER,
     Car,
     Cars,
+    Lane,
     Lanes,
     Scenes,
 )
@@ -53,6 +56,10 @@ DRIFT = 0.25  # m/s across the road, from which a vehicle is taken to be changin
 PULL_OUT = 8.0  # m kept before the lane's end, to steer round it from a standstill
 BLIND_JOINT = 25.0  # m before the merging lane, from which its vehicles may cut in without having seen a CAV
 ENTRY = 3.0  # m that a CAV drives after it turns, before it is in the next lane
+CLOSING, CLOSING_ON_A_CUT_IN = 0.7, 1.5  # m/s toward a leader, from which it may be braking hard
+PASSING = 6.0  # m/s; where lane changes take seconds, one that is so much faster or slower is gone before they meet
+UNDER_WAY = 0.5  # m across the road
+BRAKING_LAG = 0.2  # s
 ALTERNATIVES = LEFT, IDLE, FASTER  # in the order in which they are tried; if none is safe, it brakes
 UNSAFE, EXPOSED, SAFE = range(3)  # exposed: it can stop for all ahead, but one behind may not
 
@@ -90,21 +97,28 @@ def guarding(settings: SupervisorSettings, env: "MergeBatch") -> Corrector:
     return partial(Envelope(settings, env.task).correct, env.cars, env.scenes, env.tracker.tracks, env.tracker.counts)
 
 
+@compiled
+def _most_throttle(lane: Lane) -> float:
+    """Under a jerk limit a CAV goes on accelerating for a while. The envelope is not told how hard, and takes this."""
+    return min(lane.highest_acceleration, 1.5 * SPEED_GAIN * lane.speed_step)
+
+
 @kernel
 def _fill_stops(scratch: Cars, lanes: Lanes, bounds: Bounds, stops: np.ndarray) -> None:
-    """For each speed, the furthest that a CAV's stopping point gets while it takes `slower` at every decision.
+    """For each speed, the furthest that a CAV's stopping point gets while it brakes as hard as it can.
 
     That point is where it would stop at the leader's braking. So a CAV that keeps it behind the leader's never touches
     the leader on the way, even where it brakes harder. One that cannot stop is counted until its lowest speed.
     """
     car, lane, furthest = scratch[0], lanes[0], 0.0
+    car.emergency = lane.emergency_braking > 0
     for place in range(len(stops)):
-        car.x, car.speed = 0.0, place * SPEED_GRID
+        car.x, car.speed, car.throttle = 0.0, place * SPEED_GRID, _most_throttle(lane)
         for _ in range(100_000):
             set_speed_index(car, lane, -1)
             for _ in range(bounds.frames):
                 furthest = max(furthest, car.x + car.speed**2 / (2 * bounds.braking))
-                hold_speed(car, lane)
+                hold_speed(car, lane, bounds.dt)
                 car.x, car.speed = car.x + car.speed * bounds.dt, car.speed + car.acceleration * bounds.dt
             if car.speed <= lane.lowest_speed + SPEED_GRID:
                 break
@@ -190,15 +204,25 @@ def _is_run_into(track: Car, x: float, speed: float, lanes: Lanes, bounds: Bound
     return gap < CAR_LENGTH + bounds.margin + closing * (time + closing / (2 * bounds.follower_braking))
 
 
+@compiled
+def _meets_the_end(car: Car, target: Lane, stop: float, cleared: float, bounds: Bounds) -> bool:
+    """`stop` is where it can stop, and `cleared` where it has stopped or left its lane."""
+    end = MERGE_END + (CAR_LENGTH - OBSTACLE_LENGTH) / 2
+    if target.ramp:
+        return stop + (2 * PULL_OUT if car.pace else PULL_OUT) > end
+    return car.y > bounds.ramp_y - SIDE_CLEARANCE and cleared > end > car.x
+
+
 @compiled_apart
 def _judge(
     car: Car, action: int, tracks: Cars, lanes: Lanes, bounds: Bounds, stops: np.ndarray, delay: float, after: Car
 ) -> int:
     after.x, after.y, after.speed, after.target_speed = car.x, car.y, car.speed, car.target_speed
     after.lane, after.target_lane, after.pace = car.lane, car.target_lane, car.pace
+    after.throttle = _most_throttle(lanes[car.lane])
     apply_action(after, lanes, action)
     for _ in range(bounds.frames):
-        hold_speed(after, lanes[car.lane])
+        hold_speed(after, lanes[car.lane], bounds.dt)
         after.x, after.speed = after.x + after.speed * bounds.dt, after.speed + after.acceleration * bounds.dt
     target, room = lanes[after.target_lane], CAR_LENGTH + bounds.margin
     y, goal = min(car.y, bounds.ramp_y), LANE_WIDTH * target.track
@@ -207,9 +231,7 @@ def _judge(
     stop = after.x + _stopping(stops, after.speed) + room
     cleared = min(stop, car.x + _way_to_clear(abs(y - goal), max(car.speed, after.speed), car.pace) + room)
 
-    end = MERGE_END + (CAR_LENGTH - OBSTACLE_LENGTH) / 2
-    pull_out = 2 * PULL_OUT if car.pace else PULL_OUT
-    if stop + pull_out > end if target.ramp else y > bounds.ramp_y - SIDE_CLEARANCE and cleared > end > car.x:
+    if _meets_the_end(car, target, stop, cleared, bounds):
         return UNSAFE
     verdict, must_wait, must_hurry = SAFE, False, False
     for place in range(len(tracks)):
@@ -219,6 +241,8 @@ def _judge(
         if low < goal < high:
             if ahead > 0 and stop + BACKING * (bounds.erratic and track.vx < CRAWL) > _stop_of_leader(track, bounds):
                 return UNSAFE
+            if car.pace and not bounds.erratic and track.vx < CRAWL / 2 and ahead + _overhang(track) < -CAR_LENGTH:
+                continue  # it waits for the CAV, which must not wait for it
             if turns and abs(ahead) - _overhang(track) < room + bounds.deviations * math.sqrt(track.var_x):
                 return UNSAFE
             if turns and ahead <= 0:
@@ -235,7 +259,8 @@ def _judge(
             if ahead > 0 and cleared > _stop_of_leader(track, bounds):
                 return UNSAFE
         elif turns and low < goal + math.copysign(LANE_WIDTH, goal - y) < high:
-            if abs(ahead) - _overhang(track) < 2 * CAR_LENGTH + abs(track.vx - car.speed):
+            passing = abs(track.vx - car.speed)
+            if abs(ahead) - _overhang(track) < 2 * CAR_LENGTH + passing and not (car.pace and passing > PASSING):
                 return UNSAFE  # it may turn into the same gap
         elif ahead > -CAR_LENGTH and _may_swing_into(track, goal, bounds):
             # To stop beside it would be worst. So stop before it if that can be done, or else hurry past.
@@ -251,6 +276,31 @@ def _judge(
     if must_hurry:
         return EXPOSED if after.target_speed < min(car.speed + 1, target.top_speed) else verdict
     return UNSAFE if must_wait else verdict
+
+
+@compiled_apart
+def _is_emergency(car: Car, tracks: Cars, lanes: Lanes, bounds: Bounds, stops: np.ndarray) -> bool:
+    """For a CAV with no safe action. After a cut-in or a lost detection, braking in comfort is often enough."""
+    lane, target = lanes[car.lane], lanes[car.target_lane]
+    y, goal, room = min(car.y, bounds.ramp_y), LANE_WIDTH * target.track, CAR_LENGTH + bounds.margin
+    stop = car.x + car.speed * bounds.frames * bounds.dt + _stopping(stops, car.speed) + room
+    # Of a lane change that is under way, less remains than was allowed for at its start.
+    offset = abs(y - goal) - (UNDER_WAY if car.pace and -car.speed * car.sin > car.pace / 2 else 0.0)
+    if _meets_the_end(car, target, stop, min(stop, car.x + _way_to_clear(offset, car.speed, car.pace) + room), bounds):
+        return True
+    braking = min(-lane.lowest_acceleration, SPEED_GAIN * lane.speed_step)
+    lag = BRAKING_LAG + (braking / lane.jerk_limit if lane.jerk_limit else 0.0)
+    for place in range(len(tracks)):
+        track = tracks[place]
+        low, high = _sideways(track, car, bounds)
+        if track.x_now > car.x and (low < goal < high or low < y < high):
+            gap, closing = track.x_now - car.x - _overhang(track) - room, max(car.speed - track.vx, 0.0)
+            if gap < closing * (lag + closing / (2 * braking)):
+                return True
+            is_in_line = abs(min(track.y_now, bounds.ramp_y) - y) < SIDE_CLEARANCE + (track.width - CAR_WIDTH) / 2
+            if closing > (CLOSING if is_in_line else CLOSING_ON_A_CUT_IN) and stop > _stop_of_leader(track, bounds):
+                return True
+    return False
 
 
 @kernel
@@ -280,4 +330,6 @@ def _correct(
                         chosen, best = action, verdict
                     if best == SAFE:
                         break
+            if best == UNSAFE and lanes[0].emergency_braking and _is_emergency(car, own, lanes, bounds, stops):
+                chosen = BRAKE
             actions[slot, seat] = chosen

@@ -23,6 +23,7 @@ from marl_pipeline.tasks.merge.sensing.tracker import (
     age_tracks,
     carry_forward,
     detected,
+    is_hidden,
     observe_tracks,
     take_in,
 )
@@ -145,12 +146,15 @@ def _detect(batch: Cars, scenes: Scenes, keys: np.ndarray, then: np.ndarray, det
         cars, key = batch[slot, : scene.vehicles + 1], step_key(keys[slot], scene)
         for cav in range(scene.cavs):
             car, rows = cars[cav], detections[slot, seat_of(scene, cars, cav)]
-            count, behind, ahead = 0, car.rank - 1, car.rank + 1
+            count, in_line, behind, ahead = 0, 0, car.rank - 1, car.rank + 1
             while count < len(rows):
                 index, behind, ahead = next_nearest(cars, car.x, behind, ahead, 2 * SENSING_RANGE)
                 if index == NONE:
                     break
                 other, drift = cars[index], 0.0
+                hidden, in_line = is_hidden(scene, car, other, in_line)
+                if hidden:
+                    continue
                 if then.shape[1]:
                     found, dx, x, y, vx, vy = detected(cars, cav, index, scene, key, then[slot])
                 else:

@@ -54,4 +54,5 @@ def correct(settings: SupervisorSettings, view: View, actions: np.ndarray) -> No
     alive = view.alive.copy()
     if (corrected := settings.correct(view, actions.copy())) is None:
         raise ValueError(f"The `correct` of {settings.name} must return the actions.")
-    actions[alive] = checked_actions(np.asarray(corrected), actions, alive, f"The actions of {settings.name}")[alive]
+    whose = f"The actions of {settings.name}"
+    actions[alive] = checked_actions(np.asarray(corrected), actions, alive, view.legal.shape[-1], whose)[alive]

@@ -33,7 +33,7 @@ REACH = np.dtype(
 def suits(task: MergeTask) -> bool:
     """The margins allow for the published frame rate, speeds and curve, or gentler ones."""
     fastest = max(task.target_speeds[-1], *(task.humans.speed or [0]))
-    if task.has_paced_vehicles or task.humans.file:
+    if task.has_paced_vehicles or task.humans.file or task.jerk_limit:
         return False
     return (
         task.simulation_frequency >= 15 and fastest <= 30 and (task.road.kind == "lane_drop" or task.road.curve >= 100)

@@ -8,7 +8,20 @@ from marl_pipeline.core.interfaces import ROW_WIDTH
 from marl_pipeline.tasks.merge.backends.twin.geometry import can_enter
 from marl_pipeline.tasks.merge.backends.twin.order import at_rank, seat_of, sort_along_road
 from marl_pipeline.tasks.merge.compiler import compiled, kernel
-from marl_pipeline.tasks.merge.state import CAR_LENGTH, FASTER, IDLE, LEFT, NONE, RIGHT, Car, Cars, Lanes, Scene, Scenes
+from marl_pipeline.tasks.merge.state import (
+    BRAKE,
+    CAR_LENGTH,
+    FASTER,
+    IDLE,
+    LEFT,
+    NONE,
+    RIGHT,
+    Car,
+    Cars,
+    Lanes,
+    Scene,
+    Scenes,
+)
 
 SENSING_RANGE = 180.0  # m
 X_SCALE, Y_SCALE, SPEED_SCALE = 150.0, 12.0, 45.0  # m, m, m/s
@@ -19,6 +32,8 @@ ACCELERATION_SCALE = 5.0  # m/s2
 def is_legal(car: Car, lanes: Lanes, action: int) -> bool:
     if action == IDLE:
         return True
+    if action == BRAKE:  # only a supervisor takes it
+        return False
     if action in (LEFT, RIGHT):
         side = lanes[car.lane].left if action == LEFT else lanes[car.lane].right
         return can_enter(car, lanes, side) and not (car.pace and lanes[side].track == lanes[car.target_lane].track)

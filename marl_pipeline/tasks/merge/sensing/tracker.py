@@ -12,9 +12,10 @@ from marl_pipeline.tasks.merge.compiler import compiled, kernel
 from marl_pipeline.tasks.merge.road import LANE_WIDTH
 from marl_pipeline.tasks.merge.sensing.faults import VX, VY, X, Y, detection, is_lost, pair_key, step_key
 from marl_pipeline.tasks.merge.sensing.observation import SENSING_RANGE, next_nearest, shown_size, write_row
-from marl_pipeline.tasks.merge.state import NONE, Car, Cars, Scene, Scenes, record
+from marl_pipeline.tasks.merge.state import NONE, OBSTACLE, Car, Cars, Scene, Scenes, record
 
 MOST_TRACKS = 32  # of the nearest vehicles
+SEEN_IN_LINE = 2  # ahead and behind in each lane, on a road with more vehicles than tracks
 FORGOTTEN_AFTER = 2.0  # s without a detection
 ACCELERATION_NOISE = 3.0  # m/s2, the standard deviation of what others may do between detections
 LATERAL_DRIFT = 0.3  # m, the same of their way across the road in a decision
@@ -49,6 +50,20 @@ class Tracker:
         _observe(*self._state[:2], slots, self.tracks, self.counts, rows, features)
 
 
+@compiled
+def is_hidden(scene: Scene, car: Car, other: Car, in_line: int) -> tuple[bool, int]:
+    """Whether nearer ones hide it. Or else a jam in one lane would take all tracks from a queue further up another.
+
+    Ask for the nearest first. `in_line` starts at 0, and counts in two bits for each lane and direction.
+    """
+    if scene.vehicles <= MOST_TRACKS or other.kind == OBSTACLE:
+        return False, in_line
+    shift = 4 * min(max(round(other.y / LANE_WIDTH), 0), 7) + 2 * (other.x > car.x)
+    if (in_line >> shift) & 3 == SEEN_IN_LINE:
+        return True, in_line
+    return False, in_line + (1 << shift)
+
+
 @kernel
 def _copy_truth(batch: Cars, scenes: Scenes, slots: np.ndarray, tracks: Cars, counts: np.ndarray) -> None:
     for slot in slots:
@@ -56,12 +71,15 @@ def _copy_truth(batch: Cars, scenes: Scenes, slots: np.ndarray, tracks: Cars, co
         cars = batch[slot, : scene.vehicles + 1]
         for cav in range(scene.cavs):
             car, seat = cars[cav], seat_of(scene, cars, cav)
-            own, count, behind, ahead = tracks[slot, seat], 0, car.rank - 1, car.rank + 1
+            own, count, in_line, behind, ahead = tracks[slot, seat], 0, 0, car.rank - 1, car.rank + 1
             while count < len(own):
                 index, behind, ahead = next_nearest(cars, car.x, behind, ahead, SENSING_RANGE)
                 if index == NONE:
                     break
                 other, track = cars[index], own[count]
+                hidden, in_line = is_hidden(scene, car, other, in_line)
+                if hidden:
+                    continue
                 track.x = track.x_now = other.x
                 track.y = track.y_now = other.y
                 track.vx, track.vy, track.drift = other.speed * other.cos, other.speed * other.sin, other.drift
@@ -189,11 +207,14 @@ def detected(
 @compiled
 def _track_from(cars: Cars, me: int, scene: Scene, key: np.uint64, then: np.ndarray, own: Cars, count: int) -> int:
     car = cars[me]
-    behind, ahead = car.rank - 1, car.rank + 1
+    in_line, behind, ahead = 0, car.rank - 1, car.rank + 1
     while True:
         index, behind, ahead = next_nearest(cars, car.x, behind, ahead, 2 * SENSING_RANGE)
         if index == NONE:
             return count
+        hidden, in_line = is_hidden(scene, car, cars[index], in_line)
+        if hidden:
+            continue
         found, dx, x, y, vx, vy = detected(cars, me, index, scene, key, then)
         if found:
             other = cars[index]

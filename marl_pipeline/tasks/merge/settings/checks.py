@@ -58,10 +58,13 @@ def _idle_keys(task: MergeTask) -> dict[str, str]:
         (task.lane_change_duration, "task.lane_change_duration is set", ["sumo.lane_change_duration"]),
         (not (task.trucks or task.humans.is_motorway), "all vehicles are 5 m long", ["observe_length"]),
         (not task.continuous, "control is discrete", ["max_steering", "waypoints"]),
+        (task.continuous, "control is continuous", ["jerk_limit", "emergency_braking"]),
+        (not task.supervisor_horizon or task.supervisor.predicts, "no supervisor takes it", ["emergency_braking"]),
         (task.inflow, "inflow decides the traffic", ["density"]),
         (task.cavs and task.hdvs, "cavs and hdvs decide the traffic", ["density"]),
         (is_published and reward.kind != "mixed", f"reward.kind is {reward.kind}", ["reward.global_share"]),
         (is_published and not reward.headway, "reward.headway is 0", ["reward.headway_time"]),
+        (is_published and not reward.speed, "reward.speed is 0", ["reward.speed_floor"]),
         (is_published and task.through_lanes == 1, "there is one through lane", ["reward.lane_change"]),
         (is_published and not task.supervisor_horizon, "no supervisor is on in training", ["reward.override"]),
     ]

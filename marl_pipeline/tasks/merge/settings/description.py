@@ -38,6 +38,8 @@ def _parts(task: MergeTask) -> dict[str, str]:
         },
         "speeds": f"{len(speeds)} speeds of {speeds[0]:g}-{speeds[-1]:g} m/s",
         "limits": "{:g} to {:g} m/s²".format(*limits) if limits else "",
+        "jerk": f"jerk up to {task.jerk_limit:g} m/s³" if task.jerk_limit else "",
+        "emergency": f"emergency braking {task.emergency_braking:g} m/s²" if task.emergency_braking else "",
         "counts": "forced CAV counts" if task.published_curve_counts else "",
         "timing": "{:g} s at {} and {} Hz".format(*timing),
     }
@@ -81,7 +83,9 @@ class MergeDescription(Description[MergeTask]):
         }
 
     def action_names(self) -> tuple[str, ...]:
-        return ("acceleration", "steering") if self.task.continuous else ("left", "idle", "right", "faster", "slower")
+        if self.task.continuous:
+            return "acceleration", "steering"
+        return ("left", "idle", "right", "faster", "slower", "brake")[: self.task.published_spaces().actions]
 
     def feature_names(self) -> list[str]:
         from marl_pipeline.tasks.merge.sensing.layout import features  # loads Numba

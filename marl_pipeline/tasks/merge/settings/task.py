@@ -99,6 +99,10 @@ class MergeTask(TaskSettings):
     """Evenly spaced speeds among which a CAV chooses, m/s. The first may be 0."""
     acceleration_limits: AccelerationLimits | None = None
     """[lowest, highest] of a CAV's controller, m/s²."""
+    jerk_limit: Annotated[Float, Field(ge=0.5, le=100)] | None = None
+    """How fast that controller's acceleration may change, m/s³."""
+    emergency_braking: Annotated[Float, Field(ge=1, le=12)] | None = None
+    """Adds the action `brake`, which only a supervisor takes. It brakes so hard at once, past both limits, m/s²."""
     sumo: SumoSettings = SumoSettings()
     cavs: CountRange | None = None
     """A count or [lowest, highest] of CAVs, in place of the density's."""
@@ -225,7 +229,7 @@ class MergeTask(TaskSettings):
         size = ROW_WIDTH * rows + self.observe_acceleration
         if self.continuous:
             return Spaces(size + 2 + self.waypoints, 2, rows, bounds=((-1.0, 1.0),) * 2)
-        return Spaces(size, 5, rows)
+        return Spaces(size, 6 if self.emergency_braking else 5, rows)
 
     def spaces(self) -> Spaces:
         return self.observation.spaces(self.published_spaces())
@@ -258,6 +262,9 @@ class MergeTask(TaskSettings):
     def scripted_drivers(self) -> dict[str, str]:
         names = ("idle", "brake") if self.continuous else ("idle", "merge_now", "brake")
         return {name: f"{_HERE}.drivers.scripted:{name}" for name in names} | super().scripted_drivers()
+
+    def usual_preset(self) -> Literal["fast", "standard"]:
+        return "standard" if self.continuous else "fast"
 
     def for_scoring(self) -> Self:
         return self.model_copy(update={"reward": RewardSettings()})

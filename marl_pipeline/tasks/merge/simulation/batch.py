@@ -17,7 +17,7 @@ from marl_pipeline.tasks.merge.sensing.faults import SensorFaults
 from marl_pipeline.tasks.merge.sensing.observation import observe, observe_acceleration
 from marl_pipeline.tasks.merge.sensing.tracker import Tracker
 from marl_pipeline.tasks.merge.settings.task import BACKENDS, MergeTask
-from marl_pipeline.tasks.merge.simulation import comfort, outcomes, rewards
+from marl_pipeline.tasks.merge.simulation import comfort, contributions, outcomes, rewards
 from marl_pipeline.tasks.merge.simulation.inflow import Inflow
 from marl_pipeline.tasks.merge.simulation.own_columns import OwnColumns
 from marl_pipeline.tasks.merge.simulation.scenes import StartSlots
@@ -50,6 +50,10 @@ class MergeBatch(BatchedEnv):
         self._supervisor = task.supervisor.build(self) if task.supervisor_horizon else None
         self._weights, self._own = rewards.reward_weights(task), OwnColumns(task.metrics, slots)
         self._overridden = np.zeros((slots, self.agents), bool)
+        self._shared_metrics = {one.name for one in task.declared_metrics()} - {*contributions.PART_OF, "overrides"}
+        self._shared_metrics -= task.metrics.keys()
+        self._shared_metrics |= {name for name, one in task.metrics.items() if one.over_steps not in ("sum", "mean")}
+        self._contributions: dict[str, np.ndarray] = {}
         self._override_cost = task.reward.override
         self._scratch = np.zeros(self.cars.shape[1])
         self.observe()
@@ -73,7 +77,8 @@ class MergeBatch(BatchedEnv):
         return self._observe_into(slots, *arrays)
 
     def step(self, actions: torch.Tensor) -> Step:
-        self.executed, inflow = checked_actions(actions.numpy(), self._at_rest, self.seen[2]), self.inflow
+        self.executed = checked_actions(actions.numpy(), self._at_rest, self.seen[2], self._spaces.actions)
+        inflow, before = self.inflow, self._so_far()
         if self._supervisor:
             proposed = self.executed.copy()
             self._supervisor(self.executed)
@@ -88,8 +93,11 @@ class MergeBatch(BatchedEnv):
         reward, score = self.reward(self._idle if self.task.continuous else self.executed)
         if self.task.metrics:
             self._own.measure(self.traffic("metric"), self.scenes["running"])
+        parts = self._own_parts() if self.constrained else {}
         if inflow:
             self._backend.exchange(inflow.exchange(self.keys))
+        changes = {name: (now - before[name])[:, None] for name, now in self._so_far().items()}
+        self._contributions = parts | changes
         observation = self.observe()
         outcomes.close_decision(self.scenes, self.max_steps, terminated, truncated)
         return Step(observation, *map(torch.from_numpy, (reward, score, terminated, truncated)))
@@ -122,6 +130,21 @@ class MergeBatch(BatchedEnv):
         return outcomes.outcomes(
             *state, self._rate, self.max_steps / self._rate, bool(self.inflow)
         ) | self._own.columns(slots)
+
+    def contributions(self) -> dict[str, np.ndarray]:
+        return self._contributions
+
+    def _own_parts(self) -> dict[str, np.ndarray]:
+        parts = contributions.own_parts(self.cars, self.scenes, self.layout.lanes, self.agents) | {
+            "overrides": self._overridden
+        }
+        return parts | {name: self._own.contributions(name, self.agents) for name in self._own.latest}
+
+    def _so_far(self) -> dict[str, np.ndarray]:
+        """The constrained metrics that are nobody's own, as they would be if the episodes ended now."""
+        shared = [name for name in self.constrained if name in self._shared_metrics]
+        columns = self.outcomes(np.arange(self.slots)) if shared else {}
+        return {name: columns[name].astype(float) for name in shared}
 
     def traffic(self, purpose: str = "metric", ended_too: bool = False) -> Traffic:
         """The true state. `purpose` keeps the draws of different plug-ins apart."""

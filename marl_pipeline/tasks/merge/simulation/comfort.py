@@ -54,14 +54,15 @@ def judge(car: Car, scene: Scene, past: np.ndarray, weights: np.ndarray, acceler
     car.last_heading = car.heading
     scene.max_jerk = max(scene.max_jerk, abs(jerk_along))
     scene.max_lateral_acceleration = max(scene.max_lateral_acceleration, abs(across))
-    if not (
+    car.uncomfortable = not (
         LEAST_ACCELERATION <= along <= MOST_ACCELERATION
         and abs(across) <= MOST_LATERAL
         and abs(jerk_along) <= MOST_JERK_ALONG
         and jerk_along**2 + jerk_across**2 <= MOST_JERK**2
         and abs(yaw_rate) <= MOST_YAW_RATE
         and abs(yaw_acceleration) <= MOST_YAW_ACCELERATION
-    ):
+    )
+    if car.uncomfortable:
         spoil(car, scene)
 
 

@@ -16,6 +16,7 @@ class OwnColumns:
 
     def __init__(self, metrics: Mapping[str, MetricSettings], slots: int) -> None:
         self._metrics, self._slots = metrics, slots
+        self.latest: dict[str, np.ndarray] = {}  # of the last decision, for the metrics that are sums or means
         self.totals: dict[str, np.ndarray] = {name: np.zeros((slots, 2)) for name in metrics}  # a value and a count
 
     def reset(self, slots: np.ndarray) -> None:
@@ -29,13 +30,25 @@ class OwnColumns:
             if values.shape not in where:
                 shapes = " or ".join(map(str, where))
                 raise ValueError(f"{metric.name} must return an array of shape {shapes}, not {values.shape}.")
-            self._add(name, np.where(where[values.shape], values, np.nan).reshape(self._slots, -1), metric.over_steps)
+            values = np.where(where[values.shape], values, np.nan).reshape(self._slots, -1)
+            self._add(name, values, metric.over_steps)
+            if metric.over_steps in ("sum", "mean"):
+                self.latest[name] = values
 
     def add_terms(self, terms: Mapping[str, np.ndarray], acted: np.ndarray) -> None:
         """Like the score, each is the mean over the CAVs, summed over the decisions."""
         for name, values in terms.items():
             self.totals.setdefault(REWARD_TERM + name, np.zeros((self._slots, 2)))
             self._add(REWARD_TERM + name, values.sum(1, keepdims=True) / acted.sum(1, keepdims=True).clip(1), "sum")
+
+    def contributions(self, name: str, agents: int) -> np.ndarray:
+        """Values that are not each agent's own are the scene's."""
+        values = self.latest[name]
+        if values.shape[1] == agents:
+            return values
+        count = (~np.isnan(values)).sum(1, keepdims=True)
+        divisor = count.clip(1) if self._metrics[name].over_steps == "mean" else 1
+        return np.where(count > 0, np.nansum(values, 1, keepdims=True) / divisor, np.nan)
 
     def columns(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         found = {}

@@ -14,7 +14,7 @@ from marl_pipeline.tasks.merge.settings.task import MergeTask
 from marl_pipeline.tasks.merge.state import CAV, LEFT, NONE, RIGHT, Car, Cars, Lanes, Scenes
 
 MAX_HEADWAY = 60.0  # m
-_TERMS = ("collision", "speed", "merge", "headway", "headway_time", "lane_change")
+_TERMS = ("collision", "speed", "speed_floor", "merge", "headway", "headway_time", "lane_change")
 _WEIGHTS = np.dtype([(name, np.float64) for name in (*_TERMS, "jerk", "global_share", "regional")])
 SCORING, TRAINING = range(2)
 
@@ -49,7 +49,7 @@ def headway(cars: Cars, car: Car, lanes: Lanes) -> float:
 
 @compiled
 def _local_reward(car: Car, lanes: Lanes, gap: float, action: int, weights: Any) -> float:
-    reward = weights.speed * clip((car.speed - 10) / 20, 0.0, 1.0)
+    reward = weights.speed * clip((car.speed - weights.speed_floor) / (30 - weights.speed_floor), 0.0, 1.0)
     if car.crashed:
         reward -= weights.collision
     if lanes[car.lane].merging:

@@ -176,7 +176,7 @@ def _control(
             apply_action(car, lanes, actions[slot, cav])
             tracks[count] = NONE if lanes[car.target_lane].track == before else lanes[car.target_lane].track
             for frame in range(1, len(speeds)):
-                hold_speed(car, lanes[car.lane])
+                hold_speed(car, lanes[car.lane], dt)
                 car.speed += car.acceleration * dt
                 speeds[frame, count] = car.speed
             car.speed = speeds[0, count]

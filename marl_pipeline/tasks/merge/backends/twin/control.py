@@ -13,6 +13,7 @@ from marl_pipeline.tasks.merge.backends.twin.geometry import (
 from marl_pipeline.tasks.merge.backends.twin.trigonometry import SMALL, asin
 from marl_pipeline.tasks.merge.compiler import compiled
 from marl_pipeline.tasks.merge.state import (
+    BRAKE,
     CAR_LENGTH,
     FASTER,
     LEFT,
@@ -55,9 +56,10 @@ def follow_road(car: Car, lanes: Lanes) -> None:
 @compiled
 def apply_action(car: Car, lanes: Lanes, action: int) -> None:
     follow_road(car, lanes)
+    car.emergency = action == BRAKE
     if action == FASTER:
         set_speed_index(car, lanes[car.lane], 1)
-    elif action == SLOWER:
+    elif action in (SLOWER, BRAKE):
         set_speed_index(car, lanes[car.lane], -1)
     elif action in (LEFT, RIGHT):
         target = lanes[car.target_lane]
@@ -106,6 +108,29 @@ def steer(car: Car, lanes: Lanes) -> None:
 
 
 @compiled
-def hold_speed(car: Car, lane: Lane) -> None:
-    wanted = SPEED_GAIN * (car.target_speed - car.speed)
-    car.acceleration = clip(wanted, lane.lowest_acceleration, lane.highest_acceleration)
+def wanted_acceleration(shortfall: float, lowest: float, highest: float, jerk_limit: float) -> float:
+    """For a CAV that is so many m/s below its target speed."""
+    wanted = clip(SPEED_GAIN * shortfall, lowest, highest)
+    if not jerk_limit:
+        return wanted
+    most = math.sqrt(jerk_limit * abs(shortfall))  # from which half the limit brings it to 0 at the target speed
+    return clip(wanted, -most, most)
+
+
+@compiled
+def eased(wanted: float, before: float, speed: float, jerk_limit: float, dt: float) -> float:
+    """As near to the wanted acceleration as a frame allows. It never rolls backwards."""
+    return max(clip(wanted, before - jerk_limit * dt, before + jerk_limit * dt), -speed / dt)
+
+
+@compiled
+def hold_speed(car: Car, lane: Lane, dt: float) -> None:
+    if car.emergency:
+        car.acceleration, car.throttle = max(-lane.emergency_braking, -car.speed / dt), 0.0
+        return
+    shortfall = car.target_speed - car.speed
+    car.acceleration = wanted_acceleration(
+        shortfall, lane.lowest_acceleration, lane.highest_acceleration, lane.jerk_limit
+    )
+    if lane.jerk_limit:
+        car.acceleration = car.throttle = eased(car.acceleration, car.throttle, car.speed, lane.jerk_limit, dt)

@@ -55,7 +55,7 @@ def run_frame(cars: Cars, lanes: Lanes, dt: float) -> bool:
             continue
         if car.kind == CAV:
             follow_road(car, lanes)
-            hold_speed(car, lanes[car.lane])
+            hold_speed(car, lanes[car.lane], dt)
         elif car.motorway:
             motorway.drive(cars, index, lanes, dt)
         elif not car.crashed:
