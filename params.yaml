@@ -41,7 +41,7 @@ learner:
 
 train:
   seeds: [0, 1, 2, 3, 4]     # one run for each
-  episodes: 12000
+  episodes: 10000
   checkpoint_every: 1000
   steps: null                # a budget in environment steps, in place of the two above
   monitor_episodes: 32       # validation scenes scored at each checkpoint, for watching

@@ -80,7 +80,9 @@ def main(
 ) -> None:
     torch.set_num_threads(1)
     actor = load_policy(policy)
-    report(actor, MergeTask.model_validate(actor.scoring.settings), "validation" if validation else "test", trips, scenes)
+    report(
+        actor, MergeTask.model_validate(actor.scoring.settings), "validation" if validation else "test", trips, scenes
+    )
 
 
 def report(actor: Actor, task: MergeTask, split: Split, trips: int, scenes: int) -> None:

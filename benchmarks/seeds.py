@@ -11,7 +11,7 @@ from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.jobs.executors import prepare_worker
 from marl_pipeline.training.trainer import Trainer
 
-EPISODES, LEAST_RETURN = 12_000, 60
+EPISODES, LEAST_RETURN = 10_000, 60
 FAULTS = {"task.sensing": {"position_noise": 2, "speed_noise": 1, "dropout": 0.1, "delay": 0.4}}
 SETTINGS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -36,7 +36,7 @@ def last_checkpoint(overrides: dict[str, Any], seed: int) -> tuple[float, float,
 
 
 def main(
-    first: Annotated[int, typer.Option(help="The recipe was chosen with seeds from 100 to 199.")] = 200,
+    first: Annotated[int, typer.Option(help="The recipe was chosen with seeds from 100 to 299.")] = 300,
     count: Annotated[int, typer.Option(help="Seeds for each setting.")] = 10,
 ) -> None:
     prepare_worker()

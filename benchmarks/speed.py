@@ -89,23 +89,23 @@ def traffic(_: Version) -> None:
 
 
 def training(baseline: Version) -> None:
-    files = {"params.yaml": "ratio 1.8", "examples/fast.yaml": "", None: ""}
+    files = {"params.yaml": "ratio 1.8", "examples/fast.yaml": ""}
     now, then = in_turns(baseline, 15, {str(file): ("training", file, {}, 8) for file in files})
     heading("Training on hard, steps/s", baseline)
     for file, target in files.items():
         ours, theirs = (statistics.median(one[str(file)]) for one in (now, then))
-        row(file or "Every key at its default", ours, theirs, target)
+        row(file, ours, theirs, target)
 
 
 def networks(_: Version) -> None:
-    """Each beside the shipped params.yaml."""
+    """Each beside the shipped params.yaml with the flat encoder."""
     learners: dict[str, dict[str, Any]] = {
-        "plain": {"fused": True},  # an empty section would clear the preset
-        "gru": {"memory": "gru"},
-        "stack": {"memory": "stack"},
+        "plain": {"encoder": "flat"},
         "attention": {"encoder": "attention"},
-        "plain, in torch": {"fused": False},
-        "gru, in torch": {"fused": False, "memory": "gru"},
+        "attention, gru": {"memory": "gru"},
+        "attention, stack": {"memory": "stack"},
+        "plain, in torch": {"encoder": "flat", "fused": False},
+        "attention, torch": {"fused": False},
         **{name: {"name": name} for name in ("madqn", "vdn", "qmix")},
     }
     rates: Rates = {name: [] for name in learners}

@@ -2,6 +2,6 @@
 experiment: fast
 task:
   reward: {collision: 50, global_share: 0.25}
-learner: {fused: true, critic: local, width: 32, epochs: 1, parallel_scenes: 256, rollout_steps: 16, learning_rate: 0.01}
+learner: {preset: standard, critic: local, width: 32, epochs: 1, parallel_scenes: 256, rollout_steps: 16, learning_rate: 0.01}
 train: {checkpoint_every: 1000}
 select: {candidates: 3}

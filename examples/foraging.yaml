@@ -14,14 +14,15 @@ compare:
 variants:
   mappo:
     learner: &ppo
-      {preset: fast, parallel_scenes: 128, epochs: 3, minibatches: 4, width: 128, learning_rate: 0.002,
-       final_rate_share: 0.3, entropy_weight: 0.02, barrier_weight: 0, discount: 0.97, reward_scale: 0.25}
+      {critic: local, parallel_scenes: 128, rollout_steps: 16, gae_lambda: 0.9, epochs: 3, minibatches: 4, width: 128, learning_rate: 0.002,
+       final_rate_share: 0.3, entropy_weight: 0.02, discount: 0.97, reward_scale: 0.25}
   mappo-2s: &partly_observed
     task.options.sight: 2  # which makes it Foraging-2s-8x8-2p-2f-coop-v3
     learner: *ppo
   mappo-gru-2s: {<<: *partly_observed, learner.memory: gru}
   qmix:
-    learner:
-      {name: qmix, td_lambda: 0.9, parallel_scenes: 32, replay_capacity: 100000, target_rate: 0.03, width: 128,
-       final_rate_share: 0.3, epsilon_end: 0.1, epsilon_decay_share: 0.06, reward_scale: 0.05}
-    train: {seeds: [0], steps: 1000000, checkpoint_every_steps: 100000}
+    task.agent_ids: true
+    learner:  # greedy agents never find the second food, so `boltzmann` is what matters here
+      {name: qmix, boltzmann: 0.5, td_lambda: 0.7, parallel_scenes: 32, replay_capacity: 150000, target_rate: 0.02, width: 128,
+       final_rate_share: 0.3, epsilon_end: 0.02, epsilon_decay_share: 0.25, discount: 0.97, reward_scale: 0.05}
+    train: {steps: 500000}

@@ -2,7 +2,11 @@
 experiment: tune
 task: {density: medium}
 learner:
-  preset: fast
+  preset: standard
+  critic: local
+  parallel_scenes: 256
+  rollout_steps: 16
+  epochs: 1
   learning_rate: 0.0002
   entropy_weight: 0.002
   discount: 0.999

@@ -1,9 +1,10 @@
-"""Two tasks whose answers tell learners apart, given to the pipeline as plug-ins."""
+"""Small tasks whose answers tell learners apart, given to the pipeline as plug-ins."""
 
 import numpy as np
 import torch
 
 from marl_pipeline.core.interfaces import BatchedEnv, Observation, Spaces, Step
+from marl_pipeline.core.metrics import Metric
 from marl_pipeline.tasks.settings import TaskSettings
 
 
@@ -108,3 +109,53 @@ class TwoStep(TaskSettings):
 
     def build(self, slots, stream):
         return TwoStepEnv(slots, stream, self.has_state)
+
+
+class GambleEnv(Timed):
+    """Each agent is offered a stake from 0 to 1. Taking it pays that much, and counts toward the share `taken`.
+
+    If at most a share d may be taken, the best is to take those above 1 - d. The multiplier is then 1 - d too, and a
+    decision pays d (1 - d / 2).
+    """
+
+    max_steps = 4
+
+    def __init__(self, slots, stream, tells):
+        super().__init__(slots, stream)
+        self.stakes, self.taken, self.tells = np.zeros((slots, self.max_steps + 1, 2)), np.zeros(slots), tells
+
+    def reset(self, slots, scenes):
+        for slot, key in zip(slots, self.stream.keys(scenes), strict=True):
+            self.stakes[slot], self.taken[slot] = np.random.default_rng(key).random(self.stakes.shape[1:]), 0
+        return self.start(slots)
+
+    def offered(self):
+        return self.stakes[np.arange(self.slots), self.time]
+
+    def observe(self):
+        return self.seen(self.offered()[..., None], np.repeat(self.running[:, None], 2, 1))
+
+    def step(self, actions):
+        self.last = actions.numpy() * self.running[:, None]
+        self.taken += self.last.mean(1) / self.max_steps
+        reward = self.last * self.offered()
+        return self.finish(reward, reward.mean(1) / self.max_steps)
+
+    def contributions(self):
+        return {"taken": self.last} if self.tells else {}
+
+    def outcomes(self, slots):
+        return {"taken": self.taken[slots], "stake": self.stakes[slots].mean((1, 2))}
+
+
+class Gamble(TaskSettings):
+    tells: bool = True
+
+    def spaces(self):
+        return Spaces(1, 2)
+
+    def build(self, slots, stream):
+        return GambleEnv(slots, stream, self.tells)
+
+    def declared_metrics(self):
+        return Metric("taken", better="lowest", is_rate=True, over_steps="mean"), Metric("stake", better="lowest")

@@ -62,7 +62,7 @@ def test_more_rows_change_a_score_only_where_they_show_more(memory):
 def test_only_an_encoder_that_pools_may_be_tested_with_more_rows():
     wider = {"test.conditions": {"rows": {"sweep": {"observed_vehicles": [5, 9]}}}}
     assert len(load_experiment(None, wider | {"learner.encoder": "attention"}).variants["default"].test_conditions) == 3
-    refusal(wider, r"test.conditions.rows.*With the attention or pointnet encoder")
+    refusal(wider | {"learner.encoder": "flat"}, r"test.conditions.rows.*With the attention or pointnet encoder")
     phase = {"train.curriculum": [{"episodes": 9, "task": {"observed_vehicles": 3}}], "learner.encoder": "attention"}
     refusal(phase, "one policy cannot serve both")
 

@@ -137,7 +137,7 @@ def test_a_plug_in_metric_of_the_wrong_shape_or_name_is_refused():
         ({"test.conditions.a.sweep": {"cavs": [1, 2], "hdvs": [1, 2]}}, "takes one key"),
         ({"test.conditions.a.sweep": {"reward.collision": [1, 200]}}, "changes nothing that is scored"),
         ({"test.conditions.a.sweep": {"sumo.car_following": ["idm", "krauss"]}}, "changes nothing that is scored"),
-        ({"test.conditions.a.sweep": {"observed_vehicles": [3, 5]}}, "what agents see"),
+        ({"test.conditions.a.sweep": {"observed_vehicles": [3, 5]}, "learner.encoder": "flat"}, "what agents see"),
     ],
     ids=str,
 )

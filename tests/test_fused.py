@@ -118,6 +118,16 @@ def test_what_it_read_while_exploring_gives_the_same_update(settings, monkeypatc
     torch.testing.assert_close(parameters(fused), parameters(reference), rtol=0, atol=2e-5)
 
 
+@pytest.mark.parametrize("encoder", ["flat", "attention"])
+def test_a_stack_of_frames_learns_as_in_torch(encoder):
+    learner = {"memory": "stack", "encoder": encoder, "width": 16, "parallel_scenes": 8, "warmup_episodes": 0}
+    reference, fused = (Trainer(plan(learner=learner | {"fused": one, "minibatches": 1})) for one in (False, True))
+    assert fused.iterate().diagnostics == pytest.approx(reference.iterate().diagnostics, rel=1e-3, abs=1e-6)
+    assert type(fused.learner) is FusedMappo
+    for ours, theirs in zip(parameters(fused.learner), parameters(reference.learner), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad, rtol=1e-3, atol=1e-6)
+
+
 @pytest.mark.parametrize("masking", [True, False])
 def test_it_explores_with_the_same_actions(masking):
     seen = Observation(*(tensor.flatten(0, 1) for tensor in ragged_rollout(64).observation))
@@ -140,8 +150,7 @@ def test_a_rollout_with_nobody_in_it_teaches_nothing():
     [
         {"learner__encoder": "pointnet"},
         {"task__control": "continuous"},
-        {"learner__encoder": "state_split", "learner__memory": "stack"},
-        {"learner__memory": "gru", "learner__critic": "central"},
+        {"learner__memory": "gru", "learner__shared_network": False},
     ],
     ids=str,
 )

@@ -47,7 +47,7 @@ def test_no_supervisor_means_none_for_a_saved_policy():
         ({"learner.memory": {"name": "stack", "width": 32}}, "learner.memory.width"),
         ({"learner.memory": {"name": "stack", "sequence_length": 4}}, "learner.memory.sequence_length"),
         ({"learner.memory": {"name": "gru", "burn_in": 4}}, "learner.memory.burn_in"),
-        ({"learner": {"name": "maa2c", "preset": "fast"}}, "learner.preset"),
+        ({"learner": {"name": "masac", "preset": "fast"}, "task.control": "continuous"}, "learner.preset"),
         ({"learner": {"name": "maa2c", "optimizer": "adam", "rmsprop_alpha": 0.5}}, "learner.rmsprop_alpha"),
         ({"task": {"supervisor": "priority", "supervisor_extension": 9}}, "task.supervisor_extension"),
         ({"task.sumo.car_following": "krauss"}, "task.sumo.car_following"),
@@ -77,9 +77,9 @@ def test_a_key_that_would_do_nothing_is_refused_wherever_it_is_written(tmp_path,
 def test_one_that_acts_somewhere_is_not(tmp_path):
     plan(learner={"name": "madqn", "memory": {"name": "gru", "burn_in": 2}})
     plan(task__sumo__car_following="krauss", test__conditions=["sumo"])
-    plan(task__waypoints=3, learner={"name": "maa2c", "preset": "auto"})
+    plan(task__waypoints=3, learner={"name": "maa2c", "preset": "fast"})
     text = f"{RELEASED}variants: {{a: {{learner.name: maa2c}}, b: {{learner.name: madqn}}}}"
-    assert recipe_of(tmp_path, text, variant="a").learner.parallel_scenes == 32
+    assert recipe_of(tmp_path, text, variant="a").learner.parallel_scenes == 128
 
 
 def test_an_override_may_strand_a_key_of_the_file_and_the_settings_that_it_records_are_valid(tmp_path):
@@ -127,7 +127,7 @@ def test_ippo_and_iql_are_names_and_a_local_critic_is_called_ippo(tmp_path):
     }
     assert plan(learner__name="iql").learner.plain() == plan(learner__name="madqn").learner.plain() | {"name": "iql"}
     refusal({"learner": {"name": "ippo", "critic": "central"}}, "learner.critic")
-    assert "default: ippo on" in cli(REPOSITORY, "check")
+    assert "default: ippo on" in cli(REPOSITORY, "check", "--set", "learner.critic=local")
     assert "default: mappo on" in cli(tmp_path, "check")
 
 

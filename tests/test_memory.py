@@ -121,7 +121,9 @@ def test_junk_in_empty_slots_changes_nothing(name, memory):
     assert torch.equal(first.policy.head.weight, second.policy.head.weight)
 
 
-@pytest.mark.parametrize(("critic", "encoder"), [("local", "flat"), ("central", "attention"), ("central", "state_split")])
+@pytest.mark.parametrize(
+    ("critic", "encoder"), [("local", "flat"), ("central", "attention"), ("central", "state_split")]
+)
 def test_the_fused_gru_has_autograds_gradients(critic, encoder):
     trainer, rollout = merge_rollout(GRU)
     settings = {"memory": GRU, "width": 16, "critic": critic, "encoder": encoder}

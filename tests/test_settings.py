@@ -8,12 +8,14 @@ from pydantic import BaseModel
 from ruamel.yaml import YAML
 from support import REPOSITORY, TOY, cli, run
 
+from marl_pipeline import pretrained
 from marl_pipeline.config.experiment import load_experiment, write_overrides
 from marl_pipeline.config.params import Params
 from marl_pipeline.core.errors import PipelineError
+from marl_pipeline.core.interfaces import Spaces
 from marl_pipeline.jobs import components
 from marl_pipeline.learners.settings import LEARNERS, learner_from
-from marl_pipeline.learners.settings.actor_critic import FAST_MAPPO, MappoSettings
+from marl_pipeline.learners.settings.actor_critic import MappoSettings
 from marl_pipeline.pipeline import inputs
 from marl_pipeline.stages import STAGES
 from marl_pipeline.stages.resolve import stage_inputs
@@ -84,7 +86,7 @@ def test_bad_settings_name_the_key_and_the_way_out(load, text, message):
 def test_one_override_swaps_the_shipped_task_for_an_outside_one():
     variant = load_experiment(REPOSITORY / "params.yaml", {"task.name": "CartPole-v1"}).variants["default"]
     assert [condition.task.name for condition in variant.test_conditions] == ["CartPole-v1"]
-    assert variant.recipe.learner == learner_from({})
+    assert variant.recipe.learner == learner_from({"preset": "standard"})
 
 
 def test_bad_settings_stop_the_run_before_any_work(tmp_path):
@@ -100,7 +102,7 @@ def test_values_as_people_write_them(load):
 
 def test_the_shipped_file_holds_the_defaults_but_for_what_makes_it_quick():
     conditions = {"highway_env": {"episodes_per_seed": 6}, "supervisor_switched": {}}
-    own = {"learner.preset": "fast", "train.seeds": "0-4", "test.conditions": conditions}
+    own = {"train.episodes": 10_000, "train.seeds": "0-4", "test.conditions": conditions}
     own |= {"train.checkpoint_every": 1000, "select.candidates": 3}
     shipped, defaults = (stage_inputs(load_experiment(*one)) for one in ([REPOSITORY / "params.yaml"], [None, own]))
     assert [stage.plain() for stage in shipped[1:-1]] == [stage.plain() for stage in defaults[1:-1]]
@@ -110,30 +112,51 @@ def test_the_shipped_file_holds_the_defaults_but_for_what_makes_it_quick():
 @pytest.mark.parametrize("name", LEARNERS)
 def test_each_learner_is_one_line_of_the_shipped_file(name):
     control = "continuous" if name == "masac" else "discrete"
-    assert load_experiment(
-        REPOSITORY / "params.yaml", {"learner.name": name, "task.control": control}
-    ).params.learner == learner_from({"name": name, "preset": "fast" if name in ("mappo", "ippo") else None})
+    overrides = {"learner.name": name, "task.control": control}
+    assert load_experiment(REPOSITORY / "params.yaml", overrides).params.learner == learner_of(overrides)
 
 
-def test_the_preset_fills_only_the_empty_keys_of_mappo():
-    learner = learner_from({"preset": "fast", "epochs": 3, "critic": None, "fused": False})
-    assert learner == learner_from({**FAST_MAPPO, "preset": "fast", "epochs": 3, "fused": False})
-    assert (learner.epochs, learner.critic, learner.fused, learner.minibatches) == (3, "local", False, 16)
-    for name in set(LEARNERS) - {"mappo", "ippo"}:
-        with_it, without = (learner_from({"name": name, "preset": one}).plain() for one in ("fast", None))
-        assert with_it == without | {"preset": "fast"}
+def learner_of(overrides):
+    return load_experiment(None, overrides).variants["default"].plans[0].learner
+
+
+@pytest.mark.parametrize("name", [name for name in LEARNERS if name != "masac"])
+def test_empty_keys_get_the_preset_that_suits_the_task(name):
+    fast, standard = (learner_of({"learner": {"name": name, "preset": one}}) for one in ("fast", "standard"))
+    assert learner_of({"learner.name": name}) == fast != standard
+    assert fast.plain() == standard.plain() | fast.fast | {"preset": "fast"}
+    assert learner_of({"learner.name": name, "task.name": "CartPole-v1"}) == standard
+
+
+def test_the_preset_fills_only_the_empty_keys_that_the_task_allows():
+    learner = learner_of({"learner": {"epochs": 3, "minibatches": None}})
+    assert (learner.epochs, learner.minibatches, learner.encoder.name, learner.critic) == (
+        3,
+        12,
+        "attention",
+        "central",
+    )
+    assert learner_of({"task.control": "continuous"}).preset == "standard"
+    assert learner_of({"task.name": "CartPole-v1", "learner.preset": "fast"}).encoder.name == "flat"
+
+
+def test_an_empty_encoder_is_that_of_the_policy_that_training_starts_from():
+    learner = learner_of({"train.start_from": str(pretrained.locate("best-hard"))})
+    assert (learner.encoder.name, learner.preset) == ("flat", "fast")
 
 
 def test_a_plug_ins_own_defaults_outrank_the_preset():
     class Patient(MappoSettings):
         epochs: int = 9
 
-    assert (Patient(preset="fast").epochs, Patient(preset="fast").minibatches) == (9, 16)
+    learner = Patient().completed(Spaces(25, 5, 5), "fast")
+    assert (learner.epochs, learner.minibatches) == (9, 12)
 
 
 def test_the_learners_page_gives_the_preset_as_it_is():
-    block = re.search(r"## The fast preset.*?```yaml(.*?)```", (REPOSITORY / "docs/learners.md").read_text(), re.DOTALL)
-    assert YAML().load(block[1]) == {"learner": FAST_MAPPO}
+    block = re.search(r"## Presets.*?```text(.*?)```", (REPOSITORY / "docs/learners.md").read_text(), re.DOTALL)
+    names = "mappo", "maa2c", "maacktr", "madqn", "vdn", "qmix"
+    assert YAML().load(block[1]) == {name: learner_from({"name": name}).fast for name in names}
 
 
 @pytest.mark.parametrize(

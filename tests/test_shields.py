@@ -238,7 +238,7 @@ def test_it_is_refused_by_every_other_way_in(tmp_path):
 @pytest.mark.parametrize("sensing", [None, FAULTS | {"lateral_noise": 0.3}], ids=str)
 @pytest.mark.parametrize("supervisor", ["envelope", {"name": BARRIER, "time_gap": 2}], ids=["envelope", "barrier"])
 def test_onboard_they_do_what_they_do_in_the_simulator(sensing, supervisor):
-    """In traffic so dense that vehicles come and go, and there are more in range than tracks."""
+    """In traffic so dense that vehicles come and go, and nearer ones hide others."""
     road = {"through_lanes": 4, "inflow": {"main": 2200, "ramp": 0}, "humans": {"speed": 12}, "sensing": sensing}
     road |= {"target_speeds": [0, 4, 8, 12], "duration": 30, "road": {"kind": "lane_drop", "merge": 400}}
     env = started("validation", count=1, **road, supervisor=supervisor, tracker=True)
@@ -259,7 +259,7 @@ def test_onboard_they_do_what_they_do_in_the_simulator(sensing, supervisor):
             max(most, inputs["detections"][..., 0].sum(-1).max()),
             overridden + (actions != proposed[alive]).sum(),
         )
-    assert (most > MOST_TRACKS, overridden > 20) == (True, True)
+    assert (env.scenes["vehicles"][0] > MOST_TRACKS, most, overridden > 20) == (True, 4 * 2 * 2, True)
 
 
 def test_onboard_they_refuse_a_vehicle_of_another_task():

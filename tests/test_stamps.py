@@ -44,12 +44,12 @@ def roles(**overrides):
 
 
 def test_a_key_holds_only_the_components_that_its_job_uses():
-    usual = {"training loop", "learner mappo", "encoder flat", "merge task", "backend compiled"}
+    usual = {"training loop", "learner mappo", "encoder attention", "merge task", "backend compiled"}
     assert roles() == usual
     assert roles(task__backend="sumo") ^ usual == {"backend compiled", "backend sumo"}
     assert roles(task__supervisor="joint") - usual == {"supervisors joint and priority"}
-    assert roles(learner__encoder="attention") ^ usual == {"encoder flat", "encoder attention"}
-    assert roles(task__name="CartPole-v1") == usual - {"merge task", "backend compiled"} | {"outside task"}
+    assert roles(learner__encoder="flat") ^ usual == {"encoder flat", "encoder attention"}
+    assert roles(task__name="CartPole-v1") == {"training loop", "learner mappo", "encoder flat", "outside task"}
     assert roles(task__reward=f"{REPOSITORY}/examples/reward.py:Comfort") == usual
 
 

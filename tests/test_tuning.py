@@ -209,7 +209,7 @@ def test_one_variants_key_reaches_no_other_however_the_file_is_written(tmp_path)
     write_variant_overrides(file, {"a": {"learner.clip": 0.5}, "d": {"learner.epochs": 3}}, {})
     write_variant_overrides(file, {"b": {"learner.epochs": 4}}, {})
     learners = [variant.recipe.learner for variant in load_experiment(file).variants.values()]
-    assert [(one.clip, one.epochs) for one in learners] == [(0.5, 2), (0.3, 4), (0.3, 2), (0.2, 3)]
+    assert [(one.clip, one.epochs) for one in learners] == [(0.5, 1), (0.3, 4), (0.3, 1), (0.2, 3)]
     assert ("# mine" in file.read_text(), "# kept" in file.read_text()) == (True, True)
 
 

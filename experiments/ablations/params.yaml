@@ -9,6 +9,7 @@ task:
 
 # Half the width and twice the batch of the defaults, which halves the cost of a seed.
 learner:
+  preset: standard
   name: maa2c
   fused: true
   width: 64

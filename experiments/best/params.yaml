@@ -6,6 +6,7 @@ task:
   reward: {collision: 20}
 
 learner:
+  preset: standard
   name: mappo
   parallel_scenes: 64
   epochs: 3

@@ -10,8 +10,14 @@ task:
   reward: {kind: local, collision: 100}
 
 learner:
-  preset: fast
-  barrier_weight: 0
+  preset: standard
+  critic: local
+  rollout_steps: 16
+  epochs: 1
+  minibatches: 16
+  learning_rate: 0.005
+  gae_lambda: 0.9
+  entropy_weight: 0.05
   parallel_scenes: 128
 
 train:

@@ -6,6 +6,7 @@ task:
   supervisor_horizon: 0
 
 learner:
+  preset: standard
   width: 64
   final_rate_share: 0
 
@@ -108,7 +109,7 @@ variants:
     task.reward.kind: global
     learner: {name: maa2c, encoder: flat, masking: false, width: 128, fused: true, parallel_scenes: 128, rollout_steps: 4, discount: 0.9859, learning_rate: 0.00296, entropy_weight: 0.147}
   mappo:
-    learner: {name: mappo, preset: fast, barrier_weight: 0, discount: 0.9511, learning_rate: 0.00685, entropy_weight: 0.0242}
+    learner: {name: mappo, critic: local, parallel_scenes: 256, rollout_steps: 16, epochs: 1, minibatches: 16, gae_lambda: 0.9, discount: 0.9511, learning_rate: 0.00685, entropy_weight: 0.0242}
     test.drivers: {idm: idm, mpc: mpc}
   maacktr:
     learner: {name: maacktr, discount: 0.9345, trust_region: 0.00449, entropy_weight: 0.0244}

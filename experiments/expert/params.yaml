@@ -7,8 +7,14 @@ task:
   reward: {collision: 60}
 
 learner:
-  preset: fast
-  barrier_weight: 0
+  preset: standard
+  critic: local
+  parallel_scenes: 256
+  rollout_steps: 16
+  epochs: 1
+  minibatches: 16
+  learning_rate: 0.005
+  gae_lambda: 0.9
   encoder: attention
   discount: 0.94
   entropy_weight: 0.03

@@ -2,6 +2,7 @@
 experiment: madqn
 
 learner:
+  preset: standard
   name: madqn
 
 train:

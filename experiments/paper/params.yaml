@@ -5,6 +5,9 @@ task:
   supervisor: priority
   supervisor_horizon: 0
 
+learner:
+  preset: standard
+
 train:
   seeds: [0, 2000, 2021]
   episodes: 20000

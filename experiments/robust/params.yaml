@@ -13,8 +13,15 @@ task:
   reward: {collision: 400, override: 1}
 
 learner:
-  preset: fast
-  barrier_weight: 0
+  preset: standard
+  critic: local
+  parallel_scenes: 256
+  rollout_steps: 16
+  epochs: 1
+  minibatches: 16
+  learning_rate: 0.005
+  gae_lambda: 0.9
+  entropy_weight: 0.05
   encoder: attention
   discount: 0.965
 

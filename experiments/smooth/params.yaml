@@ -9,8 +9,15 @@ task:
   reward: {collision: 50, jerk: 0.001}
 
 learner:
-  preset: fast
-  barrier_weight: 0
+  preset: standard
+  critic: local
+  parallel_scenes: 256
+  rollout_steps: 16
+  epochs: 1
+  minibatches: 16
+  learning_rate: 0.005
+  gae_lambda: 0.9
+  entropy_weight: 0.05
 
 train:
   seeds: [0, 1, 2, 3, 4]

@@ -113,5 +113,8 @@ def _set_and_idle(keys: Overrides, idle: Reasons) -> Iterator[Problem]:
 
 def _is_as_a_new_file_has_it(key: str, value: Any) -> bool:
     """Such a value was not chosen, or it restores the default."""
-    defaults, key = flattened(Recipe().plain()), re.sub(r"^(evaluation|test\.conditions\..+)\.task\.", "task.", key)
+    defaults, key = (
+        flattened(Recipe().plain()) | {"learner.preset": None},
+        re.sub(r"^(evaluation|test\.conditions\..+)\.task\.", "task.", key),
+    )
     return bool(key in defaults and defaults[key] == value and key not in _ALWAYS_MEANT) or value == "auto"

@@ -17,7 +17,7 @@ from marl_pipeline.policies.memory import Recurrent, build_encoder
 from marl_pipeline.policies.policy import ILLEGAL
 
 S = TypeVar("S", bound=ActorCriticSettings)
-BARRIER_SHARE = 1 / 3  # of training, in which the log-barrier fades
+BARRIER_SHARE = 0.5  # of training, in which the log-barrier fades
 ROWS_AT_ONCE = 512  # scene-steps in a forward pass without gradients: more would fall out of the CPU's cache
 
 

@@ -46,7 +46,8 @@ class Multiplier:
         self.total += float(np.nansum(values))
         self.count += float(counts[~np.isnan(values)].sum())
 
-    def adjust(self, bound: Bound, elapsed: float) -> None:
+    def adjust(self, bound: Bound, elapsed: float, pace: float) -> None:
+        """`pace` is the share of its first rate at which the learner now learns. A price that outruns it oscillates."""
         if not (self.count and self.cost_spread):
             return
         side = np.sign(self.integral) or (1 if self.measured > bound.high else -1 if self.measured < bound.low else 0)
@@ -54,7 +55,8 @@ class Multiplier:
             return
         limit = bound.high if side > 0 else bound.low
         miss = side * (self.measured - limit) / (abs(self.measured) + abs(limit) or 1)
-        error, unit = float(np.clip(miss / FULL_ERROR, -1, 1)), LOWEST * (self.reward_spread or 1) / self.cost_spread
+        error = math.sqrt(pace) * float(np.clip(miss / FULL_ERROR, -1, 1))
+        unit = LOWEST * (self.reward_spread or 1) / self.cost_spread
         dearest = MOST * self.recent_reward_spread / self.recent_cost_spread if self.recent_cost_spread else 0.0
         most = math.log1p(max(dearest / unit, 1 / LOWEST))
         integral = min(max(abs(self.integral) + INTEGRAL_GAIN * error * elapsed, 0.0), most)
@@ -69,10 +71,15 @@ class Constraints:
         self._multipliers = {name: Multiplier() for name in limits}
 
     def charge(
-        self, rollout: Rollout, contributions: list[Columns], finished: list[Finished], start: float, end: float
+        self,
+        rollout: Rollout,
+        contributions: list[Columns],
+        finished: list[Finished],
+        stretch: tuple[float, float],
+        pace: float,
     ) -> Rollout:
-        """The rollout with each price taken off its rewards. It spent the budget from the share `start` to `end`."""
-        alive, rewards = rollout.observation.alive, rollout.rewards
+        """The rollout with each price taken off its rewards. It spent this `stretch` of the budget's shares."""
+        alive, rewards, (start, end) = rollout.observation.alive, rollout.rewards, stretch
         for name, multiplier in self._multipliers.items():
             bound, fading = self._bounds[name], math.exp((start - end) / WINDOW)
             multiplier.total, multiplier.count = fading * multiplier.total, fading * multiplier.count
@@ -85,7 +92,7 @@ class Constraints:
             if start < CALIBRATION or not multiplier.cost_spread:
                 multiplier.reward_spread += of_reward
                 multiplier.cost_spread += of_cost
-            multiplier.adjust(bound, end - start)
+            multiplier.adjust(bound, end - start, pace)
             rewards = rewards - multiplier.price * costs
         return rollout._replace(rewards=rewards)
 
@@ -105,14 +112,16 @@ class Constraints:
 
 def _costs(metric: Metric, alive: Tensor, contributions: list[Columns], finished: list[Finished]) -> Tensor:
     """Each agent's part in the metric at each step."""
-    if metric.name not in contributions[0]:
-        costs = np.zeros((*alive.shape[:2], 1))
+    is_told = metric.name in contributions[0]
+    if is_told:
+        values = np.stack([step[metric.name] for step in contributions])
+    else:
+        values = np.full((*alive.shape[:2], 1), np.nan)
         for episodes in finished:
-            costs[episodes.step, episodes.slots, 0] = episodes.columns.get(metric.name, 0)
-        return torch.from_numpy(np.nan_to_num(costs)).to(alive.device, torch.float32).expand_as(alive)
-    steps = np.stack([step[metric.name] for step in contributions])
-    parts = torch.from_numpy(steps).to(alive.device, torch.float32).expand_as(alive)
-    if metric.over_steps == "mean" or metric.per:  # ending an episode early does not lower a mean, so it must not pay
+            values[episodes.step, episodes.slots, 0] = episodes.columns.get(metric.name, np.nan)
+    parts = torch.from_numpy(values).to(alive.device, torch.float32).expand_as(alive)
+    # Ending an episode early does not lower a mean, and putting its end off does not lower a total. Neither must pay.
+    if metric.over_steps == "mean" or metric.per or not is_told:
         parts = parts - parts[alive].nanmean()
     return parts.nan_to_num(0.0)
 

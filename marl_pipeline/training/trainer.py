@@ -81,7 +81,7 @@ class Trainer:
         if not learner.policy.settings.spaces.masked and not rollout.observation.legal[alive].all():
             self._note_mask()
         stretch = learner.progress, self.spent / self.plan.budget
-        rollout = self._constraints.charge(rollout, self.collector.contributions, finished, *stretch)
+        rollout = self._constraints.charge(rollout, self.collector.contributions, finished, stretch, learner.decay)
         diagnostics = {}
         if warming_up:
             learner.warm_up(rollout)

@@ -14,6 +14,7 @@ probes:
     a stack, unmasked: {learner.memory: stack, learner.masking: false, learner.warmup_episodes: 10}
     a curriculum: {train.curriculum: [{episodes: 12, task: {shift: 2}}], learner.normalizer_share: 0.3}
     by steps: {train: {episodes: null, checkpoint_every: null, steps: 200, checkpoint_every_steps: 100}}
+    constraints: {learner.constraints: {length: {max: 2}, return: 100}}
     a pool: {train.episodes: null, train.pool: {instances: 3, quota: 12, quotas: {scene-1: 24}}, learner.imitation_weight: 0.5}
   evaluator:
     greedy: {do: score, who: untrained, test.episodes: 150}
@@ -28,10 +29,11 @@ probes:
     random and continuous: {do: score, who: random, task.continuous: true}
     a driver: {do: score, who: own, test.drivers: {own: parts.py:Drawing}}
   learner mappo:
-    plain: {learner.learning_rate: 0.03}
+    plain: {learner: {fused: false, learning_rate: 0.03}}
     fused: {learner: {fused: true, learning_rate: 0.03}}
     the preset: {learner.preset: fast}
-    the barrier: {learner.barrier_weight: 0.3}
+    the barrier: {learner: {fused: false, barrier_weight: 0.3}}
+    fused attention in a stack: {learner: {encoder: attention, memory: stack}}
     fused, apart: {learner: {fused: true, shared_network: false, critic_width: 8, critic_learning_rate: 0.02, value_loss: huber}}
     fused and continuous: {learner.fused: true, task.continuous: true}
     fused with memory: {learner: {preset: fast, minibatches: 2, memory: {name: gru, sequence_length: 3}}}
@@ -41,7 +43,7 @@ probes:
     a central critic with memory: {learner: {critic: state, memory: gru}}
     continuous: {task.continuous: true, learner.normalize_advantages: false}
   learner maa2c:
-    plain: {learner: {name: maa2c, encoder: flat}}
+    plain: {learner: {name: maa2c, encoder: flat, fused: false}}
     fused: {learner: {name: maa2c, fused: true}}
     fused with adam: {learner: {name: maa2c, fused: true, optimizer: adam, critic: central, encoder: flat}}
     memory: {learner: {name: maa2c, encoder: flat, memory: gru, optimizer: adam}, task.continuous: true}
@@ -50,7 +52,7 @@ probes:
     apart: {learner: {name: maacktr, shared_network: false, critic: central, trust_region: 10}}
   learner madqn:
     plain: {learner: {name: madqn, batch_size: 16, replay_capacity: 100}}
-    a stack: {learner: {name: iql, batch_size: 16, memory: stack}}
+    a stack: {learner: {name: iql, boltzmann: 0.5, batch_size: 16, memory: stack}}
   learner qmix:
     qmix: {learner: {name: qmix, batch_size: 16}}
     with no state: {learner: {name: qmix, batch_size: 16}, task.has_state: false}
@@ -58,9 +60,9 @@ probes:
   learner masac:
     plain: {learner: {name: masac, batch_size: 16, warmup_episodes: 10}, task.continuous: true}
   encoder flat:
-    plain: {}
+    plain: {learner.fused: false}
   encoder state_split:
-    plain: {learner.encoder: state_split}
+    plain: {learner: {encoder: state_split, fused: false}}
     a stack: {learner: {encoder: state_split, memory: stack}}
   encoder per_vehicle:
     plain: {learner.encoder: per_vehicle}
@@ -69,8 +71,8 @@ probes:
     plain: {learner.encoder: pointnet}
     absent rows: {learner.encoder: pointnet, task: {name: merge, density: easy, observed_vehicles: 9, duration: 2}}
   encoder attention:
-    plain: {learner.encoder: attention}
-    absent rows: {learner.encoder: attention, task: {name: merge, density: easy, observed_vehicles: 9, duration: 2}}
+    plain: {learner: {encoder: attention, fused: false}}
+    absent rows: {learner: {encoder: attention, fused: false}, task: {name: merge, density: easy, observed_vehicles: 9, duration: 2}}
     a stack: {learner: {encoder: attention, memory: stack}}
   outside task:
     one agent: {do: step, task: {name: CartPole-v1, max_steps: 15}, test.episodes: 4}
@@ -93,6 +95,7 @@ probes:
     continuous: &steered {<<: *long, task: {name: merge, control: continuous, acceleration_limits: [-4, 2], observe_acceleration: true}}
     faults: {<<: *long, task: {name: merge, sensing: &faults {position_noise: [0, 2], speed_noise: 1, dropout: 0.1, delay: [0, 0.5], lateral_noise: 0.3}}}
     tracker: {<<: *long, task: {name: merge, sensing: *faults, tracker: true, inflow: {}}}
+    constrained: {task: {name: merge, duration: 3, reward.speed_floor: 0, metrics: {a: parts.py:Measure}}, learner.constraints: {rms_jerk: 1, comfortable: 1, merged_cavs: 1, min_ttc: 10, a: {max: -9}}}
     plug-ins: {<<: *long, task: {name: merge, reward: parts.py:Reward, observation: parts.py:Observation, inflow: {}, metrics: {a: parts.py:Measure, b: {name: parts.py:Measure, over_steps: max}, c: {name: parts.py:Measure, over_steps: last}}}}
     idle: {do: score, who: idle, task: {name: merge, control: continuous}}
     brake: {do: score, who: brake, task: {name: merge, inflow: {}}}
@@ -106,10 +109,12 @@ probes:
     continuous: *steered
     motorway: *motorway
     trucks: *trucks
+    jerk limit: {<<: *long, task: {name: merge, jerk_limit: 4, target_speeds: [0, 10, 20, 30]}}
     connected lanes: {<<: *long, task: {name: merge, neighbour_vehicles_connected_lanes: true, simulation_frequency: 10}}
   backend highway_env:
     published: &short {do: step, task: {name: merge, backend: highway_env, supervisor: joint}, test.episodes: 2, train.episodes: 50}
     inflow: {<<: *short, task: {name: merge, backend: highway_env, inflow: {cav_share: 0.2}, humans: varied}, train.episodes: 15}
+    jerk limit: {<<: *short, task: {name: merge, backend: highway_env, jerk_limit: 4, emergency_braking: 8, supervisor: envelope, target_speeds: [0, 10, 20, 30]}}
     continuous: {<<: *short, task: {name: merge, backend: highway_env, control: continuous, density: easy}, test.episodes: 3}
     motorway: {<<: *short, task: {name: merge, backend: highway_env, scenario: motorway}, train.episodes: 12}
   backend sumo:
@@ -124,6 +129,7 @@ probes:
     inflow: {<<: *long, task: {name: merge, supervisor: joint, inflow: {}}, test.episodes: 15}
   supervisor envelope:
     motorway: {<<: *long, task: {name: merge, supervisor: envelope, scenario: motorway}}
+    emergencies: {<<: *long, task: {name: merge, supervisor: envelope, scenario: motorway, jerk_limit: 4, emergency_braking: 8, inflow.main: 1900}, test.episodes: 10}
     plain: {<<: *long, task: {name: merge, supervisor: envelope, target_speeds: [0, 10, 20, 30], acceleration_limits: [-6, 3]}}
     faults: {<<: *long, task: {name: merge, supervisor: envelope, target_speeds: [0, 10, 20, 30], sensing: *faults, through_lanes: 2, inflow: {}}}
   supervisor plug-in:

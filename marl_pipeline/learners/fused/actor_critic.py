@@ -27,7 +27,6 @@ from marl_pipeline.policies.encoders import Attention, StateSplit
 from marl_pipeline.policies.memory import EachFrame, Recurrent
 from marl_pipeline.policies.policy import ILLEGAL
 
-
 ENCODERS = "flat", "state_split", "attention"
 
 

@@ -62,12 +62,12 @@ class MappoSettings(FusableSettings):
         "learning_rate": 5e-3,
         "reward_scale": 8,
         "parallel_scenes": 256,
-        "rollout_steps": 16,
+        "rollout_steps": 8,
         "entropy_weight": 0.03,
-        "barrier_weight": 0.15,
+        "barrier_weight": 0.2,
         "gae_lambda": 0.9,
         "epochs": 1,
-        "minibatches": 16,
+        "minibatches": 12,
     }
 
     name: str = "mappo"
@@ -98,7 +98,7 @@ class Maa2cSettings(FusableSettings):
         "encoder": "attention",
         "width": 64,
         "learning_rate": 3e-3,
-        "final_rate_share": 0,
+        "final_rate_share": 0.0,
         "discount": 0.95,
         "reward_scale": 8,
         "parallel_scenes": 128,

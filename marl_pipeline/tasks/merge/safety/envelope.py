@@ -85,6 +85,8 @@ class Envelope:
         road = layout.obstacle_y, layout.merge_start, not task.humans.is_motorway, task.has_paced_vehicles
         stated = (float(getattr(settings, name)) for name in Bounds._fields[:6])
         self._bounds = Bounds(*stated, *timing, *road)  # type: ignore[arg-type, call-arg]
+        hardest = task.emergency_braking or -layout.lanes["lowest_acceleration"][0]  # a follower may be a CAV too
+        self._bounds = self._bounds._replace(follower_braking=min(self._bounds.follower_braking, float(hardest)))
         self._lanes, self._scratch = layout.lanes, np.zeros(1, CAR)
         self._stops = np.zeros(int(MAX_SPEED / SPEED_GRID) + 2)
         _fill_stops(self._scratch, self._lanes, self._bounds, self._stops)
