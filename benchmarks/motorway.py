@@ -24,7 +24,7 @@ CROWDED = {"duration": 600, "inflow": {"main": 1900, "ramp": 700, "cav_share": 0
 
 
 class Trips:
-    """Counts the CAVs' trips that have ended, at the road's end or in a collision."""
+    """Counts the CAVs' trips that have ended, at the road's end or in a collision. Some began part of the way along."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -40,7 +40,7 @@ class Trips:
         now[:, slots, cars["seat"]] = np.ones(len(cars)), cars["from_ramp"], cars["crashed"], cars["spoilt"], stands
         now[-1] |= self._flags[-1] & now[0]
         has_left = self._flags[0] & ~now[0]
-        # One that has stopped counts at once, since it may never get away.
+        # One that has stopped also counts if the scene ends first, since it may never get away.
         has_ended = now[2] | (now[-1] & ~env.scenes["running"][:, None])
         ended = np.concatenate([self._flags[:, has_left], now[:, has_ended]], 1).sum(1)
         self.counts.update(dict(zip(("all", "ramp", "crashed", "spoilt", "stopped"), ended.tolist(), strict=True)))
@@ -68,14 +68,14 @@ def flow_of(actor: Actor, task: MergeTask, split: Split, scenes: int) -> str:
     half = stats.t.ppf(0.975, scenes - 1) * rows["throughput"].sem()
     return (
         f"{rows['throughput'].mean():,.0f} ± {half:.0f} veh/h, a travel time of {rows['travel_time'].mean():.0f} s, "
-        f"and a collision in {rows['crashed'].sum()} of {scenes} scenes"
+        f"and a CAV's collision in {rows['crashed'].sum()} of {scenes} scenes"
     )
 
 
 def main(
     policy: Annotated[str, typer.Argument(help="A shipped policy, or a saved one's folder.")] = "motorway",
-    trips: Annotated[int, typer.Option(help="About so many in the twin, and a twentieth in SUMO.")] = 100_000,
-    scenes: Annotated[int, typer.Option(help="Of ten minutes, for throughput.")] = 32,
+    trips: Annotated[int, typer.Option(help="About so many in the twin, and a twentieth in SUMO.")] = 104_000,
+    scenes: Annotated[int, typer.Option(help="Of ten minutes, for throughput.")] = 16,
     validation: Annotated[bool, typer.Option(help="Keep off the test scenes, as while tuning.")] = False,
 ) -> None:
     torch.set_num_threads(1)

@@ -89,6 +89,12 @@ def test_a_jam_in_other_lanes_does_not_hide_a_queue_in_ones_own(sensing):
     assert detections[:, DETECTION.index("present")].sum() == len(tracks) == 9
 
 
+def test_a_cav_that_comes_onto_the_road_has_lost_none_of_its_neighbours():
+    lossy, exact = (started("test", count=8, **GUARDED, sensing={"dropout": lost}) for lost in (0.9, 1e-9))
+    assert lossy.tracker.counts.sum() > 50
+    assert np.array_equal(lossy.tracker.counts, exact.tracker.counts)
+
+
 def test_a_cav_does_not_wait_for_one_that_waits_for_it():
     env = jam()
     cars = env.cars[0]
@@ -105,6 +111,7 @@ def test_a_cav_does_not_wait_for_one_that_waits_for_it():
     [
         ({"emergency_braking": 8}, "no supervisor takes it"),
         ({"jerk_limit": 4, "control": "continuous"}, "control is continuous"),
+        (GUARDED | {"emergency_braking": 2}, "must be at least the braking"),
         ({"jerk_limit": 0}, "task.jerk_limit"),
     ],
 )

@@ -47,6 +47,11 @@ def test_a_task_that_tells_of_no_contributions_is_charged_as_its_episodes_end():
     assert row["return"] > 0.9 * row["taken"] * (1 - row["taken"] / 2)
 
 
+def test_an_episode_that_ends_alone_in_its_rollout_is_charged_too():
+    _, diagnostics = gambled({"taken": 0.1}, tells=False, episodes=40, parallel_scenes=1)
+    assert diagnostics["multiplier_taken"] > 0
+
+
 def test_a_limit_that_holds_anyway_costs_nothing():
     row, diagnostics = gambled({"taken": {"min": 0.1}}, episodes=1500)
     assert (diagnostics["multiplier_taken"], row["taken"] > 0.95) == (0, True)
@@ -121,6 +126,7 @@ def test_selection_keeps_the_same_limits_unless_it_has_its_own():
         ({"jerk": 2}, "learner.constraints.jerk: .*rms_jerk"),
         ({"crashed": 2}, "is a share, so 2% is 0.02"),
         ({"throughput": 2000}, "learner.constraints.throughput"),
+        ({"overrides": 0.1}, "no supervisor is on in training"),
         ({"length": 50}, "has no better end"),
         ({"crashed": {"min": 0.2, "max": 0.1}}, "min is above max"),
     ],

@@ -137,20 +137,24 @@ def test_the_preset_fills_only_the_empty_keys_that_the_task_allows():
         "central",
     )
     assert learner_of({"task.control": "continuous"}).preset == "standard"
+    assert (
+        learner_of({"task.control": "continuous", "learner": {"name": "masac", "preset": "standard"}}).name == "masac"
+    )
+    assert not learner_of({"task.control": "continuous", "learner.barrier_weight": 0}).barrier_weight
     assert learner_of({"task.name": "CartPole-v1", "learner.preset": "fast"}).encoder.name == "flat"
 
 
 def test_an_empty_encoder_is_that_of_the_policy_that_training_starts_from():
     learner = learner_of({"train.start_from": str(pretrained.locate("best-hard"))})
-    assert (learner.encoder.name, learner.preset) == ("flat", "fast")
+    assert (learner.encoder.name, learner.reward_scale, learner.preset) == ("flat", 4, "fast")
 
 
 def test_a_plug_ins_own_defaults_outrank_the_preset():
     class Patient(MappoSettings):
-        epochs: int = 9
+        epochs: int = 2  # as the standard preset has it
 
     learner = Patient().completed(Spaces(25, 5, 5), "fast")
-    assert (learner.epochs, learner.minibatches) == (9, 12)
+    assert (learner.epochs, learner.minibatches) == (2, 12)
 
 
 def test_the_learners_page_gives_the_preset_as_it_is():

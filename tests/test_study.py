@@ -45,9 +45,15 @@ def test_a_shipped_policy_repeats_its_logged_test_returns(name, tmp_path, monkey
     logged = Summary(pretrained.SHIPPED[name]).returns(name).loc[rows["run_seed"][0]]
     # Another CPU's rounding can tip a close decision, and so change the odd episode.
     assert np.isclose(rows["return"], logged[:64], atol=0.006).mean() > 0.9
-    supervisors = {"best": "joint 8+40", "expert": "joint 8+40", "smooth": "joint 12+40", "robust": "envelope"}
+    supervisors = {
+        "best": "joint 8+40",
+        "expert": "joint 8+40",
+        "smooth": "joint 12+40",
+        "robust": "envelope",
+        "motorway": "envelope",
+    }
     assert set(rows["supervisor"]) == {supervisors[name.partition("-")[0]]}
-    assert set(rows["density"]) == {name.partition("-")[2]}
+    assert set(rows["density"]) == {name.partition("-")[2] or "inflow"}
 
 
 def test_shipped_policies_are_scored_as_their_experiment_scores_them():

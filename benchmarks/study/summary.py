@@ -14,7 +14,19 @@ from marl_pipeline.evaluation.summary import over_seeds, summarize_by
 from marl_pipeline.report.verdict_views import spelt_interval
 
 REPOSITORY = Path(__file__).parents[2]
-_NAMES = "comparison", "paper", "ablations", "best", "expert", "smooth", "cav_share", "robust", "memory", "continuous"
+_NAMES = (
+    "comparison",
+    "paper",
+    "ablations",
+    "best",
+    "expert",
+    "smooth",
+    "cav_share",
+    "robust",
+    "memory",
+    "continuous",
+    "motorway",
+)
 EXPERIMENTS = {"default": REPOSITORY} | {name: REPOSITORY / "experiments" / name for name in _NAMES}
 RUN = ["variant", "run_seed"]
 CURVE_FIGURES = ["return_mean", "return_std", "collision_rate", "mean_speed", "merged_share"]

@@ -12,7 +12,7 @@ from marl_pipeline.tasks.extras import Checks, Supervision
 
 Reasons = dict[str, str]  # by dotted key
 _SCORED_AS_PUBLISHED = "scores always use the published reward"
-_BARRIER = "learner.barrier_weight"
+_BARRIER, _OVERRIDES = "learner.barrier_weight", "learner.constraints.overrides"
 _ALWAYS_MEANT = "test.episodes", "train.episodes", "train.checkpoint_every", "task.supervisor"
 
 
@@ -23,6 +23,8 @@ def idle_in(variant: Variant) -> Reasons:
     idle = {f"learner.{key}": reason for key, reason in recipe.learner.idle_keys().items()}
     if recipe.task.spaces().bounds:
         idle[_BARRIER] = "the actions are continuous"
+    if not any(Supervision.of(phase.task).keys() for phase in variant.plans[0].phases):
+        idle[_OVERRIDES] = "no supervisor is on in training"
     for key, reason in trained[-1].items():
         if all(key in one for one in (trained if key.startswith("reward.") else trained + scored)):
             idle[f"task.{key}"] = reason
@@ -88,9 +90,8 @@ def problems(
 
 
 def _is_idle_in_the_file(key: str, params: Params) -> bool:
-    return (
-        key == _BARRIER or not key.startswith("learner.") or key.removeprefix("learner.") in params.learner.idle_keys()
-    )
+    follows_from_the_task = key in (_BARRIER, _OVERRIDES) or not key.startswith("learner.")
+    return follows_from_the_task or key.removeprefix("learner.") in params.learner.idle_keys()
 
 
 def _common(each: list[Reasons]) -> Reasons:
@@ -113,8 +114,6 @@ def _set_and_idle(keys: Overrides, idle: Reasons) -> Iterator[Problem]:
 
 def _is_as_a_new_file_has_it(key: str, value: Any) -> bool:
     """Such a value was not chosen, or it restores the default."""
-    defaults, key = (
-        flattened(Recipe().plain()) | {"learner.preset": None},
-        re.sub(r"^(evaluation|test\.conditions\..+)\.task\.", "task.", key),
-    )
+    defaults = flattened(Recipe.model_validate({"learner": {"preset": "standard"}}).plain())
+    key = re.sub(r"^(evaluation|test\.conditions\..+)\.task\.", "task.", key)
     return bool(key in defaults and defaults[key] == value and key not in _ALWAYS_MEANT) or value == "auto"

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -56,7 +55,7 @@ class Recipe(Settings):
     @model_validator(mode="after")
     def _complete_the_learner(self) -> Self:
         learner = self.learner
-        if self.train.start_from and "encoder" not in learner.model_fields_set:
+        if self.train.start_from:
             learner = _shaped_as_saved(learner, Path(self.train.start_from))
         vars(self)["learner"] = learner.completed(self.task.spaces(), self.task.usual_preset())  # it is frozen
         return self
@@ -64,12 +63,14 @@ class Recipe(Settings):
 
 def _shaped_as_saved(learner: LearnerSettings, folder: Path) -> LearnerSettings:
     """Empty keys follow the policy that training starts from. An unfit one is reported as the runs are planned."""
-    with suppress(PipelineError):
-        saved = read_card(folder).policy
-        if saved.encoder in tuple(ENCODERS):
-            given = {key: getattr(learner, key) for key in learner.model_fields_set}
-            return learner.model_validate({"encoder": saved.encoder, "width": saved.width} | given)
-    return learner
+    try:
+        card = read_card(folder)
+    except PipelineError:
+        return learner
+    values = {"width": card.policy.width, "reward_scale": card.origin.get("learner", {}).get("reward_scale")}
+    if card.policy.encoder in tuple(ENCODERS):  # a plug-in is loaded only if the settings name it
+        values["encoder"] = card.policy.encoder
+    return learner.with_defaults(values)
 
 
 class Params(Recipe):

@@ -18,7 +18,7 @@ _NOT_SEARCHED = {
     "test": "tuning never touches the test",
     "train.seeds": "trials have seeds of their own",
     **dict.fromkeys(
-        ("select", "interval_eval", "evaluation.task", "evaluation.discount", "task.metrics"),
+        ("select", "interval_eval", "evaluation.task", "evaluation.discount", "task.metrics", "learner.constraints"),
         "it defines the score, so the most flattering value would win",
     ),
 }

@@ -91,6 +91,11 @@ def _own_classes(kind: type[Settings]) -> list[type]:
     return [ancestor for ancestor in kind.__mro__ if ancestor not in built_in_class(kind).__mro__]
 
 
+def own_keys(kind: type[Settings]) -> set[str]:
+    """Those that a plug-in declares itself, even with the built-in's default."""
+    return {key for own in _own_classes(kind) for key in inspect.get_annotations(own)}
+
+
 def _check_hooks(kind: type[PlugIn]) -> None:
     """One that only changes defaults, or works them out from keys of its own, needs no method."""
     built_in = built_in_class(kind)

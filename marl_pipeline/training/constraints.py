@@ -38,7 +38,7 @@ class Multiplier:
 
     @property
     def measured(self) -> float:
-        return self.total / self.count
+        return self.total / self.count if self.count else math.nan
 
     def observe(self, metric: Metric, episodes: Columns) -> None:
         values = np.asarray(episodes.get(metric.name, ()), float)
@@ -85,7 +85,7 @@ class Constraints:
             multiplier.total, multiplier.count = fading * multiplier.total, fading * multiplier.count
             for episodes in finished:
                 multiplier.observe(bound.metric, episodes.columns)
-            costs = _costs(bound.metric, alive, contributions, finished)
+            costs = _costs(bound.metric, multiplier.measured, alive, contributions, finished)
             of_reward, of_cost = _spread(rollout.rewards[alive]), _spread(costs[alive])
             multiplier.recent_reward_spread = fading * multiplier.recent_reward_spread + of_reward
             multiplier.recent_cost_spread = fading * multiplier.recent_cost_spread + of_cost
@@ -100,7 +100,7 @@ class Constraints:
         found = {}
         for name, multiplier in self._multipliers.items():
             found[f"multiplier_{name}"] = abs(multiplier.price)
-            found[f"constrained_{name}"] = multiplier.measured if multiplier.count else math.nan
+            found[f"constrained_{name}"] = multiplier.measured
         return found
 
     def state_dict(self) -> dict[str, dict[str, float]]:
@@ -110,18 +110,19 @@ class Constraints:
         self._multipliers = {name: Multiplier(**values) for name, values in state.items()}
 
 
-def _costs(metric: Metric, alive: Tensor, contributions: list[Columns], finished: list[Finished]) -> Tensor:
-    """Each agent's part in the metric at each step."""
+def _costs(
+    metric: Metric, usual: float, alive: Tensor, contributions: list[Columns], finished: list[Finished]
+) -> Tensor:
+    """Each agent's part in the metric at each step. `usual` is the metric's recent mean."""
     is_told = metric.name in contributions[0]
     if is_told:
         values = np.stack([step[metric.name] for step in contributions])
-    else:
+    else:  # less the usual, or it would pay to put the end off
         values = np.full((*alive.shape[:2], 1), np.nan)
         for episodes in finished:
-            values[episodes.step, episodes.slots, 0] = episodes.columns.get(metric.name, np.nan)
+            values[episodes.step, episodes.slots, 0] = episodes.columns.get(metric.name, np.nan) - usual
     parts = torch.from_numpy(values).to(alive.device, torch.float32).expand_as(alive)
-    # Ending an episode early does not lower a mean, and putting its end off does not lower a total. Neither must pay.
-    if metric.over_steps == "mean" or metric.per or not is_told:
+    if is_told and (metric.over_steps == "mean" or metric.per):  # ending early lowers no mean, so it must not pay
         parts = parts - parts[alive].nanmean()
     return parts.nan_to_num(0.0)
 

@@ -129,7 +129,9 @@ class Maa2cSettings(FusableSettings):
     """Added to the optimiser's denominator."""
 
     def idle_keys(self) -> dict[str, str]:
-        return super().idle_keys() | ({"rmsprop_alpha": "the optimizer is adam"} if self.optimizer == "adam" else {})
+        return super().idle_keys() | (
+            {"rmsprop_alpha": "the optimizer is adam, as under preset: fast"} if self.optimizer == "adam" else {}
+        )
 
 
 class MaacktrSettings(ActorCriticSettings):

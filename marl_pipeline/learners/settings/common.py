@@ -87,14 +87,15 @@ class LearnerSettings(plugins.PlugIn):
         """With the preset's value for each key that was left empty. A plug-in's own defaults outrank those."""
         if not self.fast:
             return self
-        preset, fields, built_in = self.preset or usual, type(self).model_fields, plugins.built_in_class(type(self))
-        values = self.fast.copy() if preset == "fast" else {}
+        preset, declared = self.preset or usual, plugins.own_keys(type(self))
+        values = {key: one for key, one in self.fast.items() if preset == "fast" and key not in declared}
         if not spaces.vehicle_rows:
             values.pop("encoder", None)
-        values = {key: one for key, one in values.items() if fields[key].default == built_in.model_fields[key].default}
-        return self.model_validate(
-            values | {key: getattr(self, key) for key in self.model_fields_set} | {"preset": preset}
-        )
+        return self.with_defaults(values | {"preset": preset})
+
+    def with_defaults(self, values: dict[str, Any]) -> Self:
+        """For the keys that were left empty."""
+        return self.model_validate(values | {key: getattr(self, key) for key in self.model_fields_set})
 
     @abstractmethod
     def build(self, spaces: Spaces, seed: int, device: str = "cpu") -> Any:

@@ -18,7 +18,16 @@ from marl_pipeline.tasks.settings import TaskSettings
 
 Rate = Annotated[Float, Field(ge=0.1, le=30)]
 Amount = Annotated[Float, Field(ge=0, le=30)]
-OF_THE_VEHICLE = "observed_vehicles", "observe_acceleration", "tracker", "target_speeds", "acceleration_limits"
+OF_THE_VEHICLE = (
+    "observed_vehicles",
+    "observe_acceleration",
+    "observe_length",
+    "tracker",
+    "target_speeds",
+    "acceleration_limits",
+    "jerk_limit",
+    "emergency_braking",
+)
 
 
 class MergeBaseline(DriverSettings):

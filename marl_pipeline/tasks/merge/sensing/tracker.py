@@ -197,7 +197,9 @@ def detected(
 ) -> tuple[bool, float, float, float, float, float]:
     """Whether the CAV detects that vehicle in this decision, how far ahead, and its x, y, vx and vy on the road."""
     its_key = pair_key(key, cars[me].number, cars[index].number)
-    if index == len(cars) - 1 or is_lost(its_key, scene):
+    # With inflow, one that comes onto the road was tracked before. Unseen, it could be turned into at once.
+    is_new = scene.flowing and not (cars[me].age and cars[index].age)
+    if index == len(cars) - 1 or (is_lost(its_key, scene) and not is_new):
         return False, 0.0, 0.0, 0.0, 0.0, 0.0
     dx, dy, dvx, dvy = detection(its_key, scene, then, me, index)
     in_range = dx * dx + dy * dy < SENSING_RANGE**2

@@ -66,7 +66,7 @@ _OF_THE_AGENT = (
     "tracker",
     "waypoints",
 )
-_OF_THE_VEHICLE = "target_speeds", "acceleration_limits", "control", "max_steering"
+_OF_THE_VEHICLE = "target_speeds", "acceleration_limits", "jerk_limit", "emergency_braking", "control", "max_steering"
 _OF_THE_MEASURING = "backend", "sumo", "supervisor", "supervisor_horizon", "supervisor_extension", "metrics"
 
 

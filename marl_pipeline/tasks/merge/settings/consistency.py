@@ -36,6 +36,8 @@ def check_consistency(task: "MergeTask") -> None:
             f"the supervisor {task.supervisor.name} cannot guard {task.control} control, so that needs "
             "supervisor_horizon 0, or a plug-in that can"
         )
+    if task.emergency_braking and task.acceleration_limits and task.emergency_braking < -task.acceleration_limits[0]:
+        raise ValueError("emergency_braking must be at least the braking that acceleration_limits allow")
     if task.decisions < 1:
         raise ValueError("duration is shorter than one decision")
     _check_traffic(task)

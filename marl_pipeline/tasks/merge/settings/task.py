@@ -102,7 +102,7 @@ class MergeTask(TaskSettings):
     jerk_limit: Annotated[Float, Field(ge=0.5, le=100)] | None = None
     """How fast that controller's acceleration may change, m/s³."""
     emergency_braking: Annotated[Float, Field(ge=1, le=12)] | None = None
-    """Adds the action `brake`, which only a supervisor takes. It brakes so hard at once, past both limits, m/s²."""
+    """Adds the masked action `brake`, for a supervisor. It brakes so hard at once, past both limits, m/s²."""
     sumo: SumoSettings = SumoSettings()
     cavs: CountRange | None = None
     """A count or [lowest, highest] of CAVs, in place of the density's."""
