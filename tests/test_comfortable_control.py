@@ -89,6 +89,13 @@ def test_a_jam_in_other_lanes_does_not_hide_a_queue_in_ones_own(sensing):
     assert detections[:, DETECTION.index("present")].sum() == len(tracks) == 9
 
 
+def test_one_that_is_changing_lanes_is_never_hidden():
+    env = jam()
+    env.cars["target_lane"][0, 60] = 1
+    env.observe()
+    assert env.cars["x"][0, 60] in env.tracker.tracks["x_now"][0, 0, : env.tracker.counts[0, 0]]
+
+
 def test_a_cav_that_comes_onto_the_road_has_lost_none_of_its_neighbours():
     lossy, exact = (started("test", count=8, **GUARDED, sensing={"dropout": lost}) for lost in (0.9, 1e-9))
     assert lossy.tracker.counts.sum() > 50

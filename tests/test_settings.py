@@ -125,7 +125,9 @@ def test_empty_keys_get_the_preset_that_suits_the_task(name):
     fast, standard = (learner_of({"learner": {"name": name, "preset": one}}) for one in ("fast", "standard"))
     assert learner_of({"learner.name": name}) == fast != standard
     assert fast.plain() == standard.plain() | fast.fast | {"preset": "fast"}
-    assert learner_of({"learner.name": name, "task.name": "CartPole-v1"}) == standard
+    assert learner_of({"learner.name": name, "task.name": "CartPole-v1"}).plain() == standard.plain() | {
+        "encoder": "flat"
+    }
 
 
 def test_the_preset_fills_only_the_empty_keys_that_the_task_allows():

@@ -259,7 +259,7 @@ def test_onboard_they_do_what_they_do_in_the_simulator(sensing, supervisor):
             max(most, inputs["detections"][..., 0].sum(-1).max()),
             overridden + (actions != proposed[alive]).sum(),
         )
-    assert (env.scenes["vehicles"][0] > MOST_TRACKS, most, overridden > 20) == (True, 4 * 2 * 2, True)
+    assert (env.scenes["vehicles"][0] > MOST_TRACKS, most >= 4 * 2 * 2, overridden > 20) == (True, True, True)
 
 
 def test_onboard_they_refuse_a_vehicle_of_another_task():

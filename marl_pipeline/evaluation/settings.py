@@ -191,7 +191,7 @@ class Condition(Settings):
 
     def played_by(self, policy: PolicySettings) -> Self:
         """A policy of action values has nothing to draw from."""
-        return self.model_copy(update={"actions": "greedy"}) if policy.output == "values" else self
+        return self.model_copy(update={"actions": "greedy"}) if policy.output == "values" and not policy.soft else self
 
     def of_scene(self, scene: int) -> Self:
         return self.model_copy(update={"seeds": [scene], "episodes": 1})

@@ -14,6 +14,8 @@ from marl_pipeline.learners.replay import Transitions
 from marl_pipeline.learners.settings.off_policy import MadqnSettings
 from marl_pipeline.policies.policy import ILLEGAL, Policy
 
+TEMPERATURE_RATE = 0.02  # at each decision; a saved policy keeps it, so one batch must not set it
+
 
 class Madqn(OffPolicy[MadqnSettings]):
     def __init__(self, settings: MadqnSettings, spaces: Spaces, seed: int, device: str) -> None:
@@ -36,18 +38,18 @@ class Madqn(OffPolicy[MadqnSettings]):
     @torch.no_grad()
     def explore(self, observation: Observation) -> Tensor:
         values = self.policy(observation.features, observation.legal)
-        greedy = (values + self._doubt(values, observation)).argmax(-1)
+        chosen = self._drawn(values, observation.alive) if self.settings.boltzmann else values.argmax(-1)
         random = self.policy.masked(self.uniform(*observation.legal.shape), observation.legal).argmax(-1)
-        return torch.where(self.uniform(*greedy.shape) < self.epsilon, random, greedy)
+        return torch.where(self.uniform(*chosen.shape) < self.epsilon, random, chosen)
 
-    def _doubt(self, values: Tensor, observation: Observation) -> Tensor | float:
-        """Gumbel noise, which makes the greedy action a Boltzmann draw: at random wherever no action stands out."""
-        if not (self.settings.boltzmann and observation.alive.any()):
-            return 0.0
-        legal = values > ILLEGAL / 2
-        lead = values.amax(-1) - (values * legal).sum(-1) / legal.sum(-1)
-        temperature = self.settings.boltzmann * self.decay * lead[observation.alive].mean()
-        return -temperature * (-self.uniform(*values.shape).clamp(min=1e-12).log()).log()
+    def _drawn(self, values: Tensor, alive: Tensor) -> Tensor:
+        """Boltzmann exploration, which is random wherever no action stands out."""
+        if alive.any():
+            legal = values[alive] > ILLEGAL / 2
+            lead = values[alive].amax(-1) - (values[alive] * legal).sum(-1) / legal.sum(-1)
+            wanted = (self.settings.boltzmann * self.decay * lead.mean()).clamp(min=1e-6)
+            self.policy.temperature.lerp_(wanted, TEMPERATURE_RATE)
+        return self.policy.distribution(values).sample(self.uniform(*alive.shape))
 
     def update(self, rollout: Rollout) -> dict[str, float]:
         self.target.normalizer.load_state_dict(self.policy.normalizer.state_dict())

@@ -34,6 +34,8 @@ class Source(Protocol):
 
 
 class Policy(nn.Module):
+    temperature: Tensor
+
     def __init__(self, settings: PolicySettings) -> None:
         super().__init__()
         self.settings, actions = settings, settings.spaces.actions
@@ -46,6 +48,8 @@ class Policy(nn.Module):
         self.head = nn.Linear(settings.width, 2 * actions if settings.output == "squashed_gaussian" else actions)
         if settings.output == "gaussian":
             self.log_std = nn.Parameter(torch.full((actions,), FIRST_LOG_STD))
+        if settings.soft:
+            self.register_buffer("temperature", torch.ones(()))
 
     def forward(self, features: Tensor, legal: Tensor) -> Tensor:
         """The head's outputs, such as logits or action values, for raw observations with any memory after them."""
@@ -63,7 +67,7 @@ class Policy(nn.Module):
             case "squashed_gaussian":
                 return SquashedGaussian(outputs)
             case "values":
-                return ActionValues(outputs)
+                return Categorical(outputs / self.temperature) if self.settings.soft else ActionValues(outputs)
         return Categorical(outputs)
 
     @torch.no_grad()

@@ -76,8 +76,10 @@ class PolicySettings(Settings):
     width: Width
     masking: bool
     output: Output
-    """What the head's numbers mean. A policy of action values is always greedy."""
+    """What the head's numbers mean. A policy of action values is always greedy, unless it is `soft`."""
     memory: MemoryShape | None = None
+    soft: Literal[True] | None = None
+    """Its draws come from a softmax of its action values, at the temperature with which it last explored."""
 
     @property
     def frames(self) -> int:
@@ -103,7 +105,7 @@ class PolicySettings(Settings):
     @property
     def format_version(self) -> int:
         """The oldest that can hold it, so that as many releases as possible read it."""
-        if self.plain()["spaces"].keys() & _NEWER_SPACES:
+        if self.soft or self.plain()["spaces"].keys() & _NEWER_SPACES:
             return 3
         return 2 if self.memory else 1
 

@@ -89,8 +89,8 @@ class LearnerSettings(plugins.PlugIn):
             return self
         preset, declared = self.preset or usual, plugins.own_keys(type(self))
         values = {key: one for key, one in self.fast.items() if preset == "fast" and key not in declared}
-        if not spaces.vehicle_rows:
-            values.pop("encoder", None)
+        if not spaces.vehicle_rows and "encoder" not in declared:
+            values["encoder"] = FLAT
         return self.with_defaults(values | {"preset": preset})
 
     def with_defaults(self, values: dict[str, Any]) -> Self:

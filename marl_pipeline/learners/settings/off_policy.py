@@ -6,10 +6,10 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from marl_pipeline.core.interfaces import ActionKind
+from marl_pipeline.core.interfaces import ActionKind, Spaces
 from marl_pipeline.core.settings import Float, Int, NonNegative, Positive, Share
 from marl_pipeline.learners.settings.common import Count, ImitatingSettings
-from marl_pipeline.policies.settings import Output, Width
+from marl_pipeline.policies.settings import Output, PolicySettings, Width
 
 
 class ReplaySettings(ImitatingSettings):
@@ -32,7 +32,7 @@ class MadqnSettings(ReplaySettings):
     outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "values"}
     implementation: ClassVar = "marl_pipeline.learners.qmix:q_learner_for"
     memories: ClassVar = ("gru", "stack")
-    fast: ClassVar = {"learning_rate": 3.5e-3, "discount": 0.935, "parallel_scenes": 128, "target_rate": 0.035}
+    fast: ClassVar = {"learning_rate": 3e-3, "discount": 0.94, "gradient_steps": 3, "target_rate": 0.04}
 
     name: str = "madqn"
     epsilon_start: Share = 1.0
@@ -44,6 +44,9 @@ class MadqnSettings(ReplaySettings):
     boltzmann: NonNegative = 0
     """Temperature of the other actions, as a share of the best action's mean lead in value. With 0 they are greedy."""
 
+    def policy(self, spaces: Spaces) -> PolicySettings:
+        return super().policy(spaces).model_copy(update={"soft": True if self.boltzmann else None})
+
 
 class IqlSettings(MadqnSettings):
     """Independent Q-learning, which is what MADQN is."""
@@ -52,13 +55,7 @@ class IqlSettings(MadqnSettings):
 
 
 class VdnSettings(MadqnSettings):
-    fast: ClassVar = {
-        "learning_rate": 4.5e-3,
-        "discount": 0.94,
-        "gradient_steps": 1,
-        "target_rate": 0.09,
-        "td_lambda": 0.8,
-    }
+    fast: ClassVar = MadqnSettings.fast | {"td_lambda": 0.8}
 
     name: str = "vdn"
     batch_size: Count = 1024

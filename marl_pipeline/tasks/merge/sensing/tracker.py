@@ -56,7 +56,8 @@ def is_hidden(scene: Scene, car: Car, other: Car, in_line: int) -> tuple[bool, i
 
     Ask for the nearest first. `in_line` starts at 0, and counts in two bits for each lane and direction.
     """
-    if scene.vehicles <= MOST_TRACKS or other.kind == OBSTACLE:
+    is_out_of_line = abs(other.sin) > 0.01 or other.target_lane != other.lane
+    if scene.vehicles <= MOST_TRACKS or other.kind == OBSTACLE or is_out_of_line:
         return False, in_line
     shift = 4 * min(max(round(other.y / LANE_WIDTH), 0), 7) + 2 * (other.x > car.x)
     if (in_line >> shift) & 3 == SEEN_IN_LINE:
