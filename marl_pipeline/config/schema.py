@@ -68,7 +68,7 @@ def _widened(given: Schema) -> Schema:
         seed = {"anyOf": [_widened(schema["items"]), {"type": "string", "pattern": r"^[\d_, -]+$"}]}
         return {"anyOf": [schema | {"uniqueItems": True, "items": seed}, seed]}
     if schema.get("type") == "boolean":
-        return {"anyOf": [schema, {"enum": ["yes", "no", "on", "off"]}]}
+        return {"anyOf": [schema, {"enum": ["yes", "no", "on", "off", 0, 1]}]}
     if isinstance(schema.get("additionalProperties"), dict):
         schema["additionalProperties"] = {"anyOf": [_widened(schema["additionalProperties"]), _NULL]}
     return schema
