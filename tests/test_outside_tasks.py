@@ -149,7 +149,10 @@ def test_highway_envs_tuples_become_agents(name):
         ({"task": {"name": "CartPole-v1", "metrics": {"density": "last"}}}, "cannot be named density"),
         ({"task__control": "continuous", "plot__q_dimensions": [0, 5]}, "plot.q_dimensions"),
         ({"learner__name": "masac"}, "masac cannot learn this task's discrete actions"),
-        ({"task": {"name": "CartPole-v1"}, "learner__name": "maa2c"}, "state_split needs a row for each vehicle"),
+        (
+            {"task": {"name": "CartPole-v1"}, "learner__encoder": "state_split"},
+            "state_split needs a row for each vehicle",
+        ),
         ({"task": {"name": "CartPole-v1"}, "select__metric": "crashed"}, "is not one of return, length"),
         ({"task": {"control": "continuous", "supervisor_horizon": 8}}, "needs supervisor_horizon 0"),
     ],
