@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -92,7 +92,7 @@ def main(policy: str = "best-hard", lessons: int = 1024, epochs: int = 8, scenes
     torch.set_num_threads(1)
     folder = pretrained.locate(policy)
     task = MergeTask.model_validate(read_card(folder).origin["task"] | {"supervisor_horizon": 0})
-    teacher = Teacher(base := load_policy(folder))
+    teacher = Teacher(base := cast(Policy, load_policy(folder)))
     searched = evaluate(teacher, Condition(name=MAIN, task=task, split="train", episodes=lessons))
     learnt = Lessons(*map(torch.cat, zip(*teacher.lessons, strict=True)))
     print(f"mpc returns {searched['return'].mean():.1f} on its training scenes, and gives {len(learnt.chosen):,} rows")

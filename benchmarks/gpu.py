@@ -8,7 +8,7 @@ import traceback
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -19,6 +19,7 @@ from marl_pipeline.jobs.executors import prepare_worker
 from marl_pipeline.jobs.training import check_device
 from marl_pipeline.learners.settings import LEARNERS
 from marl_pipeline.policies.card import read_card
+from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.saved import load_policy
 from marl_pipeline.training.loop import train
 from marl_pipeline.training.resume import Snapshots
@@ -70,8 +71,9 @@ def check_run(plan: TrainingPlan, scratch: Path) -> None:
     with suppress(InterruptedError):
         train(plan, broken, snapshots, stop, notes)
     train(plan, broken, snapshots, None, notes)
-    policy, size = load_policy(whole.policy(last)), plan.task.spaces().observation_size
-    if torch.equal(policy.head.weight, load_policy(whole.policy(first)).head.weight):
+    policy, untrained = (cast(Policy, load_policy(whole.policy(at))) for at in (last, first))
+    size = plan.task.spaces().observation_size
+    if torch.equal(policy.head.weight, untrained.head.weight):
         raise Failed("training left the weights as they were")
     if notes != [f"going on from checkpoint {middle}"]:
         raise Failed(f"it did not resume at checkpoint {middle}: {notes}")
@@ -90,7 +92,7 @@ def check_run(plan: TrainingPlan, scratch: Path) -> None:
 
 def steps_per_second(plan: TrainingPlan, seconds: float) -> float:
     with closing(Trainer(plan)) as trainer:
-        if (found := trainer.learner.policy.head.weight.device.type) != torch.device(plan.device).type:
+        if (found := next(trainer.learner.policy.parameters()).device.type) != torch.device(plan.device).type:
             raise Failed(f"the policy is on {found}")
         while not trainer.iterate().diagnostics:
             pass  # until the first update is over

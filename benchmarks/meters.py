@@ -86,9 +86,9 @@ def training(file: str | None, overrides: dict[str, Any], rollouts: int) -> Work
     return timed(work)
 
 
-def our_ppo(name: str, scenes: int, steps: int, more: dict[str, Any]) -> Work:
-    learner = SAME_AS_PPO | {"parallel_scenes": scenes, "rollout_steps": steps, "warmup_episodes": 0} | more
-    return training(None, {"task.name": name, "learner": learner, "train.episodes": 10**6}, 1)
+def our_ppo(name: str, scenes: int, steps: int) -> Work:
+    learner = SAME_AS_PPO | {"parallel_scenes": scenes, "rollout_steps": steps, "warmup_episodes": 0}
+    return training(None, {"task": {"name": name, "processes": 0}, "learner": learner, "train.episodes": 10**6}, 1)
 
 
 def their_ppo(name: str, scenes: int, steps: int) -> Work:

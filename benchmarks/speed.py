@@ -8,10 +8,11 @@ from benchmarks.versions import NOW, Version, heading, row
 Request = tuple[Any, ...]  # a meter of meters.py, and its arguments
 Rates = dict[str, list[float]]  # of each round
 POLICY = "best-hard"
-OUTSIDE = {
-    "CartPole-v1": (8, 256, "1.5"),
-    "highway_env:highway-fast-v0": (4, 16, "1"),
-}  # environments, steps of each, target
+OUTSIDE = [
+    ("CartPole-v1", 8, 256, "5"),
+    ("CartPole-v1", 64, 32, "5"),
+    ("highway_env:highway-fast-v0", 4, 16, "1"),
+]  # its name, environments, steps of each, target
 
 
 def in_turns(baseline: Version, rounds: int, requests: dict[str, Request], **only_now: Request) -> tuple[Rates, Rates]:
@@ -122,9 +123,8 @@ def networks(_: Version) -> None:
 
 def outside(baseline: Version) -> None:
     heading("MAPPO's steps/s over Stable-Baselines3's PPO's", baseline)
-    for name, (scenes, steps, target) in OUTSIDE.items():
+    for name, scenes, steps, target in OUTSIDE:
         batch = name, scenes, steps
-        requests: dict[str, Request] = {"ours": ("our_ppo", *batch, {}), "theirs": ("their_ppo", *batch)}
-        now, then = in_turns(baseline, 15, requests, fused=("our_ppo", *batch, {"fused": True}))
-        row(name, ratio(now, "ours", "theirs"), ratio(then, "ours", "theirs"), target)
-        row("  with `fused`", ratio(now, "fused", "theirs"), ratio(then, "ours", "theirs"), target)
+        requests: dict[str, Request] = {"ours": ("our_ppo", *batch), "theirs": ("their_ppo", *batch)}
+        now, then = in_turns(baseline, 7, requests)
+        row(f"{name}, {scenes} at once", ratio(now, "ours", "theirs"), ratio(then, "ours", "theirs"), target)

@@ -23,7 +23,7 @@ variants:
   qmix:
     task.agent_ids: true
     learner:  # greedy agents never find the second food, so `boltzmann` is what matters here
-      {name: qmix, boltzmann: 0.5, td_lambda: 0.7, parallel_scenes: 32, replay_capacity: 150000, target_rate: 0.02, width: 128,
-       final_rate_share: 0.3, epsilon_end: 0.02, epsilon_decay_share: 0.15, normalizer_share: 0.04,
+      {name: qmix, boltzmann: 1.5, td_lambda: 0.9, parallel_scenes: 32, replay_capacity: 150000, target_rate: 0.02, width: 128,
+       final_rate_share: 0.15, epsilon_end: 0.02, epsilon_decay_share: 0.15, normalizer_share: 0.04,
        discount: 0.97, reward_scale: 0.05}
-    train: {steps: 800000, checkpoint_every_steps: 200000}
+    train: {steps: 900000, checkpoint_every_steps: 150000}

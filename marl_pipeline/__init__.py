@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
+    from marl_pipeline.policies.groups import GroupPolicy
     from marl_pipeline.policies.policy import Policy
     from marl_pipeline.tasks.merge.adapters.pettingzoo_env import MergeParallelEnv
 
@@ -48,7 +49,7 @@ def evaluate(
 
 def load_policy(
     path: str | Path, encoder: str | None = None, supervised: bool = False, accept: Collection[str] = ()
-) -> Policy:
+) -> Policy | GroupPolicy:
     """Open a saved policy's folder, an MLflow model's folder or `models:/` address, or a shipped one like "best-hard".
 
     Its `env()` builds the task that it was scored in, and its `act` drives there. In a task of your own, `supervised`

@@ -1,6 +1,6 @@
 """All that a task, learner, encoder or driver plug-in imports. The merge task's own are in `marl_pipeline.merge`."""
 
-from marl_pipeline.core.interfaces import Actor, BatchedEnv, Observation, Spaces, Step
+from marl_pipeline.core.interfaces import Actor, Agent, BatchedEnv, Observation, Spaces, Step
 from marl_pipeline.core.metrics import Metric
 from marl_pipeline.core.seeding import KeyedRandom, SceneStream
 from marl_pipeline.evaluation.drivers import DriverSettings
@@ -16,6 +16,7 @@ from marl_pipeline.tasks.settings import TaskSettings
 
 __all__ = [
     "Actor",
+    "Agent",
     "Batch",
     "BatchedEnv",
     "DriverSettings",

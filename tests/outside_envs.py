@@ -70,12 +70,72 @@ class Relay(ParallelEnv):
         return self._observe(told), rewards, terminations, truncations, {agent: {} for agent in told}
 
 
-class Mixed(Relay):
-    def action_space(self, agent):
-        return spaces.Box(-1, 1, (3,)) if agent == "late" else spaces.Discrete(3)
+class OneStep(ParallelEnv):
+    metadata = {"name": "one_step"}  # noqa: RUF012
+
+    def reset(self, seed=None, options=None):
+        self.agents, random = list(self.possible_agents), np.random.default_rng(seed)
+        self.seen = {agent: self.cue(agent, random) for agent in self.agents}
+        return self.seen, {}
+
+    def step(self, actions):
+        assert all(self.action_space(agent).contains(action) for agent, action in actions.items()), actions
+        self.agents = []
+        return self.seen, self.pay(actions), dict.fromkeys(actions, True), {}, {}
+
+
+class Crew(OneStep):
+    """The pilot should steer to 2 plus its cue, and each gunner should pick its own cue."""
+
+    possible_agents = ("pilot", "gunner_0", "gunner_1")
 
     def observation_space(self, agent):
+        return spaces.Box(-1, 1, (1,)) if agent == "pilot" else spaces.Discrete(3)
+
+    def action_space(self, agent):
+        return spaces.Box(0, 4, (1,)) if agent == "pilot" else spaces.Discrete(3)
+
+    def cue(self, agent, random):
+        return np.float32([random.uniform(-1, 1)]) if agent == "pilot" else random.integers(3)
+
+    def pay(self, actions):
+        hits = {agent: float(actions[agent] == self.seen[agent]) for agent in self.possible_agents[1:]}
+        return hits | {"pilot": -float((actions["pilot"] - 2 - self.seen["pilot"])[0] ** 2)}
+
+
+class Duel(OneStep):
+    """The keeper pays the striker 3 if that plays 1, and gets 2 back if it plays 1 itself."""
+
+    possible_agents = ("striker", "keeper")
+
+    def observation_space(self, agent):
+        return spaces.Discrete(1)
+
+    def action_space(self, agent):
         return spaces.Discrete(2)
+
+    def cue(self, agent, random):
+        return 0
+
+    def pay(self, actions):
+        won = 3 * actions["striker"] - 2 * actions["keeper"]
+        return {"striker": won, "keeper": -won}
+
+
+class Spot(gymnasium.Env):
+    """One step, which pays for naming the half of a dark picture that has a bright spot."""
+
+    observation_space, action_space = spaces.Box(0, 255, (24, 24, 3), np.uint8), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.half, self.picture = self.np_random.integers(2), np.zeros((24, 24, 3), np.uint8)
+        row, column = self.np_random.integers(20), 12 * self.half + self.np_random.integers(8)
+        self.picture[row : row + 4, column : column + 4] = 255
+        return self.picture, {}
+
+    def step(self, action):
+        return self.picture, float(action == self.half), True, False, {}
 
 
 class Aim(gymnasium.Env):
@@ -121,6 +181,12 @@ class Slow(Echo):
     def step(self, action):
         time.sleep(0.02)
         return super().step(action)
+
+
+class SlowAndLoose(Slow):
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, np.random.random(), *rest  # noqa: NPY002
 
 
 class Dials(gymnasium.Env):

@@ -3,7 +3,6 @@
 import json
 import re
 
-import gymnasium
 import numpy as np
 import pytest
 from support import ENVS, TOY, cli, condition, contents, faulty, open_store, plan, tiny_study, trained_policy
@@ -162,14 +161,23 @@ def test_check_warns_where_the_default_budgets_meet_a_slow_environment(tmp_path)
     assert "Warning" not in cli(tiny_study(tmp_path, {}), "check", slow)
 
 
-@pytest.mark.parametrize("name", ["Acrobot-v1", "Pendulum-v1"])
-def test_init_starts_an_outside_task_from_its_recipe(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "learner"),
+    [
+        ("CartPole-v1", "mappo"),
+        ("Acrobot-v1", "vdn"),
+        ("Pendulum-v1", "masac"),
+        ("MiniGrid-Empty-5x5-v0", "mappo"),
+        ("classic/tictactoe-v3", "madqn"),
+        ("mpe2.simple_speaker_listener_v4", "mappo"),
+        pytest.param("vmas/balance", "mappo", marks=pytest.mark.drill),
+    ],
+)
+def test_init_starts_an_outside_task_from_its_recipe(tmp_path, name, learner):
     cli(tmp_path, "init", "study", "--task", name)
     params = load_experiment(tmp_path / "study/params.yaml").params
-    assert (params.experiment, params.task.name) == (name, name)
-    assert params.task.spaces().action_kind in params.learner.outputs
-    assert params.train.episodes < 5000
-    assert isinstance(params.task.make(), gymnasium.Env)
+    assert (params.task.name, params.learner.name) == (name, learner)
+    assert params.train.steps
 
 
 def test_init_makes_nothing_for_a_task_that_does_not_exist(tmp_path):

@@ -14,7 +14,7 @@ import marl_pipeline
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.core.tables import read_table
-from marl_pipeline.tasks.extras import Checks
+from marl_pipeline.tasks.extras import Checks, Scenario
 from marl_pipeline.tasks.outside import batch, trials
 from marl_pipeline.tasks.settings import task_from
 from marl_pipeline.training.trainer import Trainer
@@ -81,26 +81,30 @@ def test_an_id_that_only_this_process_knows_is_tried_here(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("task", "finding"),
+    ("task", "sides"),
     [
-        ({"name": "mpe2.simple_tag_v4"}, r"adversary_\d gains when agent_0 loses"),
-        ({"name": "mpe2.simple_adversary_v3"}, r"adversary_0 gains when agent_\d loses"),
-        (pair(pay="a - b, b - a"), "whatever one agent gains, the others lose"),
-        (pair(pay="(a, 1 - a) if env.time == 4 else (0, 0)"), "whatever one agent gains, the others lose"),
-        (pair(pay="(0.9, -1.1) if env.seed % 9 == 5 else (-0.1, -0.1)", max_cycles=25), "the others lose"),
-        (pair(pay="a - b, b - a") | {"cooperative": True}, "whatever one agent gains"),
+        ({"name": "mpe2.simple_tag_v4"}, [["adversary"], ["agent"]]),
+        ({"name": "mpe2.simple_adversary_v3"}, [["adversary"], ["agent"]]),
+        (pair(pay="a - b, b - a"), [["brief"], ["long"]]),
+        (pair(pay="(a, 1 - a) if env.time == 4 else (0, 0)"), [["brief"], ["long"]]),
+        (pair(pay="(0.9, -1.1) if env.seed % 9 == 5 else (-0.1, -0.1)", max_cycles=25), [["brief"], ["long"]]),
     ],
-    ids=["tag", "adversary", "zero sum", "a winner", "a shared cost", "zero sum, whatever is said"],
+    ids=["tag", "adversary", "zero sum", "a winner", "a shared cost"],
 )
-def test_opponents_are_refused(task, finding):
-    refusal({"task": task}, f"has opponents: .*{finding}")
-    with pytest.raises(PipelineError, match="has opponents"):
+def test_opponents_are_found_even_under_one_policy(task, sides):
+    cast = plan(task=task, learner__groups="shared").cast
+    assert (cast.sides, cast.lead) == (sides, sides[0])
+
+
+def test_a_zero_sum_game_is_no_team_whatever_is_said():
+    refusal({"task": pair(pay="a - b, b - a") | {"cooperative": True}}, "whatever one agent gains")
+
+
+def test_a_zero_sum_game_whose_rewards_the_trial_missed_needs_its_sides_named():
+    task = pair(pay="(1, -1) if env.seed < 100 else (0, 0)")
+    with pytest.raises(PipelineError, match=r"has opponents.* task\.sides"):
         scored(task)
-
-
-def test_a_zero_sum_game_whose_rewards_the_trial_missed_is_refused_as_they_come():
-    with pytest.raises(PipelineError, match="has opponents"):
-        scored(pair(pay="(1, -1) if env.seed < 100 else (0, 0)"))
+    assert set(scored(task | {"sides": [["long"], ["brief"]]})["return"]) == {4}
 
 
 @pytest.mark.parametrize(
@@ -116,7 +120,7 @@ def test_a_zero_sum_game_whose_rewards_the_trial_missed_is_refused_as_they_come(
     ids=["spread", "reference", "foraging", "each its own", "paid in turn", "said to be one"],
 )
 def test_a_team_is_not(task):
-    assert Checks.of(plan(task=task).task).why_unscorable() is None
+    assert Scenario.of(plan(task=task).task).sides() == []
 
 
 def test_max_steps_outranks_a_registered_limit_and_is_refused_above_any_other():
@@ -155,6 +159,7 @@ def test_an_agent_that_is_truncated_early_is_worth_as_much_as_one_that_stays(nam
     """Each step pays 1 for ever, so at a discount of 0.5 every value is 2. Without a future, `brief`'s would be 1."""
     own = {"critic": "local", "minibatches": 1} if name == "mappo" else {"target_rate": 0.3, "batch_size": 32}
     learner = {"name": name, "parallel_scenes": 4, "rollout_steps": 4, "reward_scale": 1, "discount": 0.5, "width": 16}
+    learner["groups"] = "shared"
     trainer = Trainer(plan(task=pair(leaves=1), learner=learner | own | {"learning_rate": 0.02}, train__episodes=600))
     while trainer.episodes < trainer.plan.budget:
         trainer.iterate(lambda record: None)
@@ -173,12 +178,6 @@ def test_pettingzoo_users_are_told_that_it_was_truncated():
     (env := TaskParallelEnv(task_from(pair(leaves=1)))).reset(seed=0)
     _, _, terminated, truncated, _ = env.step(dict.fromkeys(env.agents, 0))
     assert (list(terminated.values()), list(truncated.values()), env.agents) == ([0, 0], [1, 0], ["agent_1"])
-
-
-def test_a_module_whose_agents_take_turns_is_refused_in_words(tmp_path):
-    (tmp_path / "games").mkdir()
-    (tmp_path / "games/board_v0.py").write_text("def env():\n    raise NotImplementedError\n")
-    refusal({"task.name": "games.board_v0"}, "its agents take turns")
 
 
 def test_a_seed_that_the_environment_cannot_take_shows_before_training(tmp_path):

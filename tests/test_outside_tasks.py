@@ -85,6 +85,7 @@ def test_agents_that_leave_and_join():
 @pytest.mark.drill
 def test_one_policy_learns_for_agents_with_different_spaces(learner):
     settings = {"name": learner, "parallel_scenes": 8, "rollout_steps": 4, "reward_scale": 1, "discount": 0.5}
+    settings["groups"] = "shared"
     policy, task = trained_policy(task={"name": f"{ENVS}:Relay"}, learner=settings, train__episodes=800)
     assert list(evaluate(policy, condition(task, 1))["return"]) == [3.5]
 
@@ -132,17 +133,14 @@ def test_highway_envs_tuples_become_agents(name):
     [
         ({"task": {"name": "CartPol-v1"}}, "Did you mean: `CartPole`"),
         ({"task": {"name": "mpe2.simple_spraed_v4"}}, "cannot use mpe2.simple_spraed_v4"),
-        ({"task": {"name": "mpe2.simple_spread_v4:env"}}, "its agents take turns"),
         ({"task": {"name": "CartPole-v1", "options": {"gravity": 1}}}, "gravity"),
         ({"task": {"name": "CartPole-v1", "density": "easy"}}, "task.density: unknown key"),
-        ({"task": {"name": f"{ENVS}:Mixed"}}, "discrete actions and others continuous"),
         ({"task": {"name": f"{ENVS}:Echo", "options": {"does": "spaces.Text(4)"}}}, "is not a Discrete"),
         ({"task": {"name": f"{ENVS}:Echo", "options": {"does": "spaces.Box(0, np.inf, (1,))"}}}, "finite bounds"),
         (
             {"task": {"name": f"{ENVS}:Echo", "options": {"sees": "spaces.Sequence(spaces.Discrete(2))"}}},
             "no fixed size",
         ),
-        ({"task": {"name": f"{ENVS}:Echo", "options": {"sees": "spaces.Box(0, 1, (96, 96, 3))"}}}, "images need"),
         ({"task": {"name": f"{ENVS}:Echo", "options": {"mask": [1, 0]}}}, "mask has 2 flags"),
         ({"task": {"name": "Pendulum-v1"}, "learner__name": "madqn"}, "These can: mappo, ippo, maa2c, masac"),
         ({"task": {"name": "CartPole-v1"}, "test__seeds": [2**30]}, "test seeds must be below"),

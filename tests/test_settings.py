@@ -155,7 +155,7 @@ def test_a_plug_ins_own_defaults_outrank_the_preset():
     class Patient(MappoSettings):
         epochs: int = 2  # as the standard preset has it
 
-    learner = Patient().completed(Spaces(25, 5, 5), "fast")
+    learner = Patient().completed([Spaces(25, 5, 5)], "fast")
     assert (learner.epochs, learner.minibatches) == (2, 12)
 
 

@@ -110,7 +110,7 @@ def test_the_environments_own_state_is_what_is_learnt_from(task, learner):
     ids=["no state", "agents come and go", "often nobody", "other counts in each phase"],
 )
 def test_it_trains_whatever_the_number_of_agents(learner, overrides):
-    learner = learner | {"parallel_scenes": 4, "width": 8}
+    learner = learner | {"parallel_scenes": 4, "width": 8, "groups": "shared"}
     untrained = Trainer(plan(learner=learner, **overrides)).learner.policy.head.weight
     trained = trained_policy(learner=learner, train__episodes=24, **overrides)[0].head.weight
     assert trained.isfinite().all()

@@ -16,8 +16,7 @@ from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.summary import summarize
 from marl_pipeline.report.tables import summary_table
 from marl_pipeline.report.text_table import show_table
-from marl_pipeline.tasks.extras import Description, Supervision
-from marl_pipeline.tasks.settings import metrics_of
+from marl_pipeline.tasks.extras import Supervision
 
 
 def episode_rows(policy: LoadedPolicy) -> pd.DataFrame:
@@ -32,11 +31,11 @@ def episode_rows(policy: LoadedPolicy) -> pd.DataFrame:
 def evaluate_policy(policy: LoadedPolicy, csv: Path | None) -> None:
     condition = policy.condition
     say(f"{policy.description} on {plural(condition.episodes, f'{condition.split} scene')}", style="bold")
-    say(f"{Description.of(condition.task).caption()}; {condition.actions} actions")
+    say(f"{condition.caption()}; {condition.actions} actions")
     for note in Supervision.of(condition.task).notes():
         say(f"Warning: {note}", style="yellow")
     rows = episode_rows(policy)
-    metrics = metrics_of(condition.task)
+    metrics = condition.metrics
     show_table(summary_table(summarize(rows, metrics), metrics))
     if csv:
         write_table(csv, rows)

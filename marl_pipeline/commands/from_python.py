@@ -17,6 +17,7 @@ from marl_pipeline.core.study import Study, params_file
 from marl_pipeline.core.tables import read_table
 
 if TYPE_CHECKING:
+    from marl_pipeline.policies.groups import GroupPolicy
     from marl_pipeline.policies.policy import Policy
 
 
@@ -51,7 +52,7 @@ def evaluate(
         torch.set_num_threads(threads)
 
 
-def load_policy(name: str, encoder: str | None, supervised: bool, accept: Collection[str]) -> "Policy":
+def load_policy(name: str, encoder: str | None, supervised: bool, accept: Collection[str]) -> "Policy | GroupPolicy":
     from marl_pipeline.commands.saved_policy import hold_to_its_task, open_policy
 
     policy = open_policy(Study.here(), name, lambda variant: encoder, accept)

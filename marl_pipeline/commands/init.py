@@ -5,12 +5,16 @@ import secrets
 import shutil
 from pathlib import Path
 from string import Template
+from typing import TYPE_CHECKING
 
 from marl_pipeline.core.console import say
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import slug
 from marl_pipeline.core.processes import git
 from marl_pipeline.core.study import ID_FILE
+
+if TYPE_CHECKING:
+    from marl_pipeline.tasks.settings import TaskSettings
 
 # Copies of the repository's own files, and not links, which git on Windows checks out as text. A test compares them.
 TEMPLATES = Path(__file__).parents[1] / "study_files"
@@ -47,15 +51,31 @@ def init_study(folder: Path, task: str | None = None) -> None:
 
 
 def _recipe_for(name: str) -> str:
-    """The environment is tried out first, and its kind of action decides."""
+    """The environment is tried out first."""
     from marl_pipeline.config.experiment import load_experiment
 
     task = load_experiment(None, {"task.name": name}).params.task
-    recipe = (TEMPLATES / f"outside_{task.spaces().action_kind}.yaml").read_text(encoding="utf-8")
+    frame, recipe = ((TEMPLATES / f"{file}.yaml").read_text(encoding="utf-8") for file in ("outside", _kind_of(task)))
     experiment = slug(name.rpartition(":")[2])
-    return Template(recipe).safe_substitute(
-        name=json.dumps(name, ensure_ascii=False), experiment=json.dumps(experiment)
+    return Template(frame).safe_substitute(
+        name=json.dumps(name, ensure_ascii=False), experiment=json.dumps(experiment), recipe=recipe.rstrip()
     )
+
+
+def _kind_of(task: "TaskSettings") -> str:
+    from marl_pipeline.tasks.outside.settings import OutsideTask
+    from marl_pipeline.tasks.outside.trials import has_sparse_rewards
+
+    spaces, agents = task.spaces(), task.listed_agents()
+    if not isinstance(task, OutsideTask) or task.is_vmas:
+        return "recipe_batched"
+    if len(agents) > 1:
+        return "recipe_turns" if agents[0].spaces.takes_turns and not spaces.bounds else "recipe_agents"
+    if spaces.images:
+        return "recipe_images"
+    if spaces.bounds:
+        return "recipe_continuous"
+    return "recipe_sparse" if has_sparse_rewards(task) else "recipe_discrete"
 
 
 def _set_up_git(folder: Path) -> str:

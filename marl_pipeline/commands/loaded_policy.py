@@ -22,7 +22,7 @@ from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.actors import RowActor
 from marl_pipeline.evaluation.drivers import BASELINES, DriverSettings, driver_from
 from marl_pipeline.evaluation.settings import Condition
-from marl_pipeline.policies.policy import Policy
+from marl_pipeline.policies.policy import BasePolicy
 from marl_pipeline.tasks.extras import Checks, Supervision
 from marl_pipeline.tasks.settings import scripted_driver
 
@@ -53,7 +53,7 @@ def find_policy(
         raise PipelineError(f"The split {one_of(split, ('test', 'validation'))}")
     torch.set_num_threads(1)  # as in the pipeline, so that the scores are the same
     settings = LayeredSettings(params, overrides, split, condition_name)
-    if isinstance(policy, Policy) and isinstance(policy.source, SavedSource):
+    if isinstance(policy, BasePolicy) and isinstance(policy.source, SavedSource):
         return _in_its_own_task(policy, policy.source.accepting(accepted), settings)
     recipe, name = settings.recipe(), str(policy)
     drivers = [*settings.scored_task(recipe).scripted_drivers(), *recipe.test.drivers]
@@ -72,7 +72,7 @@ def _in_the_settings_task(policy: Any, recipe: Params, condition: Condition) -> 
     if reason := Checks.of(task).why_refused() or Checks.of(task).why_unscorable():
         raise PipelineError(f"task: {reason}")
     actor: Actor
-    if isinstance(policy, Policy):
+    if isinstance(policy, BasePolicy):
         name, actor, condition = "given", policy, condition.played_by(policy.settings)
     elif hasattr(policy, "act"):
         name, actor = type(policy).__name__, RowActor(policy.act, task.spaces())
@@ -98,7 +98,7 @@ def _driver_named(name: str, others: list[str]) -> DriverSettings:
         raise PipelineError(f"{name} is not a folder or a usable driver plug-in: {error}") from None
 
 
-def _in_its_own_task(policy: Policy, source: SavedSource, settings: LayeredSettings) -> LoadedPolicy:
+def _in_its_own_task(policy: BasePolicy, source: SavedSource, settings: LayeredSettings) -> LoadedPolicy:
     (condition, same_plug_ins), name, scoring = source.condition(policy, settings), source.name, policy.scoring
     if scoring.supervision and not Supervision.of(condition.task).keys():
         say(f"{name} was scored under the supervisor {scoring.supervisor}, which is off here.", style="yellow")

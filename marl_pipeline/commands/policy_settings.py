@@ -1,5 +1,6 @@
 """Which task and scenes `evaluate` and `replay` run a policy on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -7,10 +8,11 @@ from typing import Any, Self
 from marl_pipeline.config.experiment import explained, file_values
 from marl_pipeline.config.params import Params
 from marl_pipeline.config.problems import one_of, under
-from marl_pipeline.config.variants import headline_condition, plan_conditions
+from marl_pipeline.config.variants import cast_for, headline_condition, plan_conditions
 from marl_pipeline.core import plugins
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides, flattened, merged, name_in, with_variant
+from marl_pipeline.evaluation.cast import Cast
 from marl_pipeline.evaluation.settings import FIRST_SELECTION_SCENE, MAIN, STRESS, Condition, ConditionSettings
 from marl_pipeline.policies.scoring import Scoring
 from marl_pipeline.tasks.extras import Conditions
@@ -55,8 +57,11 @@ class LayeredSettings:
             with under("task"):
                 return task.changed(self.task_keys)  # these outrank `evaluation.task`
 
-    def condition(self, recipe: Params) -> Condition:
-        headline = headline_condition(recipe, self.scored_task(recipe))
+    def condition(self, recipe: Params, cast: Callable[[TaskSettings], Cast | None] | None = None) -> Condition:
+        """Without `cast`, the groups are those of the settings."""
+        task = self.scored_task(recipe)
+        with explained(self.params, self.overrides):
+            headline = headline_condition(recipe, task, cast(task) if cast else cast_for(recipe))
         asked = flattened(merged({}, self.overrides))
         if self.condition_name not in (None, MAIN):
             headline = self._named(headline, recipe, asked)
@@ -96,6 +101,10 @@ class LayeredSettings:
         elif "test.episodes" in asked and not by_name[name].seeds:
             changes["episodes"] = headline.episodes
         return by_name[name].model_copy(update=changes)
+
+    @property
+    def frozen_keys(self) -> Overrides:
+        return dict((merged({}, self.overrides).get("train") or {}).get("frozen") or {})
 
     @property
     def task_keys(self) -> Overrides:

@@ -36,5 +36,6 @@ def replay_policy(
     if path:
         write_video(replay, title, path)
     say(title, style="bold")
-    outcome = f"{amount(replay.row['return'], 2)} in {plural(replay.row['length'], 'decision')}, {replay.ending()}"
+    outcome = f"{amount(replay.row['return'], 2)} in {plural(replay.row['length'], 'decision')}"
+    outcome = ", ".join(filter(None, [outcome, replay.ending()]))
     say(f"Return {outcome}. Wrote {listed([str(one) for one in (path, trace) if one])}")

@@ -11,15 +11,18 @@ from typing import Any
 
 from marl_pipeline import migrations, pretrained
 from marl_pipeline.commands.policy_settings import LayeredSettings
-from marl_pipeline.commands.trust import ChangedPlugIn, check_unchanged, trusted_task
+from marl_pipeline.commands.trust import ChangedPlugIn, check_unchanged, trusted_players, trusted_task
+from marl_pipeline.config.groups import cast_of
 from marl_pipeline.core.errors import PipelineError, UnnamedPlugIn
 from marl_pipeline.core.overrides import Overrides, as_plain
 from marl_pipeline.core.study import Study, params_file
+from marl_pipeline.evaluation.cast_batch import divide
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.jobs.plug_in_prints import prints_of
 from marl_pipeline.policies import saved
 from marl_pipeline.policies.card import read_card
-from marl_pipeline.policies.policy import Policy
+from marl_pipeline.policies.groups import GroupPolicy
+from marl_pipeline.policies.policy import BasePolicy, Policy
 from marl_pipeline.policies.scoring import scoring_of
 from marl_pipeline.policies.settings import encoder_from
 from marl_pipeline.serving import carried
@@ -50,16 +53,19 @@ class SavedSource:
                 raise
             raise UnnamedPlugIn(f"{error}\nTo use the model's own copies, do that in {self.copies}") from None
 
-    def env(self, policy: Policy, split: str, task: Overrides) -> Any:
+    def env(self, policy: BasePolicy, split: str, task: Overrides) -> Any:
         # The settings here are read only to learn which plug-ins the user trusts, or what an older policy lacks.
         is_whole = policy.scoring.settings is not None
-        params = params_file() if policy.scoring.plug_ins or not is_whole else None
+        params = params_file() if policy.scoring.plug_ins or policy.scoring.frozen or not is_whole else None
         settings = LayeredSettings(params, {"task": as_plain(task)} if task else {})
-        scored = self.condition(policy, settings, follows_file=not is_whole)[0].task
-        scored = scored.changed(settings.task_keys)  # again, since scoring drops any that shape the training reward
-        return resolve_name(scored.parallel_env)(scored, split)
+        condition = self.condition(policy, settings, follows_file=not is_whole)[0]
+        scored = condition.task.changed(settings.task_keys)  # again, since scoring drops the training reward's keys
+        frozen = condition.cast.stored() if condition.cast else {}
+        return divide(resolve_name(scored.parallel_env)(scored, split), policy, frozen)
 
-    def condition(self, policy: Policy, settings: LayeredSettings, follows_file: bool = True) -> tuple[Condition, bool]:
+    def condition(
+        self, policy: BasePolicy, settings: LayeredSettings, follows_file: bool = True
+    ) -> tuple[Condition, bool]:
         """Its own task, as the settings change it, and whether its plug-ins are all as they were."""
         scoring, settings = policy.scoring, settings.of_variant(policy.scoring.variant)
         recipe, stored = settings.recipe(), scoring.settings or self._task_of_training(policy)
@@ -70,7 +76,12 @@ class SavedSource:
                 own = trusted_task(self.name, stored, named.plain(), settings.task_keys, copies)
             follows_file &= not self.is_shipped and named.name == own.get("name", "merge")
             recipe = settings.recipe_for(own, scoring, follows_file)
-        condition = settings.condition(recipe).played_by(policy.settings)
+        players = trusted_players(self.name, scoring.frozen, recipe.train.frozen, settings.frozen_keys)
+        groups = {name: group.members for name, group in (policy.settings.groups or {}).items()}
+        groups |= {name: group["members"] for name, group in scoring.frozen.items()}
+        for name in players.keys() - groups.keys():
+            raise PipelineError(f"train.frozen: {self.name} has no group {name}.")
+        condition = settings.condition(recipe, lambda task: cast_of(task, groups, players)).played_by(policy.settings)
         task = condition.task
         if not policy.settings.serves(spaces := task.spaces()):
             raise PipelineError(f"{self.name} needs {policy.settings.spaces}, but the task has {spaces}.")
@@ -80,7 +91,7 @@ class SavedSource:
         now = prints_of(task, encoder_from(policy.settings.encoder))
         return condition, check_unchanged(self.name, scoring.plug_ins, now, self.accepted)
 
-    def _task_of_training(self, policy: Policy) -> Overrides:
+    def _task_of_training(self, policy: BasePolicy) -> Overrides:
         task, scoring = self.origin.get("task") or {}, policy.scoring
         if scoring.task and "supervisor_horizon" in task:  # it is known what it was scored under
             return task | {"supervisor_horizon": 0} | scoring.supervision
@@ -89,7 +100,7 @@ class SavedSource:
 
 def open_policy(
     study: Study, name: str, encoder_of: Callable[[str | None], str | None], accepted: Collection[str]
-) -> Policy:
+) -> Policy | GroupPolicy:
     """From a path, a shipped name or a `models:/` address. `encoder_of` a variant is the one that the user names."""
     with TemporaryDirectory() as scratch:
         folder, tags = pretrained.locate(name), dict[str, str]()
@@ -107,7 +118,7 @@ def open_policy(
     return policy
 
 
-def hold_to_its_task(policy: Policy) -> None:
+def hold_to_its_task(policy: BasePolicy) -> None:
     """If that can be run here, refuse a changed plug-in of it, and give an older policy the form of its actions."""
     source = policy.source
     assert isinstance(source, SavedSource)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from marl_pipeline.core import plugins
 from marl_pipeline.core.errors import PipelineError, UnnamedPlugIn
 from marl_pipeline.core.overrides import Overrides, flattened, merged, name_in
+from marl_pipeline.evaluation.drivers import DriverSettings, player_from
 from marl_pipeline.jobs.plug_in_prints import what_changed
 from marl_pipeline.policies.scoring import PlugInPrint
 from marl_pipeline.tasks.settings import names_code
@@ -53,6 +54,22 @@ def _other_task(policy: str, saved: Overrides, named: Overrides, asked: Override
             need = f"{policy} was scored with task.{key}={value}, which may name code or a file, and is used"
             raise _unless_named(need, {key: flattened(copies)[key]})
     return saved
+
+
+def trusted_players(
+    policy: str, saved: Overrides, named: Mapping[str, DriverSettings], asked: Collection[str]
+) -> dict[str, DriverSettings]:
+    """Who plays the groups that the policy does not: those that it was scored with, or that this command asks for."""
+    players = {name: named[name] for name in asked if name in named}
+    for name, values in ((name, group["player"]) for name, group in saved.items() if name not in players):
+        code = [one for one in (values["name"], name_in(values.get("encoder"))) if plugins.is_reference(one)]
+        if code and not (name in named and named[name].plain() == values):
+            raise UnnamedPlugIn(
+                f"{policy} was scored with {name} played by the plug-in {code[0]}, whose code is run only if you name "
+                f"it. Use the --params file that trained it, or add --set train.frozen.{name}=DRIVER"
+            )
+        players[name] = player_from(values)
+    return players
 
 
 def _may_name_code(value: object) -> bool:

@@ -6,11 +6,10 @@ from itertools import product
 from marl_pipeline.config.params import Params
 from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
 from marl_pipeline.config.variants import Variant
-from marl_pipeline.core.metrics import TOTALS, Metric
+from marl_pipeline.core.metrics import TOTALS, Metric, among
 from marl_pipeline.core.wording import listed
 from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant, declared
 from marl_pipeline.evaluation.settings import Condition
-from marl_pipeline.tasks.extras import Scenario
 from marl_pipeline.tasks.settings import metric_names, metrics_of
 
 MOST_ROUNDS, FEW_SCENES = 50, 1000
@@ -49,12 +48,12 @@ def _comparable(variants: Variants) -> dict[str, Metric]:
     tasks = [variant.test_conditions[0].task for variant in variants.values()]
     own = (one for task in tasks for one in task.declared_metrics() if one.over_episodes != "none")
     names = [*(one.name for one in TOTALS), *(name for one in own for name in one.columns), *metric_names(tasks[0])]
-    known = {metric.name: metric for metric in (*TOTALS, *metrics_of(*tasks))}
-    return {name: known.get(name, Metric(name)) for name in names}
+    of_roles = {one.name: one for variant in variants.values() for one in variant.test_conditions[0].role_metrics}
+    return {name: among(metrics_of(*tasks), name) for name in names} | of_roles
 
 
 def _compared(settings: CompareSettings, variants: Variants) -> list[str]:
-    return settings.metrics_for(next(iter(variants.values())).test_conditions[0].task)
+    return settings.metrics_for(next(iter(variants.values())).test_conditions[0])
 
 
 def _check_metrics(settings: CompareSettings, variants: Variants) -> None:
@@ -126,7 +125,7 @@ def _check_names(params: Params, variants: Variants) -> None:
             raise BadSettings(Problem((key,), one_of(name, valid)))
     seen: dict[tuple[str, str], str] = {}
     for name, variant in variants.items():
-        place = repr(Scenario.of(variant.test_conditions[0].task).settings()), plot.labels.get(name, name)
+        place = repr(variant.test_conditions[0].scenario_settings()), plot.labels.get(name, name)
         if seen.setdefault(place, name) != name:
             raise BadSettings(Problem(("labels",), f"{seen[place]} and {name} share a figure, and so need two labels."))
 

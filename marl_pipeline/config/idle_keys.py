@@ -12,7 +12,6 @@ from marl_pipeline.tasks.extras import Checks, Supervision
 
 Reasons = dict[str, str]  # by dotted key
 _SCORED_AS_PUBLISHED = "scores always use the published reward"
-_BARRIER, _OVERRIDES = "learner.barrier_weight", "learner.constraints.overrides"
 _ALWAYS_MEANT = "test.episodes", "train.episodes", "train.checkpoint_every", "task.supervisor"
 
 
@@ -20,11 +19,9 @@ def idle_in(variant: Variant) -> Reasons:
     recipe = variant.recipe
     trained = [Checks.of(phase.task).idle_keys() for phase in variant.plans[0].phases]
     scored = [Checks.of(condition.task).idle_keys() for condition in variant.test_conditions]
-    idle = {f"learner.{key}": reason for key, reason in recipe.learner.idle_keys().items()}
-    if recipe.task.spaces().bounds:
-        idle[_BARRIER] = "the actions are continuous"
+    idle = {f"learner.{key}": reason for key, reason in recipe.learner.idle_keys(recipe.task.spaces()).items()}
     if not any(Supervision.of(phase.task).keys() for phase in variant.plans[0].phases):
-        idle[_OVERRIDES] = "no supervisor is on in training"
+        idle["learner.constraints.overrides"] = "no supervisor is on in training"
     for key, reason in trained[-1].items():
         if all(key in one for one in (trained if key.startswith("reward.") else trained + scored)):
             idle[f"task.{key}"] = reason
@@ -36,6 +33,8 @@ def idle_in(variant: Variant) -> Reasons:
     if recipe.task.for_scoring() is not recipe.task:
         changes = ["evaluation", *(f"test.conditions.{name}" for name in recipe.test.conditions or ())]
         idle |= {f"{section}.task.reward": _SCORED_AS_PUBLISHED for section in changes}
+    if not (cast := variant.plans[0].cast) or cast.has_fixed_opponents:
+        idle["test.cross_play"] = "no two sides learn against each other"
     if recipe.select.rule != "safety_first":
         idle["select.max_collision_rate"] = f"select.rule is {recipe.select.rule}"
     return idle
@@ -90,8 +89,8 @@ def problems(
 
 
 def _is_idle_in_the_file(key: str, params: Params) -> bool:
-    follows_from_the_task = key in (_BARRIER, _OVERRIDES) or not key.startswith("learner.")
-    return follows_from_the_task or key.removeprefix("learner.") in params.learner.idle_keys()
+    follows_from_the_task = key.startswith("learner.constraints.") or not key.startswith("learner.")
+    return follows_from_the_task or key.removeprefix("learner.") in params.learner.idle_keys(params.task.spaces())
 
 
 def _common(each: list[Reasons]) -> Reasons:

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from marl_pipeline import migrations
 from marl_pipeline.config.tune import TuneSettings
@@ -45,20 +45,22 @@ class Recipe(Settings):
     """The sections that a variant can override."""
 
     task: Task = Field(default_factory=lambda: task_from({}))
-    learner: AnyLearner = Field(default_factory=lambda: learner_from({}))
     train: TrainSettings = TrainSettings()
+    learner: AnyLearner = Field(default_factory=lambda: learner_from({}))
     evaluation: EvaluationSettings = EvaluationSettings()
     interval_eval: IntervalEvalSettings = IntervalEvalSettings()
     select: SelectSettings = SelectSettings()
     test: TestSettings = TestSettings()
 
-    @model_validator(mode="after")
-    def _complete_the_learner(self) -> Self:
-        learner = self.learner
-        if self.train.start_from:
-            learner = _shaped_as_saved(learner, Path(self.train.start_from))
-        vars(self)["learner"] = learner.completed(self.task.spaces(), self.task.usual_preset())  # it is frozen
-        return self
+    @field_validator("learner")
+    @classmethod
+    def _complete(cls, learner: LearnerSettings, info: ValidationInfo) -> LearnerSettings:
+        if not {"task", "train"} <= info.data.keys():  # their own faults are reported
+            return learner
+        task, start = info.data["task"], info.data["train"].start_from
+        own = [agent.spaces for agent in task.listed_agents() if learner.groups != "shared"]
+        learner = _shaped_as_saved(learner, Path(start)) if start else learner
+        return learner.completed([task.spaces(), *own], task.usual_preset())
 
 
 def _shaped_as_saved(learner: LearnerSettings, folder: Path) -> LearnerSettings:
@@ -70,6 +72,8 @@ def _shaped_as_saved(learner: LearnerSettings, folder: Path) -> LearnerSettings:
     values = {"width": card.policy.width, "reward_scale": card.origin.get("learner", {}).get("reward_scale")}
     if card.policy.encoder in tuple(ENCODERS):  # a plug-in is loaded only if the settings name it
         values["encoder"] = card.policy.encoder
+    if not card.policy.groups:
+        values["groups"] = "shared"
     return learner.with_defaults(values)
 
 

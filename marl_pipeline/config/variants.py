@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
+from marl_pipeline.config.groups import asked_groups, cast_of, check_all_are_cast, learning_groups
 from marl_pipeline.config.pairings import check_limits, check_pairings, limitable, pool_instances
 from marl_pipeline.config.params import Recipe
 from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides, flattened, merged
+from marl_pipeline.evaluation.cast import Cast, Groups
 from marl_pipeline.evaluation.settings import (
     FIRST_SELECTION_SCENE,
     MAIN,
@@ -21,7 +23,7 @@ from marl_pipeline.evaluation.settings import (
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.tasks.extras import Checks, Conditions, Description, Scenario
 from marl_pipeline.tasks.settings import TaskSettings, metrics_of
-from marl_pipeline.training.settings import Instance, Phase, TrainingPlan, TrainSettings
+from marl_pipeline.training.settings import Instance, Phase, TrainingPlan, TrainSettings, policy_settings
 
 OTHER_SPACES = "changes what agents see or can do, so one policy cannot serve both tasks."
 
@@ -36,30 +38,33 @@ class Variant:
 
 
 def plan_variant(recipe: Recipe, device: str) -> Variant:
-    check_pairings(recipe)
     with under("task"):
         _accepted(recipe.task)
+    groups, cast = learning_groups(recipe.learner, recipe.task, recipe.train.frozen), cast_for(recipe)
+    check_pairings(recipe, groups, of_roles := cast.metrics if cast else ())
+    if cast and _has_opposed_roles(cast) and not {"rule", "metric", "limits"} & recipe.select.model_fields_set:
+        recipe = recipe.model_copy(update={"select": recipe.select.model_copy(update={"rule": "last"})})
     with under("train", "pool"):
         pool = pool_instances(recipe.task, recipe.train.pool) if recipe.train.pool else []
         if pool:
             budget = {"episodes": sum(instance.quota for instance in pool)}
             recipe = recipe.model_copy(update={"train": TrainSettings(**recipe.train.plain() | budget)})
     with under("evaluation", "task"):
-        headline = headline_condition(recipe, _changed(recipe.task, recipe.evaluation.task))
+        headline = headline_condition(recipe, _changed(recipe.task, recipe.evaluation.task), cast)
     better = next((one.better for one in metrics_of(headline.task) if one.name == recipe.select.metric), None)
     if better and "goal" not in recipe.select.model_fields_set:
         recipe = recipe.model_copy(update={"select": recipe.select.model_copy(update={"goal": better})})
     with under("select", "limits"):
         if recipe.select.limits and recipe.select.rule == "last":
             raise BadSettings(Problem((), "would do nothing, since select.rule is last."))
-        check_limits(recipe.select.limits, headline.task)
+        check_limits(recipe.select.limits, headline.task, of_roles)
     with under("learner", "constraints"):
         check_limits(recipe.learner.constraints, recipe.task)
     if recipe.select.rule != "last":  # a limit that training keeps also holds for the checkpoint that is picked
         kept = {name: one for name, one in recipe.learner.constraints.items() if name in limitable(headline.task)}
         select = recipe.select.model_copy(update={"limits": kept | recipe.select.limits})
         recipe = recipe.model_copy(update={"select": select})
-    policy = recipe.learner.policy(recipe.task.spaces())
+    policy = policy_settings(recipe.learner, recipe.task, groups)
     tests = [test.played_by(policy) for test in plan_conditions(headline, recipe.test.conditions)]
     headline = tests[0]
     for test in (test for test in tests if not policy.serves(test.task.spaces())):
@@ -69,6 +74,8 @@ def plan_variant(recipe: Recipe, device: str) -> Variant:
             else ("test", "conditions", test.point.sweep if test.point else test.name)
         )
         raise BadSettings(Problem(key, f"{OTHER_SPACES} With the attention or pointnet encoder, it can."))
+    for test in tests if groups else ():
+        check_all_are_cast(test.task, cast, f"the condition {test.name}")
     for name, driver in recipe.test.drivers.items():
         for reason in filter(None, (driver.why_unfit(test.task) for test in tests)):
             raise BadSettings(Problem(("test", "drivers", name), reason))
@@ -77,15 +84,25 @@ def plan_variant(recipe: Recipe, device: str) -> Variant:
     validation = headline.model_copy(update={"split": "validation", "seeds": None})
     return Variant(
         recipe,
-        _training_plans(recipe, pool, device),
+        _training_plans(recipe, pool, device, groups, cast),
         validation.model_copy(update={"episodes": recipe.interval_eval.episodes}),
         validation.model_copy(update={"episodes": recipe.select.episodes, "first_scene": FIRST_SELECTION_SCENE}),
         tests,
     )
 
 
-def headline_condition(recipe: Recipe, task: TaskSettings) -> Condition:
+def cast_for(recipe: Recipe) -> Cast | None:
+    return cast_of(recipe.task, asked_groups(recipe.learner, recipe.task, recipe.train.frozen), recipe.train.frozen)
+
+
+def _has_opposed_roles(cast: Cast) -> bool:
+    """No one number then ranks the checkpoints, since each holds all sides."""
+    return any(not set(side) & set(cast.lead) for side in cast.tried_sides)
+
+
+def headline_condition(recipe: Recipe, task: TaskSettings, cast: Cast | None) -> Condition:
     return Condition(
+        cast=cast,
         name=MAIN,
         task=task.for_scoring(),
         split="test",
@@ -118,11 +135,14 @@ def _trainable(task: TaskSettings) -> TaskSettings:
     return task
 
 
-def _training_plans(recipe: Recipe, pool: list[Instance], device: str) -> list[TrainingPlan]:
+def _training_plans(
+    recipe: Recipe, pool: list[Instance], device: str, groups: Groups, cast: Cast | None
+) -> list[TrainingPlan]:
     train, phases = recipe.train, []
     for index, until in enumerate(accumulate(train.phase_lengths)):
         with under("train", "curriculum", index, "task"):
             task = _changed(recipe.task, train.curriculum[index].task, any_rows=False)
+            check_all_are_cast(task, cast if groups else None, "this phase")
             phases.append(Phase(task=Description.of(_trainable(task)).without_wording(), until=until))
     with under("task"):
         _trainable(recipe.task)
@@ -131,7 +151,7 @@ def _training_plans(recipe: Recipe, pool: list[Instance], device: str) -> list[T
             Problem(("learner", "warmup_episodes"), f"must be below train.{train.unit}, or nothing is learnt.")
         )
     with under("train", "start_from"):
-        start_weights = _start_weights(recipe, Path(train.start_from)) if train.start_from else None
+        start_weights = _start_weights(recipe, groups, Path(train.start_from)) if train.start_from else None
     return [
         TrainingPlan(
             seed=seed,
@@ -144,24 +164,33 @@ def _training_plans(recipe: Recipe, pool: list[Instance], device: str) -> list[T
             start_from=train.start_from,
             start_weights=start_weights,
             device=device,
+            cast=cast,
+            groups=groups,
         )
         for seed in train.seeds
     ]
 
 
-def _start_weights(recipe: Recipe, folder: Path) -> str:
+def _start_weights(recipe: Recipe, groups: Groups, folder: Path) -> str:
     if folder.resolve().is_relative_to(Path("results").resolve()):
         raise BadSettings(Problem((), "lies in results/, which this run will replace. Copy the policy elsewhere."))
     try:
         card = read_card(folder)
     except PipelineError as error:
         raise BadSettings(Problem((), str(error))) from None
-    saved, wanted = flattened(card.policy.network()), flattened(recipe.learner.policy(recipe.task.spaces()).network())
-    differences = [
-        f"{key} is {saved.get(key)}, not {wanted.get(key)}"
+    policy, theirs = policy_settings(recipe.learner, recipe.task, groups), card.policy.groups
+    if theirs and not (policy.groups and policy.groups.keys() <= theirs.keys()):
+        raise BadSettings(Problem((), f"that policy has the groups {', '.join(theirs)}, so set learner.groups alike."))
+    pairs = [
+        (theirs[name].policy if theirs else card.policy, own.policy) for name, own in (policy.groups or {}).items()
+    ]
+    networks = [[flattened(one.network()) for one in pair] for pair in pairs or [(card.policy, policy)]]
+    differences = {
+        f"{key} is {saved.get(key)}, not {wanted.get(key)}": None
+        for saved, wanted in networks
         for key in wanted | saved
         if saved.get(key) != wanted.get(key)
-    ]
+    }
     if differences:
         raise BadSettings(Problem((), f"that policy does not fit this learner and task: its {'; '.join(differences)}."))
     return card.weights_sha256

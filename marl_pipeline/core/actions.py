@@ -1,5 +1,6 @@
 """Between the pipeline's actions (a choice's number, or values from -1 to 1) and those that an environment takes."""
 
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -26,6 +27,10 @@ def counts_of(form: ActionForm) -> list[int]:
     return [int(high - low) + 1 for low, high in zip(form.low, form.high, strict=True)]
 
 
+def is_choice(form: ActionForm) -> bool:
+    return not np.issubdtype(form.dtype, np.floating)
+
+
 def bounds_of(form: ActionForm) -> tuple[tuple[float, float], ...]:
     return tuple(zip(form.low, form.high, strict=True))
 
@@ -39,9 +44,15 @@ def choices_of(form: ActionForm, count: int) -> np.ndarray:
 
 
 def in_form(actions: np.ndarray, form: ActionForm, spaces: Spaces) -> np.ndarray:
-    """The pipeline's actions [rows, ...], for agents of one form."""
+    """The pipeline's actions [rows, ...], for agents of one form.
+
+    Beside agents with continuous actions, a choice is the place of the largest value.
+    """
     if not spaces.bounds:
         return choices_of(form, spaces.actions)[actions]
+    if is_choice(form):
+        count = math.prod(counts_of(form))
+        return choices_of(form, count)[actions[:, :count].argmax(1)]
     scaled = to_task_units(actions[:, : len(form.low)], bounds_of(form)).astype(form.dtype)
     return scaled.clip(form.low, form.high).astype(form.dtype).reshape(len(actions), *form.shape)
 
@@ -72,12 +83,13 @@ def out_of_form(given: Any, rows: int, form: ActionForm, spaces: Spaces) -> np.n
     if values.shape != (rows, *form.shape):
         raise ValueError(f"one for each row, in shape {(rows, *form.shape)}, not {values.shape}")
     values = values.reshape(rows, len(form.low))
-    if spaces.bounds:
+    if not is_choice(form):
         return np.pad(from_task_units(values, bounds_of(form)), [(0, 0), (0, spaces.actions - len(form.low))])
     if not ((values == values.round()) & (values >= form.low) & (values <= form.high)).all():
         low, high = (np.reshape(ends, form.shape).astype(int).tolist() for ends in (form.low, form.high))
         raise ValueError(f"whole numbers from {low} to {high}")
-    return np.asarray(np.ravel_multi_index(tuple((values - form.low).astype(np.int64).T), counts_of(form)))
+    choices = np.asarray(np.ravel_multi_index(tuple((values - form.low).astype(np.int64).T), counts_of(form)))
+    return np.eye(spaces.actions, dtype=np.float32)[choices] if spaces.bounds else choices
 
 
 def have_one_shape(forms: tuple[ActionForm, ...]) -> bool:

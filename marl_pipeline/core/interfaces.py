@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
@@ -35,6 +37,19 @@ class ActionForm:
 
 
 @dataclass(frozen=True)
+class Image:
+    """A stretch of the flat observation that is a picture."""
+
+    start: int
+    shape: tuple[int, int, int, int]  # channels that come first, height, width, and channels that come last
+    is_bytes: bool
+
+    @property
+    def stop(self) -> int:
+        return self.start + math.prod(self.shape)
+
+
+@dataclass(frozen=True)
 class Spaces:
     """What one agent sees and can do. A policy fits every task that has the same spaces."""
 
@@ -52,6 +67,9 @@ class Spaces:
     # for each. Rows are then told apart by `agent_ids`, a flag for each agent that ends the observation.
     action_forms: tuple[ActionForm, ...] = field(default=(), compare=False, repr=False)
     agent_ids: bool = field(default=False, compare=False, repr=False)
+    images: tuple[Image, ...] = field(default=(), compare=False, repr=False)
+    # Set when agents take turns. The environment's own observation is then followed by 1 while the agent waits.
+    takes_turns: bool = field(default=False, compare=False, repr=False)
 
     def differs_only_in_rows(self, other: Spaces) -> bool:
         if not (self.vehicle_rows and other.vehicle_rows):
@@ -67,6 +85,23 @@ class Spaces:
     def action_shape(self) -> tuple[int, ...]:
         """Of one agent's action."""
         return (self.actions,) if self.bounds else ()
+
+
+@dataclass(frozen=True)
+class Agent:
+    """One that a task can have. A group lists its members by name or by role."""
+
+    name: str
+    role: str
+    seat: int  # its place among a scene's agent slots
+    spaces: Spaces  # its own, with no padding
+
+    def is_among(self, members: Collection[str]) -> bool:
+        return self.name in members or self.role in members
+
+
+def without_number(name: str) -> str:
+    return re.sub(r"[\W_]*\d+$", "", name) or "agent"
 
 
 class Observation(NamedTuple):
@@ -91,6 +126,8 @@ class BatchedEnv(ABC):
     max_steps: int
     state_is_table = False  # see `StateSpace`
     constrained: tuple[str, ...] = ()  # the metrics that training limits
+    staggers_starts = True  # whether training starts the slots one after another
+    scores_each_agent = False  # set by a caller that will ask for `agent_scores`
     most_running: int | None = None  # slots that the evaluator fills at once, if each running scene is costly
 
     @abstractmethod
@@ -112,6 +149,16 @@ class BatchedEnv(ABC):
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         """The task's own columns of the episode rows, for slots whose scene has just ended."""
         return {}
+
+    def identities(self) -> np.ndarray:
+        """[scenes, agents]: which of the task's `listed_agents` is in each slot, as last observed."""
+        import numpy as np
+
+        return np.tile(np.arange(self.agents), (self.slots, 1))
+
+    def agent_scores(self, step: Step) -> np.ndarray:
+        """[scenes, agents]: what each earned in the last step, by the measure of the score."""
+        return step.reward.numpy()
 
     def contributions(self) -> dict[str, np.ndarray]:
         """What the last step added to those of the `constrained` metrics for which that is known.

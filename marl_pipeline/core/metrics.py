@@ -1,6 +1,7 @@
 """A task declares each of its metrics once. Summaries, selection, tables, figures and MLflow read that."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -59,6 +60,7 @@ class Metric:
         return f"{value:.4g}" if self.decimals is None else f"{value:.{self.decimals}f}"
 
 
+Metrics = Sequence[Metric]
 RETURN = Metric("return", "Return", better="highest")
 # The columns that every task has.
 TOTALS = RETURN, Metric("discounted_return", "Discounted return", better="highest"), Metric("length", "Length", least=1)
@@ -82,5 +84,10 @@ EVENTS = (
 CUT_SHORT = Metric("cut_short", "Cut short", better="lowest", is_rate=True)  # by a step limit that nobody chose
 
 
+def among(metrics: Metrics, name: str) -> Metric:
+    """Its declaration, or a plain one."""
+    return next((metric for metric in (*metrics, *TOTALS) if metric.name == name), Metric(name))
+
+
 def standard_or_plain(name: str) -> Metric:
-    return next((metric for metric in (*EVENTS, CUT_SHORT) if metric.name == name), Metric(name))
+    return among((*EVENTS, CUT_SHORT), name)

@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 GRACE_SECONDS = 10
+OWN_CORES = "MARL_PIPELINE_OWN_CORES"  # an executor sets it in each worker
 # These keep Prefect, MLflow, DVC, Ray and onnxruntime from reporting usage or fetching anything.
 SWITCHED_OFF = {
     "DO_NOT_TRACK": "true",  # MLflow ignores "1"
@@ -66,6 +67,15 @@ def is_alive(process: psutil.Process) -> bool:
 def activated_environment() -> dict[str, str]:
     """dvc.yaml calls `python`, which must be this one even when its environment was not activated."""
     return os.environ | {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])}
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def own_cores() -> int:
+    """Those that the running job need not share with others."""
+    return int(os.environ.get(OWN_CORES) or cores())
 
 
 def exit_with_parent() -> None:

@@ -24,6 +24,7 @@ _DOMAINS = {
     "global": 8,
     "metric": 9,
     "supervisor": 10,
+    "frozen": 11,
 }
 
 

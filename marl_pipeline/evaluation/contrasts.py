@@ -9,8 +9,7 @@ from pydantic import Field, model_validator
 from marl_pipeline.core.metrics import CRASHED
 from marl_pipeline.core.settings import Int, Name, Positive, Settings
 from marl_pipeline.evaluation.settings import MAIN, Condition
-from marl_pipeline.tasks.extras import Scenario
-from marl_pipeline.tasks.settings import TaskSettings, metric_names
+from marl_pipeline.tasks.settings import metric_names
 
 SeedCount = Annotated[Int, Field(ge=1, le=1000)]
 
@@ -43,7 +42,7 @@ class CompareSettings(Settings):
     contrasts: Annotated[list[Contrast], Field(max_length=1000)] = Field(default_factory=list)
     """Pairs such as `[ours, theirs]`. With no baseline and none of these, all pairs on one scenario are compared."""
     metrics: Annotated[list[str], Field(min_length=1, max_length=100)] | None = None
-    """Columns of an episode row. Empty means `return`, and `crashed` if the task has it."""
+    """Columns of an episode row. Empty means `return` (with opponents, each side's), and any `crashed`."""
     conditions: Annotated[list[Name], Field(min_length=1, max_length=1000)] = Field(default_factory=lambda: [MAIN])
     """`main` is the headline; others are named in `test.conditions`."""
     margins: dict[str, Positive] = Field(default_factory=dict)
@@ -59,10 +58,12 @@ class CompareSettings(Settings):
     seeds_per_round: SeedCount | None = None
     """Added in each further round. Empty means as many as the first has, and at least 3."""
 
-    def metrics_for(self, task: TaskSettings) -> list[str]:
-        return list(
-            dict.fromkeys(self.metrics or ["return", *([CRASHED.name] if CRASHED.name in metric_names(task) else [])])
-        )
+    def metrics_for(self, condition: Condition) -> list[str]:
+        cast, usual = condition.cast, ["return"]
+        if cast and not cast.has_fixed_opponents:
+            usual = [metric.name for metric in cast.metrics[: -len(cast.groups)]]
+        usual += [CRASHED.name] if CRASHED.name in metric_names(condition.task) else []
+        return list(dict.fromkeys(self.metrics or usual))
 
     def looks(self, seeds: Mapping[str, int]) -> tuple[int, ...]:
         """The counts of seeds at which verdicts are taken, if there may be several. `seeds` has each variant's."""
@@ -102,9 +103,7 @@ def declared(settings: CompareSettings, entrants: Mapping[str, Entrant]) -> Iter
     """Those whose sides are tested on the same scenario."""
     for condition in dict.fromkeys(settings.conditions):
         present = {name: one for name, one in entrants.items() if condition in one.conditions}
-        scenarios = {
-            name: repr(Scenario.of(one.conditions[condition].task).settings()) for name, one in present.items()
-        }
+        scenarios = {name: repr(one.conditions[condition].scenario_settings()) for name, one in present.items()}
         seen = set()
         for pair in _pairs(settings, scenarios):
             hosts = _hosts(pair, entrants, present)

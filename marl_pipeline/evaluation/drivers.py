@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, SerializeAsAny, model_validator
 
+from marl_pipeline import pretrained
 from marl_pipeline.core import plugins
+from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.interfaces import Actor, Spaces
-from marl_pipeline.policies.settings import EncoderSettings
+from marl_pipeline.policies.card import read_card
+from marl_pipeline.policies.scoring import scoring_of
+from marl_pipeline.policies.settings import ENCODER_NETWORKS, FLAT, Encoder, EncoderSettings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -48,6 +53,55 @@ class DriverSettings(plugins.PlugIn):
         return RowActor(self.act, spaces)
 
 
+class ScriptedDriver(DriverSettings):
+    """One of a task's own, such as `random`."""
+
+    def why_unfit(self, task: TaskSettings) -> str | None:
+        known = [*task.scripted_drivers(), *BASELINES]
+        return (
+            None if self.name in known else f"{self.name} is no saved policy's folder, and none of {', '.join(known)}."
+        )
+
+    def build(self, spaces: Spaces) -> Actor:
+        raise TypeError("A scripted driver is built by its task.")
+
+
+class SavedDriver(DriverSettings):
+    """A saved or shipped policy."""
+
+    name: Literal["saved"] = "saved"
+    policy: str
+    encoder: Encoder = FLAT
+    """Needed only for a plug-in, whose code is run only if it is named."""
+    actions: Literal["greedy", "sampled"] | None = None
+    """Empty means as it was scored."""
+
+    def files(self) -> list[Path]:
+        return [Path(self.policy)] if Path(self.policy).is_dir() else []
+
+    def implementations(self) -> tuple[str, ...]:
+        return tuple(ENCODER_NETWORKS.values())
+
+    def why_unfit(self, task: TaskSettings) -> str | None:
+        if Path(self.policy).resolve().is_relative_to(Path("results").resolve()):
+            return f"{self.policy} lies in results/, which a run replaces. Copy the policy elsewhere."
+        try:
+            saved = read_card(pretrained.locate(self.policy)).policy
+        except PipelineError as error:
+            return str(error)
+        if plugins.is_reference(wanted := plugins.as_section(saved.encoder)["name"]) and self.encoder == FLAT:
+            return f"{self.policy} needs its plug-in encoder named: {{policy: {self.policy}, encoder: {wanted}}}."
+        return None if saved.serves(task.spaces()) else f"{self.policy} needs {saved.spaces}, not {task.spaces()}."
+
+    def build(self, spaces: Spaces) -> Actor:
+        from marl_pipeline.policies.saved import load_policy  # loads torch
+
+        policy = load_policy(folder := pretrained.locate(self.policy), self.encoder.name)
+        scoring = scoring_of(folder)
+        policy.scoring = scoring.model_copy(update={"actions": self.actions or scoring.actions})
+        return policy.for_spaces(spaces)
+
+
 # Who is scored: a saved policy's encoder, a driver plug-in, or a scripted driver's name.
 Who = EncoderSettings | DriverSettings | str
 
@@ -58,4 +112,17 @@ def driver_from(values: Any) -> DriverSettings:
     return plugins.choose(values, DriverSettings, BASELINES)
 
 
+def player_from(values: Any) -> DriverSettings:
+    """A driver, a scripted one too, or a saved policy."""
+    if isinstance(values, DriverSettings):
+        return values
+    name = str((section := plugins.as_section(values)).get("name") or "saved")
+    if name == "saved":
+        return SavedDriver.model_validate(section)
+    if Path(name).is_dir() or pretrained.is_pretrained(name):
+        return SavedDriver.model_validate(section | {"name": "saved", "policy": name})
+    return driver_from(section) if name in BASELINES or plugins.is_reference(name) else ScriptedDriver(**section)
+
+
 Driver = Annotated[SerializeAsAny[DriverSettings], BeforeValidator(driver_from)]
+Player = Annotated[SerializeAsAny[DriverSettings], BeforeValidator(player_from)]

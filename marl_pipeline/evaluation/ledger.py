@@ -52,7 +52,7 @@ class Declaration:
         for one in declared(compare, self.entrants):
             sides = sorted(side(name, host, one.condition) for name, host in zip(one[:2], one.hosts, strict=True))
             tested = self.entrants[one.hosts[0]].conditions[one.condition]
-            for metric in compare.metrics_for(tested.task):
+            for metric in compare.metrics_for(tested):
                 direction = metric in compare.lower_is_better, metric in compare.higher_is_better
                 asked = metric, compare.margins.get(metric), direction, looks
                 yield (*one[:3], metric), tested, digest_of([sides, asked])

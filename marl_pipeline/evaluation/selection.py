@@ -9,7 +9,7 @@ from marl_pipeline.core.metrics import CRASHED
 from marl_pipeline.core.wording import amount, listed, plural
 from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.settings import Pin, SelectSettings
-from marl_pipeline.evaluation.summary import Summary, known, metric_named
+from marl_pipeline.evaluation.summary import Metrics, Summary, known, metric_named
 from marl_pipeline.tasks.extras import Scenario
 from marl_pipeline.tasks.settings import TaskSettings, metrics_of
 
@@ -23,10 +23,13 @@ PINNED = "Pinned in select.pin."
 
 
 class Selector:
-    def __init__(self, settings: SelectSettings, task: TaskSettings, pin: Pin | None = None) -> None:
+    def __init__(
+        self, settings: SelectSettings, task: TaskSettings, pin: Pin | None = None, of_roles: Metrics = ()
+    ) -> None:
         self.settings, self.pin, self._task = settings, pin, task
-        self.key = metric_named(settings.metric, metrics_of(task)).key
-        self.bounds = [Bound.of(metric_named(name, metrics_of(task)), one) for name, one in settings.limits.items()]
+        metrics = *of_roles, *metrics_of(task)
+        self.key = metric_named(settings.metric, metrics).key
+        self.bounds = [Bound.of(metric_named(name, metrics), one) for name, one in settings.limits.items()]
 
     def doubts(self, curve: Scores, warm_start: bool = False) -> Doubts:
         found = {

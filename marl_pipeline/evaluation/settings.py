@@ -8,15 +8,17 @@ from pydantic import Field, field_validator
 
 from marl_pipeline.core.interfaces import Split
 from marl_pipeline.core.limits import Limits
+from marl_pipeline.core.metrics import Metric
 from marl_pipeline.core.overrides import Overrides, flattened
 from marl_pipeline.core.settings import MAX_EVALUATION_EPISODES, Int, Name, SceneCount, Seeds, Settings, Share
+from marl_pipeline.evaluation.cast import Cast
 from marl_pipeline.evaluation.drivers import Driver
 from marl_pipeline.policies.settings import PolicySettings
-from marl_pipeline.tasks.extras import Description, Supervision
-from marl_pipeline.tasks.settings import Task
+from marl_pipeline.tasks.extras import Description, Scenario, Supervision
+from marl_pipeline.tasks.settings import Task, TaskSettings, metrics_of
 
 MAIN = "main"  # the condition that is the task itself
-UNSUPERVISED = "unsupervised"
+UNSUPERVISED, CROSS_PLAY = "unsupervised", "cross_play"
 STRESS = "stress"  # the name of a task's ready set of harder conditions
 FIRST_SELECTION_SCENE = MAX_EVALUATION_EPISODES  # past any that the monitor or the interval evaluation can use
 MOST_SWEPT = 100
@@ -122,6 +124,8 @@ class TestSettings(Settings):
     """A list of test scenes, in place of `episodes`."""
     conditions: dict[Name, ConditionSettings] | None = None
     """Further conditions by name. Empty means `highway_env` and `supervisor_switched`; `[]` means none."""
+    cross_play: Annotated[Int, Field(ge=0, le=MAX_EVALUATION_EPISODES)] = 100
+    """With opponents: test scenes on which each run's sides meet each other run's; 0 is off."""
     baselines: bool = True
     """Also score the scripted drivers."""
     drivers: dict[Name, Driver] = Field(default_factory=dict)
@@ -135,6 +139,15 @@ class TestSettings(Settings):
         return (
             {name: {} if keys is None else keys for name, keys in value.items()} if isinstance(value, dict) else value
         )
+
+
+def caption_of(task: TaskSettings, cast: Cast | None) -> str:
+    return "; ".join(filter(None, [Description.of(task).caption(), cast.caption() if cast else ""]))
+
+
+def metrics_under(conditions: Sequence["Condition"]) -> tuple[Metric, ...]:
+    of_roles = dict.fromkeys(metric for condition in conditions for metric in condition.role_metrics)
+    return *of_roles, *metrics_of(*(condition.task for condition in conditions))
 
 
 class SweepPoint(Settings):
@@ -160,6 +173,22 @@ class Condition(Settings):
     actions: Actions = "greedy"
     discount: float = 0.99
     point: SweepPoint | None = None
+    cast: Cast | None = None
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return *self.role_metrics, *metrics_of(self.task)
+
+    @property
+    def role_metrics(self) -> tuple[Metric, ...]:
+        return self.cast.metrics if self.cast else ()
+
+    def scenario_settings(self) -> dict[str, Any]:
+        """Scores can be compared where these agree."""
+        return Scenario.of(self.task).settings() | (self.cast.meaning_of_return() if self.cast else {})
+
+    def caption(self) -> str:
+        return caption_of(self.task, self.cast)
 
     @property
     def scenes(self) -> Sequence[int]:
@@ -181,12 +210,13 @@ class Condition(Settings):
         """What a policy's scores under this condition must be quoted with."""
         words = Description.of(self.task)
         return {
-            "task": words.caption(),
+            "task": self.caption(),
             "supervisor": words.labels().get("supervisor", "off"),
             "supervision": Supervision.of(self.task).keys(),
             "settings": self.task.for_scoring().plain(),
             "actions": self.actions,
             "discount": self.discount,
+            **({"frozen": self.cast.stored()} if self.cast and self.cast.frozen else {}),
         }
 
     def played_by(self, policy: PolicySettings) -> Self:

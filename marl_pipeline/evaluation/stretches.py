@@ -21,7 +21,7 @@ def episode_metrics(task: TaskSettings) -> list[str]:
 
 def episode_means(episodes: pd.DataFrame, task: TaskSettings, budget: int) -> pd.DataFrame:
     spent = episodes.get("trained_steps", episodes["episode"])  # only a budget in steps logs them
-    terms = [name for name in episodes if name.startswith(REWARD_TERM)]
+    terms = [name for name in episodes if name.startswith((REWARD_TERM, "return_"))]
     return (
         episodes.filter(list(dict.fromkeys([*episode_metrics(task), *terms])))
         .groupby(stretch_ends(spent, budget))

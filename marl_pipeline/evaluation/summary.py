@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
-from marl_pipeline.core.metrics import CRASHED, TOTALS, Metric
+from marl_pipeline.core.metrics import CRASHED, TOTALS, Metric, among
 from marl_pipeline.core.wording import amount, plural
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.tasks.extras import Description
@@ -46,7 +46,7 @@ def settled(tables: Sequence[pd.DataFrame], metrics: Metrics) -> list[pd.DataFra
 
 
 def metric_named(name: str, metrics: Metrics = ()) -> Metric:
-    return next((metric for metric in (*(metrics or metrics_of()), *TOTALS) if metric.name == name), Metric(name))
+    return among(metrics or metrics_of(), name)
 
 
 def metrics_in(keys: Collection[str], metrics: Metrics = ()) -> list[Metric]:

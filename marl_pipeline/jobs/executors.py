@@ -13,7 +13,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from marl_pipeline.core.errors import OUT_OF_MEMORY
-from marl_pipeline.core.processes import exit_with_parent
+from marl_pipeline.core.processes import OWN_CORES, cores, exit_with_parent
 from marl_pipeline.jobs.job import Failure, Job, carry_out
 
 Outcome = Future[Failure | None]
@@ -54,6 +54,7 @@ class Inline(Executor):
 
 def prepare_worker() -> None:
     exit_with_parent()
+    os.environ[OWN_CORES] = "1"
     import torch
 
     torch.set_num_threads(1)  # rounding depends on the thread count
@@ -63,14 +64,14 @@ def prepare_worker() -> None:
 
 def worker_count(asked: int | None, jobs: int) -> int:
     """By default one per core, or up to half as many again if cores would otherwise idle through the last round."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count = cores()
 
     def duration(workers: int) -> float:
         rounds, left = divmod(jobs, workers)
-        return (rounds * workers + max(left, cores) * bool(left)) / cores
+        return (rounds * workers + max(left, count) * bool(left)) / count
 
-    quickest = min(range(cores, cores * 3 // 2 + 1), key=duration)
-    return min(jobs, asked or (quickest if duration(quickest) < 0.9 * duration(cores) else cores))
+    quickest = min(range(count, count * 3 // 2 + 1), key=duration)
+    return min(jobs, asked or (quickest if duration(quickest) < 0.9 * duration(count) else count))
 
 
 class Processes(Executor):
@@ -79,13 +80,15 @@ class Processes(Executor):
     attempts, queue = 2, 8
 
     def __init__(self, workers: int | None) -> None:
-        self._asked, self.capacity = workers, 0
+        self._asked, self.capacity, self._own_cores = workers, 0, 1
         self._pool: Any = None
 
     def prepare(self, jobs: list[Job]) -> None:
         from pebble import ProcessPool
 
-        if (count := worker_count(self._asked, len(jobs))) > self.capacity:
+        count = worker_count(self._asked, len(jobs))
+        self._own_cores = max(min(self._asked or cores(), cores()) // max(count, 1), 1)
+        if count > self.capacity:
             self.close()
             # The server imports torch once, for all workers. Elsewhere than on Linux, forking it is not safe.
             multiprocessing.set_forkserver_preload(_SLOW_IMPORTS + _TO_TRAIN * (jobs[0].stage == "train"))
@@ -94,7 +97,7 @@ class Processes(Executor):
 
     def submit(self, job: Job, folder: Path) -> Outcome:
         outcome = Outcome()
-        scheduled = self._pool.schedule(_carry_out_in, (Path.cwd(), job, folder))
+        scheduled = self._pool.schedule(_carry_out_in, (Path.cwd(), job, folder, self._own_cores))
         scheduled.add_done_callback(lambda done: outcome.set_result(_failure_of(done)))
         return outcome
 
@@ -111,8 +114,9 @@ class Processes(Executor):
             pool.join()
 
 
-def _carry_out_in(study: Path, job: Job, folder: Path) -> Failure | None:
+def _carry_out_in(study: Path, job: Job, folder: Path, own_cores: int) -> Failure | None:
     os.chdir(study)  # an earlier job's environment may have left it
+    os.environ[OWN_CORES] = str(own_cores)
     return carry_out(job, folder, job.source)
 
 

@@ -16,6 +16,8 @@ ENCODER = "learner.encoder"
 def prints_of(task: TaskSettings | None, encoder: EncoderSettings) -> dict[str, PlugInPrint]:
     """By the key that names each. A reward or a metric changes nothing that the policy does."""
     parts = {ENCODER: encoder} | {f"task.{key}": part for key, part in (task.for_scoring() if task else ())}
+    lists = {key: values for key, values in parts.items() if isinstance(values, list)}
+    parts |= {f"{key}.{place}": part for key, values in lists.items() for place, part in enumerate(values)}
     named = {
         key: part for key, part in parts.items() if isinstance(part, plugins.PlugIn) and plugins.is_reference(part.name)
     }

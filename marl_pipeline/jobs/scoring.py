@@ -5,6 +5,7 @@ and a request for other scenes makes jobs only of those that no block has.
 """
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from marl_pipeline.core.files import checksum, digest_of, replacing
+from marl_pipeline.core.files import checksum, digest_of, files_in, replacing
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.ranges import as_ranges, from_ranges
 from marl_pipeline.evaluation.drivers import DriverSettings, Who, driver_from
@@ -24,7 +25,6 @@ from marl_pipeline.jobs.job import OUTPUT, Job
 from marl_pipeline.jobs.store import JobStore
 from marl_pipeline.policies.settings import EncoderSettings, encoder_from
 from marl_pipeline.tasks.extras import Cost, Description
-from marl_pipeline.tasks.settings import metrics_of
 
 ROWS = Path(OUTPUT, "rows.json")
 
@@ -36,13 +36,15 @@ class Request(NamedTuple):
     actor: Who
     policy: Path | None = None
     identity: str | None = "driver"  # of the policy; unknown while it is yet to be trained or chosen
+    opponent: Path | None = None  # in cross-play; `identity` then covers both
 
 
 def scoring_dependencies(reader: Reader, condition: Condition, who: Who) -> Dependencies:
+    played = {"task": condition.task, "train": condition.cast}
     if isinstance(who, str):
-        return reader.of_job([EVALUATOR, condition.task.scripted_drivers()[who]], {"task": condition.task})
+        return reader.of_job([EVALUATOR, condition.task.scripted_drivers()[who]], played)
     role = "learner.encoder" if isinstance(who, EncoderSettings) else "driver"
-    return reader.of_job([EVALUATOR], {"task": condition.task, role: who})
+    return reader.of_job([EVALUATOR], played | {role: who})
 
 
 def write_rows(folder: Path, columns: dict[str, list[Any]]) -> dict[str, Any]:
@@ -60,6 +62,7 @@ class ScoringJob(Job):
     condition: str  # but for its scenes
     actor: str
     scenes: Sequence[int] = ()
+    opponent: str | None = None  # a saved policy's folder, from the study's
 
     def perform(self, folder: Path, source: Path | None) -> dict[str, Any]:
         from marl_pipeline.evaluation.rollout import score_block  # loads torch
@@ -69,7 +72,7 @@ class ScoringJob(Job):
         ((kind, given),) = json.loads(self.actor).items()
         who = encoder_from(given) if kind == "encoder" else driver_from(given) if kind == "plug_in" else given
         with unchanged(self.dependencies.digests, lambda reader: scoring_dependencies(reader, condition, who)):
-            columns, summary = score_block(who, source, condition)
+            columns, summary = score_block(who, source, condition, self.opponent)
         return write_rows(folder, columns) | {"summary": summary}  # so that `plan` need not read the rows
 
     def damage(self, folder: Path, manifest: dict[str, Any]) -> str | None:
@@ -92,6 +95,10 @@ class Scores:
         template, wanted = self._template(request), set(request.condition.scenes)
         run = (request.labels["variant"], request.labels["run_seed"]) if "run_seed" in request.labels else None
         job = replace(template, name=request.name, source=request.policy, run=run)
+        if request.opponent and request.identity:  # its files travel with the job, as data do
+            files = dict.fromkeys(files_in(request.opponent), 0)
+            dependencies = replace(job.dependencies, data=job.dependencies.data | files)
+            job = replace(job, opponent=os.path.relpath(request.opponent), dependencies=dependencies)
         group = digest_of([template.key, request.identity or request.name])
         if group not in self._blocks:
             stored = self._store.parts(job.kind, group) if request.identity else ()
@@ -113,14 +120,16 @@ class Scores:
         if (shared := (id(condition), id(actor))) not in self._templates:
             values = {key: getattr(condition, key) for key in ("split", "actions", "discount")}
             task = Description.of(condition.task).without_wording()
-            identity = [values | {"task": keyed(task)}, actor if isinstance(actor, str) else keyed(actor)]
-            values["task"] = task.plain()
+            parts = {"task": task, **({"cast": condition.cast} if condition.cast else {})}
+            who = actor if isinstance(actor, str) else keyed(actor)
+            identity = [values | {name: keyed(part) for name, part in parts.items()}, who]
+            values |= {name: part.plain() for name, part in parts.items()}
             kind = (
                 "scripted" if isinstance(actor, str) else "plug_in" if isinstance(actor, DriverSettings) else "encoder"
             )
             given = {kind: actor if isinstance(actor, str) else actor.plain()}
             dependencies = scoring_dependencies(self._reader, condition, actor)
-            how = {"actions": condition.actions, "discount": condition.discount}
+            how = {key: values[key] for key in ("actions", "discount", "cast") if key in values}
             self._templates[shared] = ScoringJob(
                 stage=self._stage,
                 name="",
@@ -154,7 +163,7 @@ class Scores:
             elif [job.size for job in jobs] == [len(request.condition.scenes)] and "summary" in manifests[0]:
                 yield manifests[0]["summary"]
             else:
-                metrics = metrics_of(request.condition.task)
+                metrics = request.condition.metrics
                 yield known(summarize(settled([self._rows(place)], metrics)[0], metrics))
 
     def _rows(self, place: int) -> pd.DataFrame:

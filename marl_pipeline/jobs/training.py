@@ -29,7 +29,9 @@ RECENT_RECORDS = 3
 def training_dependencies(reader: Reader, plan: TrainingPlan) -> Dependencies:
     earlier = {f"train.curriculum.{index}.task": phase.task for index, phase in enumerate(plan.phases[:-1])}
     start = {"train.start_from": Path(plan.start_from)} if plan.start_from else {}
-    return reader.of_job([TRAINING], {"task": plan.task, "learner": plan.learner, **earlier, **start})
+    return reader.of_job(
+        [TRAINING], {"task": plan.task, "learner": plan.learner, "train": plan.cast, **earlier, **start}
+    )
 
 
 def run_key(plan: TrainingPlan, dependencies: Dependencies) -> str:
@@ -109,7 +111,9 @@ class TrainingJob(Job):
         from marl_pipeline.evaluation.rollout import monitor
 
         saved = RunFolder(folder / OUTPUT).policy(checkpoint)
-        self.note_monitored(folder, checkpoint, monitor(plan.learner.encoder, saved, plan.task, plan.monitor_episodes))
+        self.note_monitored(
+            folder, checkpoint, monitor(plan.learner.encoder, saved, plan.task, plan.monitor_episodes, plan.cast)
+        )
 
     def note_monitored(self, folder: Path, checkpoint: int, summary: dict[str, float]) -> None:
         identity = read_card(RunFolder(folder / OUTPUT).policy(checkpoint)).identity

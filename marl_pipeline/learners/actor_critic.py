@@ -100,7 +100,7 @@ class ActorCritic(Learner[S]):
 
     def forward(self, inputs: Tensor, legal: Tensor, alive: Tensor, *states: Tensor) -> tuple[Tensor, Tensor]:
         """The policy's outputs [n, agents, ...] and the critic's values [n, agents], or the same for sequences."""
-        encoder = self.policy.encoder
+        encoder, inputs = self.policy.encoder, inputs if inputs.is_floating_point() else self.policy.normalizer(inputs)
         encoded = encoder.unroll(inputs)[0] if isinstance(encoder, Recurrent) and alive.dim() == 3 else encoder(inputs)
         outputs = self.policy.masked(self.policy.head(encoded), legal)
         if not self.settings.shared_network:
@@ -118,9 +118,13 @@ class ActorCritic(Learner[S]):
         outputs, values = self.forward(batch.inputs, batch.legal, batch.alive, *states)
         return self.policy.distribution(outputs), values
 
+    def _inputs(self, features: Tensor) -> Tensor:
+        """Images stay bytes until `forward` takes a minibatch of them."""
+        return self.policy.normalizer(features) if features.is_floating_point() else features
+
     def read(self, rollout: Rollout) -> Reading:
         features, legal, alive = (tensor.flatten(0, 1) for tensor in mask_padding(rollout.observation))
-        inputs = self.policy.normalizer(features)
+        inputs = self._inputs(features)
         states = [rollout.states[0].flatten(0, 1)] if rollout.states else []
         pieces = zip(*(tensor.split(ROWS_AT_ONCE) for tensor in (inputs, legal, alive, *states)), strict=True)
         outputs, values = map(torch.cat, zip(*(self.predict(*piece) for piece in pieces), strict=True))
@@ -160,7 +164,7 @@ class ActorCritic(Learner[S]):
         features, legal, alive = mask_padding(Observation(*(tensor[unseen] for tensor in rollout.next_observation)))
         successors = values.roll(-1, 0)
         states = [rollout.states[1][unseen]] if rollout.states else []
-        successors[unseen] = self.predict(self.policy.normalizer(features), legal, alive, *states)[1]
+        successors[unseen] = self.predict(self._inputs(features), legal, alive, *states)[1]
         return successors
 
     def total_loss(

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from marl_pipeline.core.interfaces import Observation, Spaces
+from marl_pipeline.core.plugins import is_reference
 from marl_pipeline.learners.critics import StateEncoder
 from marl_pipeline.learners.settings import LearnerSettings
 from marl_pipeline.policies.memory import Recurrent
@@ -47,7 +49,7 @@ class Demonstrations(NamedTuple):
 def mask_padding(observation: Observation) -> Observation:
     """Zero the empty slots. Weighting them by zero would not be enough, since zero times NaN is NaN."""
     alive = observation.alive.unsqueeze(-1)
-    return Observation(torch.where(alive, observation.features, 0.0), observation.legal | ~alive, observation.alive)
+    return Observation(torch.where(alive, observation.features, 0), observation.legal | ~alive, observation.alive)
 
 
 def rows_of_living(alive: Tensor, *tensors: Tensor) -> list[Tensor]:
@@ -63,7 +65,7 @@ class Learner(ABC, Generic[S]):
         self.settings, self.spaces, self.device = settings, spaces, torch.device(device)
         self.generator = torch.Generator().manual_seed(seed)
         self.progress = 0.0  # the share of the training budget that is spent; the training loop sets it
-        self.demonstrations: Demonstrations | None = None  # it sets these too, when training on a pool
+        self.demonstrations: Demonstrations | None = None  # when training on a pool
         self.policy = self.new_network(lambda: Policy(settings.policy(spaces)))
         with torch.no_grad():
             self.policy.head.weight *= 0.01  # start with no favourite action
@@ -82,8 +84,22 @@ class Learner(ABC, Generic[S]):
         """Of the agents that have just explored with this observation."""
         return self.policy.next_memory(observation)
 
+    def stored(self, observation: Observation) -> Observation:
+        """As a rollout holds it. Our own learners take images as bytes."""
+        if is_reference(self.settings.name):
+            return observation
+        return observation._replace(features=self.policy.packing.pack(observation.features))
+
+    def note_mask(self) -> None:
+        """An environment may give its first mask late in an episode, after the steps that tried it out."""
+        settings = self.policy.settings
+        self.policy.settings = settings.model_copy(update={"spaces": replace(settings.spaces, masked=True)})
+
     def warm_up(self, rollout: Rollout) -> None:
         """Takes the place of `update` for the first `warmup_episodes`."""
+
+    def imitate(self, demonstrations: Demonstrations | None) -> None:
+        self.demonstrations = demonstrations
 
     def abandon_episodes(self) -> None:
         """The next rollout does not go on from the last, as in a curriculum's next phase."""
@@ -124,7 +140,7 @@ class Learner(ABC, Generic[S]):
             torch.default_generator.set_state(self.generator.get_state())  # for a plug-in's other kinds of layer
             network = build()
         for module in network.modules():
-            if isinstance(module, nn.Linear):
+            if isinstance(module, nn.Linear | nn.Conv2d):
                 nn.init.orthogonal_(module.weight, gain=2**0.5, generator=self.generator)
                 if module.bias is not None:
                     nn.init.zeros_(module.bias)

@@ -14,6 +14,7 @@ from marl_pipeline.learners.settings.off_policy import MasacSettings
 from marl_pipeline.policies.heads import SquashedGaussian
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.q_network import TwinQ
+from marl_pipeline.policies.settings import CNN
 
 
 class Masac(OffPolicy[MasacSettings]):
@@ -22,7 +23,9 @@ class Masac(OffPolicy[MasacSettings]):
     def __init__(self, settings: MasacSettings, spaces: Spaces, seed: int, device: str) -> None:
         super().__init__(settings, spaces, seed, device)
         width = settings.critic_width or settings.width
-        self.critic = self.new_network(lambda: TwinQ(spaces, width, self.policy.settings.frames))
+        self.critic = self.new_network(
+            lambda: TwinQ(spaces, width, self.policy.settings.frames, settings.encoder == CNN)
+        )
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.log_temperature = nn.ParameterList([torch.tensor(math.log(settings.temperature))]).to(self.device)
         actor = [{"params": [*network.parameters()]} for network in (self.policy, self.log_temperature)]

@@ -42,7 +42,7 @@ class OffPolicy(Learner[S]):
         seen, after = rollout.observation, rollout.next_observation
         no_future = rollout.terminated.unsqueeze(-1) | ~after.alive  # a time limit is no ending
         rewards = rollout.rewards / self.settings.reward_scale
-        successors = torch.where(after.alive.unsqueeze(-1), after.features, 0.0)
+        successors = torch.where(after.alive.unsqueeze(-1), after.features, 0)
         columns = seen.features, rollout.actions, rewards, successors, after.legal, no_future
         self.replay.add(Transitions(*(rows.cpu() for rows in rows_of_living(seen.alive, *columns))))
 

@@ -91,7 +91,9 @@ class SceneQ(Madqn):
 
     def _remember(self, rollout: Rollout) -> None:
         seen, after = mask_padding(rollout.observation), mask_padding(rollout.next_observation)
-        kept = self.spaces.observation_size if self.settings.recurrence() else None
+        kept = (
+            self.spaces.observation_size if self.settings.recurrence() and after.features.is_floating_point() else None
+        )
         states = rollout.states or [seen.features.new_zeros(*rollout.terminated.shape, 0)] * 2
         columns = (
             seen.features,
@@ -121,6 +123,13 @@ class SceneQ(Madqn):
 
     def values_and_targets(self, batch: Sequences) -> tuple[Tensor, Tensor, Tensor]:
         """Of each agent or, with a mixer, each team, after the burn-in. Also which of them are there."""
+        unpacked, kept = (
+            self.policy.normalizer.unpacked,
+            self.spaces.observation_size if self.settings.recurrence() else None,
+        )
+        batch = batch._replace(
+            features=unpacked(batch.features), next_features=unpacked(batch.next_features)[..., :kept]
+        )
         warm = max(batch.alive.shape[1] - self._length, 0)
         burn_in, batch = batch.features[:, :warm], Sequences(*(column[:, warm:] for column in batch))
         encoded, next_values = _unrolled(self.policy, burn_in, batch)

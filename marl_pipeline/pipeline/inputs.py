@@ -14,14 +14,14 @@ from marl_pipeline.core.study import Study
 from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant
 from marl_pipeline.evaluation.drivers import Driver
 from marl_pipeline.evaluation.ledger import Declaration, Ledger, Standing
-from marl_pipeline.evaluation.settings import Condition, SelectSettings
+from marl_pipeline.evaluation.settings import Condition, SelectSettings, metrics_under
 from marl_pipeline.jobs.components import EVALUATOR
 from marl_pipeline.jobs.dependencies import Dependencies, Reader
 from marl_pipeline.jobs.training import TrainingJob, training_dependencies
 from marl_pipeline.policies.settings import Encoder
 from marl_pipeline.report.settings import TEMPLATES, PlotSettings
 from marl_pipeline.tasks.extras import Scenario
-from marl_pipeline.tasks.settings import TaskSettings, metrics_of
+from marl_pipeline.tasks.settings import TaskSettings
 from marl_pipeline.training.settings import TrainingPlan
 
 CHANGED = "A plug-in, a data file or the code has changed since `resolve` ran. Run the whole pipeline again."
@@ -110,6 +110,7 @@ class ScoredVariant(Settings):
     conditions: list[Condition]
     select: SelectSettings | None = None
     baselines: bool = False
+    cross_play: int = 0
     drivers: dict[str, Driver] = Field(default_factory=dict)
     compared_drivers: list[str] = Field(default_factory=list)
     """The scripted ones that `compare` names."""
@@ -121,14 +122,15 @@ class IntervalEvalInput(StageInput):
 
     @cached_property
     def metrics(self) -> tuple[Metric, ...]:
-        return metrics_of(*self.tasks())
+        return metrics_under([variant.conditions[0] for variant in self.variants.values()])
 
     def tasks(self) -> list[TaskSettings]:
         return [variant.conditions[0].task for variant in self.variants.values()]
 
     def parts(self) -> object:
         return {
-            name: [one.encoder, one.drivers, *(c.task for c in one.conditions)] for name, one in self.variants.items()
+            name: [one.encoder, one.drivers, one.conditions[0].cast, *(c.task for c in one.conditions)]
+            for name, one in self.variants.items()
         }
 
 

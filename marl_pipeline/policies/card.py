@@ -9,7 +9,8 @@ from marl_pipeline.core.errors import PipelineError, check_format
 from marl_pipeline.core.files import checksum, digest_of, read_json
 from marl_pipeline.policies.settings import PolicySettings
 
-FORMAT_VERSION = 3  # 2 adds memory, and 3 an outside task's own actions. A policy is saved in the oldest that holds it.
+# 2 adds memory, and 3 groups, images and an outside task's own actions. A policy is saved in the oldest that holds it.
+FORMAT_VERSION = 3
 CARD, WEIGHTS, CRITIC = "policy.json", "weights.safetensors", "critic.safetensors"
 
 

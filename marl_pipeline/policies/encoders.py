@@ -1,9 +1,11 @@
 """Encoders: normalised observations [..., observation_size] to features [..., width]."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline.core.interfaces import ROW_WIDTH, Spaces
+from marl_pipeline.core.interfaces import ROW_WIDTH, Image, Spaces
 
 
 class Rectifier(nn.Module):
@@ -117,3 +119,42 @@ class Attention(TableEncoder):
     def forward(self, observations: Tensor) -> Tensor:
         rows, weights = self.attend(observations)
         return self.join(torch.cat([rows[0], (weights @ self.heads.T * rows).sum(0)], -1))
+
+
+class Cnn(nn.Module):
+    """Convolutions over each image, and two layers over what they find and the rest of the observation."""
+
+    SMALL, LARGE = 12, 48  # pixels on a side: an image is halved down to the first, and quartered from the second
+    others: Tensor
+
+    def __init__(self, spaces: Spaces, width: int, frames: int = 1) -> None:
+        """Stacked frames are further channels."""
+        super().__init__()
+        self._images, self._shape = spaces.images, (frames, spaces.observation_size)
+        is_other = torch.ones(spaces.observation_size, dtype=torch.bool)
+        for image in spaces.images:
+            is_other[image.start : image.stop] = False
+        self.register_buffer("others", is_other.nonzero().squeeze(1), persistent=False)
+        towers, sizes = zip(*(self._tower(image, frames) for image in spaces.images), strict=True)
+        self.towers = nn.ModuleList(towers)
+        self.join = nn.Sequential(layer(sum(sizes) + frames * len(self.others), width), layer(width, width))
+
+    def _tower(self, image: Image, frames: int) -> tuple[nn.Module, int]:
+        first, *sides, last = image.shape
+        layers, channels = list[nn.Module](), frames * first * last
+        while len(layers) < 4 or max(sides) > self.SMALL:
+            stride = 4 if min(sides) >= self.LARGE else 2 if max(sides) > self.SMALL else 1
+            size, padding = (2 * stride, stride // 2) if stride == 4 else (3, 1 if min(sides) < 5 or stride > 1 else 0)
+            outputs = 32 if layers else 16
+            layers += nn.Conv2d(channels, outputs, size, stride, padding), Rectifier()
+            channels, sides = outputs, [(side + 2 * padding - size) // stride + 1 for side in sides]
+        return nn.Sequential(*layers, nn.Flatten()), channels * math.prod(sides)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        rows = observations.reshape(-1, *self._shape)
+        found = [
+            tower(rows[..., image.start : image.stop].unflatten(-1, image.shape).movedim(-1, 2).flatten(1, 3))
+            for image, tower in zip(self._images, self.towers, strict=True)
+        ]
+        features = self.join(torch.cat([*found, rows[..., self.others].flatten(1)], -1))
+        return features.reshape(*observations.shape[:-1], features.shape[-1])

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from marl_pipeline.core.interfaces import Observation, Spaces
-from marl_pipeline.policies.encoders import layer
+from marl_pipeline.policies.encoders import Cnn, layer
 from marl_pipeline.policies.settings import EncoderSettings, MemoryShape
 
 
@@ -67,6 +67,8 @@ def build_encoder(encoder: EncoderSettings, memory: MemoryShape | None, spaces: 
         return encoder.build(spaces, width)
     if memory.name == "gru":
         return Recurrent(encoder.build(spaces, width), spaces.observation_size, width, memory.size)
+    if encoder.name == "cnn":
+        return Cnn(spaces, width, memory.size)
     if encoder.name == "flat":
         return encoder.build(replace(spaces, observation_size=memory.size * spaces.observation_size), width)
     return EachFrame(encoder.build(spaces, width), memory.size, width)

@@ -3,17 +3,19 @@
 import torch
 from torch import Tensor, nn
 
-from marl_pipeline.core.interfaces import ROW_WIDTH, Spaces
+from marl_pipeline.core.interfaces import ROW_WIDTH, Image, Spaces
+from marl_pipeline.policies.packing import Packing
 
 LEAST_SPREAD = 0.01  # so that a feature which has hardly varied yet is not blown up
 LIMIT = 10.0
+NUMBERS_AT_ONCE = 20_000_000
 
 
 class Normalizer(nn.Module):
     """Only `update` changes the statistics, and only training calls it, so evaluation sees them frozen.
 
     Rows of other vehicles share one scale and are not shifted. An absent row therefore stays zero, and the order
-    of rows still means nothing to an encoder that ignores it.
+    of rows still means nothing to an encoder that ignores it. The pixels of each channel of `images` share theirs too.
     """
 
     count: Tensor
@@ -22,9 +24,11 @@ class Normalizer(nn.Module):
     shift: Tensor
     scale: Tensor
 
-    def __init__(self, spaces: Spaces, stacked: bool = False) -> None:
+    def __init__(
+        self, spaces: Spaces, stacked: bool = False, images: tuple[Image, ...] = (), packing: Packing | None = None
+    ) -> None:
         super().__init__()
-        self._stacked = stacked
+        self._stacked, self._images, self._packing = stacked, images, packing
         self._rows, size = spaces.vehicle_rows, spaces.observation_size
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("sums", torch.zeros(size, dtype=torch.float64))
@@ -34,7 +38,7 @@ class Normalizer(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """Of the memory that may follow the observation, a stack's frames are scaled too, and a GRU's state is not."""
-        size = len(self.shift)
+        features, size = self.unpacked(features), len(self.shift)
         if features.shape[-1] == size:
             return self.scaled(features)
         memory = features[..., size:]
@@ -42,6 +46,9 @@ class Normalizer(nn.Module):
             frames = memory.unflatten(-1, (-1, size + 1))
             memory = (self.scaled(frames) * frames[..., size:]).flatten(-2)
         return torch.cat([self.scaled(features), memory], -1)
+
+    def unpacked(self, features: Tensor) -> Tensor:
+        return self._packing.unpack(features) if self._packing else features
 
     def scaled(self, features: Tensor) -> Tensor:
         """The observation alone."""
@@ -58,17 +65,22 @@ class Normalizer(nn.Module):
         """Take in observations [n, observation_size]."""
         if not len(features):
             return
-        features = features[:, : len(self.shift)].double()  # in float32, a large mean would swamp a small spread
-        self.count += len(features)
-        self.sums += features.sum(0)
-        self.squares += (features * features).sum(0)
-        mean = self.sums / self.count
-        variance = self.squares / self.count - mean.square()
+        for piece in features.split(max(NUMBERS_AT_ONCE // features.shape[1], 1)):
+            rows = self.unpacked(piece)[:, : len(self.shift)].double()  # in float32, a large mean would swamp a spread
+            self.count += len(rows)
+            self.sums += rows.sum(0)
+            self.squares += (rows * rows).sum(0)
+        mean, mean_square = self.sums / self.count, self.squares / self.count
+        for image in self._images:
+            for moment in (mean, mean_square):
+                pixels = moment[image.start : image.stop].view(image.shape)
+                pixels[:] = pixels.mean((1, 2), keepdim=True)
+        variance = mean_square - mean.square()
         if self._rows:
-            rows = slice(ROW_WIDTH, self._rows * ROW_WIDTH)
-            others = self.squares[rows].view(-1, ROW_WIDTH).sum(0)
+            table = slice(ROW_WIDTH, self._rows * ROW_WIDTH)
+            others = self.squares[table].view(-1, ROW_WIDTH).sum(0)
             present = others[0]
-            mean[rows] = 0
-            variance[rows].view(-1, ROW_WIDTH)[:] = others / present if present else 1
+            mean[table] = 0
+            variance[table].view(-1, ROW_WIDTH)[:] = others / present if present else 1
         self.shift.copy_(mean)
         self.scale.copy_(variance.clamp(min=LEAST_SPREAD**2).rsqrt())

@@ -1,9 +1,10 @@
-"""The policy that all agents share."""
+"""The policy that all agents, or all of one group, share."""
 
 import warnings
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from marl_pipeline.policies.encoders import Attention
 from marl_pipeline.policies.heads import ActionValues, Categorical, Distribution, Gaussian, SquashedGaussian
 from marl_pipeline.policies.memory import Recurrent, build_encoder
 from marl_pipeline.policies.normalizer import Normalizer
+from marl_pipeline.policies.packing import Packing
 from marl_pipeline.policies.rows import checked_rows
 from marl_pipeline.policies.scoring import Scoring, SupervisorWarning
 from marl_pipeline.policies.settings import ENCODERS, PolicySettings, encoder_from
@@ -24,26 +26,60 @@ from marl_pipeline.policies.settings import ENCODERS, PolicySettings, encoder_fr
 ILLEGAL = -1e9  # finite, so that a zero probability times its logarithm is zero
 FIRST_LOG_STD = -0.7
 
-FEW_AGENTS, AGENTS_AT_ONCE = 18, 8
+FEW_AGENTS, AGENTS_AT_ONCE, IMAGES_AT_ONCE = 18, 8, 8
 
 
 class Source(Protocol):
     """Where a loaded policy came from. It builds the task, since that may mean running plug-ins."""
 
-    def env(self, policy: "Policy", split: str, task: dict[str, Any]) -> Any: ...
+    def env(self, policy: "BasePolicy", split: str, task: dict[str, Any]) -> Any: ...
 
 
-class Policy(nn.Module):
-    temperature: Tensor
+class BasePolicy(nn.Module):
+    """What can be saved, loaded and scored: one network, or one for each group."""
 
     def __init__(self, settings: PolicySettings) -> None:
         super().__init__()
-        self.settings, actions = settings, settings.spaces.actions
-        self.scoring, self.memory_features = Scoring(), settings.memory_features
+        self.settings, self.scoring, self.memory_features = settings, Scoring(), settings.memory_features
         self.source: Source | None = None
         self.supervised = False  # whether the caller has said that their task has its supervisor
-        self._random = np.random.default_rng()
-        self.normalizer = Normalizer(settings.spaces, stacked=settings.frames > 1)
+
+    @abstractmethod
+    def decide(self, observation: Observation, noise: Tensor, sampled: bool) -> Tensor: ...
+
+    @abstractmethod
+    def next_memory(self, observation: Observation) -> Tensor: ...
+
+    def for_spaces(self, spaces: Spaces) -> Self:
+        if spaces != self.settings.spaces:
+            raise PipelineError(f"This policy needs {self.settings.spaces}, but the task has {spaces}.")
+        return self
+
+    def is_deterministic(self, sampled: bool) -> bool:
+        """A plug-in's encoder might draw from a global generator."""
+        return (
+            not sampled and self.settings.encoder in tuple(ENCODERS) and type(self).__module__.startswith(__package__)
+        )
+
+    def env(self, split: str = "train", **task: Any) -> Any:
+        """The task that this policy was scored in, with its tracker and supervisor, as a PettingZoo environment.
+
+        Keywords change keys of that task. With `split="test"`, `reset(seed=s)` gives test scene s.
+        """
+        if self.source is None:
+            raise PipelineError("This policy does not know its task. Open it with marl_pipeline.load_policy.")
+        env, self.supervised = self.source.env(self, split, task), True
+        return env
+
+
+class Policy(BasePolicy):
+    temperature: Tensor
+
+    def __init__(self, settings: PolicySettings) -> None:
+        super().__init__(settings)
+        actions, images = settings.spaces.actions, settings.spaces.images if settings.encoder == "cnn" else ()
+        self._random, self.packing = np.random.default_rng(), Packing(settings)
+        self.normalizer = Normalizer(settings.spaces, settings.frames > 1, images, self.packing)
         self.encoder = build_encoder(encoder_from(settings.encoder), settings.memory, settings.spaces, settings.width)
         self.head = nn.Linear(settings.width, 2 * actions if settings.output == "squashed_gaussian" else actions)
         if settings.output == "gaussian":
@@ -72,12 +108,12 @@ class Policy(nn.Module):
 
     @torch.no_grad()
     def decide(self, observation: Observation, noise: Tensor, sampled: bool) -> Tensor:
-        return _by_agents(partial(self._decide, sampled=sampled), observation, noise)
+        return self._in_pieces(partial(self._decide, sampled=sampled), observation, noise)
 
     @torch.no_grad()
     def next_memory(self, observation: Observation) -> Tensor:
         device = self.head.weight.device
-        return _by_agents(lambda features, _: self.remembered(features.to(device)).cpu(), observation)
+        return self._in_pieces(lambda features, _: self.remembered(features.to(device)).cpu(), observation)
 
     def remembered(self, features: Tensor) -> Tensor:
         """The memory [..., memory_features] that an agent has after this decision."""
@@ -94,10 +130,8 @@ class Policy(nn.Module):
 
     def for_spaces(self, spaces: Spaces) -> "Policy":
         """This policy or, if its encoder can take them, a copy for observations with another number of vehicles."""
-        if spaces == self.settings.spaces:
-            return self
-        if not (self.settings.serves(spaces) and spaces.vehicle_rows):
-            raise PipelineError(f"This policy needs {self.settings.spaces}, but the task has {spaces}.")
+        if spaces == self.settings.spaces or not (self.settings.serves(spaces) and spaces.vehicle_rows):
+            return super().for_spaces(spaces)
         with torch.random.fork_rng(devices=[]):
             resized = Policy(self.settings.model_copy(update={"spaces": spaces}))
         scales = {f"normalizer.{name}": one for name, one in self.normalizer.for_rows(spaces.vehicle_rows).items()}
@@ -109,21 +143,16 @@ class Policy(nn.Module):
         distribution = self.distribution(self(features, legal))
         return distribution.sample(noise) if sampled else distribution.mode()
 
-    def is_deterministic(self, sampled: bool) -> bool:
-        """A plug-in's encoder might draw from a global generator."""
-        return not sampled and self.settings.encoder in tuple(ENCODERS) and type(self) is Policy
+    def _in_pieces(self, work: Callable[..., Tensor], observation: Observation, *more: Tensor) -> Tensor:
+        """`work(features, legal, *more)`, with anything for the empty slots, which are spared where that pays."""
+        features, legal, alive = observation
+        if self.settings.encoder == "cnn":
+            return _where_alive(work, alive, (features, legal, *more), 0, IMAGES_AT_ONCE)
+        if alive.shape[-1] > FEW_AGENTS:  # where agents come and go, most slots are empty
+            return _where_alive(work, alive, (features, legal, *more), alive.dim() - 1, AGENTS_AT_ONCE)
+        return work(features, legal, *more)
 
-    def env(self, split: str = "train", **task: Any) -> Any:
-        """The task that this policy was scored in, with its tracker and supervisor, as a PettingZoo environment.
-
-        Keywords change keys of that task. With `split="test"`, `reset(seed=s)` gives test scene s.
-        """
-        if self.source is None:
-            raise PipelineError("This policy does not know its task. Open it with marl_pipeline.load_policy.")
-        env, self.supervised = self.source.env(self, split, task), True
-        return env
-
-    def seed(self, seed: int) -> None:
+    def seed(self, seed: int | list[int]) -> None:
         """Make the draws of `act` repeatable."""
         self._random = np.random.default_rng(seed)
 
@@ -155,15 +184,14 @@ class Policy(nn.Module):
         return self._decide(rows, torch.from_numpy(legal), noise, sampled).numpy(), self.remembered(rows).numpy()
 
 
-def _by_agents(work: Callable[..., Tensor], observation: Observation, *more: Tensor) -> Tensor:
-    """`work(features, legal, *more)`, with anything for the empty slots."""
-    features, legal, alive = observation
-    if alive.shape[-1] <= FEW_AGENTS or not alive.any():
-        return work(features, legal, *more)
-    # Where agents come and go, most slots are empty. Pieces of one size keep the rounding the same.
-    axis = alive.dim() - 1
-    pieces = [*zip(*(tensor.split(AGENTS_AT_ONCE, axis) for tensor in (alive, features, legal, *more)), strict=True)]
-    done = [work(*inputs) if there.any() else None for there, *inputs in pieces]
+def _where_alive(
+    work: Callable[..., Tensor], alive: Tensor, inputs: tuple[Tensor, ...], axis: int, size: int
+) -> Tensor:
+    """Pieces of one size keep the rounding the same."""
+    if not alive.any():
+        return work(*inputs)
+    pieces = [*zip(*(tensor.split(size, axis) for tensor in (alive, *inputs)), strict=True)]
+    done = [work(*own) if there.any() else None for there, *own in pieces]
     like = next(one for one in done if one is not None)
-    blanks = (like.new_zeros(*there.shape, *like.shape[axis + 1 :]) for there, *_ in pieces)
+    blanks = (like.new_zeros(*there.shape, *like.shape[alive.dim() :]) for there, *_ in pieces)
     return torch.cat([blank if one is None else one for one, blank in zip(done, blanks, strict=True)], axis)

@@ -11,6 +11,8 @@ def checked_rows(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Copies of all three, filled in where they may be left out."""
     size, features = settings.spaces.observation_size, np.array(observations, dtype=np.float32)
+    if settings.spaces.takes_turns and features.ndim > 1 and np.prod(features.shape[1:]) == size - 1:
+        features = np.pad(features.reshape(len(features), -1), [(0, 0), (0, 1)])  # whoever is asked does not wait
     if features.ndim < 2 or np.prod(features.shape[1:]) != size:
         raise ValueError(f"observations must have shape (agents, {size}), not {features.shape}.")
     if not np.isfinite(features).all():

@@ -11,11 +11,12 @@ from marl_pipeline.core import plugins
 from marl_pipeline.core.errors import PipelineError, UnnamedPlugIn
 from marl_pipeline.core.files import checksum, digest_of, replacing_folder, write_json
 from marl_pipeline.policies.card import CARD, CRITIC, WEIGHTS, checked_bytes, read_card
-from marl_pipeline.policies.policy import Policy
+from marl_pipeline.policies.groups import GroupPolicy, policy_for
+from marl_pipeline.policies.policy import BasePolicy, Policy
 from marl_pipeline.policies.settings import PolicySettings
 
 
-def save_policy(policy: Policy, folder: Path, origin: dict[str, Any], critic: nn.Module | None = None) -> None:
+def save_policy(policy: BasePolicy, folder: Path, origin: dict[str, Any], critic: nn.Module | None = None) -> None:
     """`origin` says how the policy was trained."""
     files = {WEIGHTS: _as_bytes(policy), **({CRITIC: _as_bytes(critic)} if critic else {})}
     card = {
@@ -36,13 +37,13 @@ def _as_bytes(network: nn.Module) -> bytes:
     return safetensors.torch.save({name: value.cpu().clone() for name, value in network.state_dict().items()})
 
 
-def load_policy(folder: str | Path, encoder: str | dict[str, Any] | None = None) -> Policy:
+def load_policy(folder: str | Path, encoder: str | dict[str, Any] | None = None) -> Policy | GroupPolicy:
     """`encoder` names a policy's plug-in encoder, or is its whole section. The card's name is never loaded."""
     card = read_card(folder := Path(folder))
     weights = checked_bytes(folder / WEIGHTS, card.weights_sha256)
     try:
         with torch.random.fork_rng(devices=[]):  # building layers draws from the caller's global generator
-            policy = Policy(_with_named_encoder(card.policy, encoder, folder))
+            policy = policy_for(_with_named_encoder(card.policy, encoder, folder))
         policy.load_state_dict(safetensors.torch.load(weights))
     except (RuntimeError, safetensors.SafetensorError):
         raise PipelineError(f"{folder / WEIGHTS} does not fit the network that {CARD} describes.") from None
@@ -61,7 +62,11 @@ def _with_named_encoder(settings: PolicySettings, named: str | dict[str, Any] | 
             f"{folder} needs the plug-in encoder {wanted}, whose code is run only if you name it: "
             f"--set learner.encoder={wanted} or, in Python, load_policy(path, encoder={wanted!r})."
         )
-    return settings.model_copy(update={"encoder": section | given})
+    groups = {
+        name: group.model_copy(update={"policy": _with_named_encoder(group.policy, named, folder)})
+        for name, group in (settings.groups or {}).items()
+    }
+    return settings.model_copy(update={"encoder": section | given, "groups": groups or None})
 
 
 def load_critic_weights(folder: Path) -> dict[str, Tensor] | None:

@@ -37,6 +37,7 @@ class Scoring(BaseModel):
     supervision: dict[str, Any] = {}  # the task's keys that turn that supervisor on
     actions: Literal["greedy", "sampled"] = "greedy"
     discount: float = 0.99
+    frozen: dict[str, Any] = {}  # the groups that it does not play, each with its members and who played it
     plug_ins: dict[str, PlugInPrint] = {}  # by the key that names each
     validation: dict[str, float] = {}
     unsupervised: dict[str, float] = {}  # on the same scenes
@@ -107,11 +108,12 @@ def _lies_beside(checkpoint: Path, candidate: dict[str, Any]) -> bool:
 def _as_trained(card: PolicyCard) -> Scoring:
     """From the task's saved settings, which are not loaded, since they may name plug-ins."""
     task, plug_ins = card.origin.get("task", {}), card.origin.get("plug_ins", {})
+    frozen = card.origin.get("frozen", {})
     if not task.get("supervisor_horizon"):
-        return Scoring(plug_ins=plug_ins)
+        return Scoring(plug_ins=plug_ins, frozen=frozen)
     keys = {key: task[key] for key in ("supervisor", "supervisor_horizon", "supervisor_extension") if key in task}
     given = keys.get("supervisor")
     label = given.get("name") if isinstance(given, dict) else f"{given} {keys['supervisor_horizon']}"
     if given == "joint" and keys.get("supervisor_extension"):
         label = f"{label}+{keys['supervisor_extension']}"
-    return Scoring(supervisor=label, supervision=keys, plug_ins=plug_ins)
+    return Scoring(supervisor=label, supervision=keys, plug_ins=plug_ins, frozen=frozen)

@@ -15,15 +15,17 @@ from marl_pipeline.core.settings import Int, Settings
 if TYPE_CHECKING:
     from torch import nn
 
-BuiltInName = Literal["flat", "state_split", "per_vehicle", "pointnet", "attention"]
+BuiltInName = Literal["flat", "state_split", "per_vehicle", "pointnet", "attention", "cnn"]
 ENCODERS = dict.fromkeys(get_args(BuiltInName), f"{__name__}:BuiltInEncoder")
 ENCODER_NETWORKS = {
     name: f"marl_pipeline.policies.encoders:{network}"
-    for name, network in zip(ENCODERS, ("flat", "StateSplit", "PerVehicle", "PointNet", "Attention"), strict=True)
+    for name, network in zip(
+        ENCODERS, ("flat", "StateSplit", "PerVehicle", "PointNet", "Attention", "Cnn"), strict=True
+    )
 }
 Width = Annotated[Int, Field(ge=4, le=4096)]
 Output = Literal["logits", "values", "gaussian", "squashed_gaussian"]
-_NEWER_SPACES = "masked", "action_forms", "agent_ids"  # from format version 3 on
+_NEWER_SPACES = "masked", "action_forms", "agent_ids", "images", "takes_turns"  # from format version 3 on
 
 
 class EncoderSettings(plugins.PlugIn):
@@ -50,7 +52,7 @@ class BuiltInEncoder(EncoderSettings):
         return tuple(network for name, network in ENCODER_NETWORKS.items() if name == self.name)
 
     def fits(self, spaces: Spaces) -> bool:
-        return bool(spaces.vehicle_rows) or self.name == "flat"
+        return bool(spaces.images if self.name == "cnn" else spaces.vehicle_rows) or self.name == "flat"
 
 
 def encoder_from(values: Any) -> EncoderSettings:
@@ -60,13 +62,24 @@ def encoder_from(values: Any) -> EncoderSettings:
 Encoder = Annotated[
     SerializeAsAny[EncoderSettings], BeforeValidator(encoder_from, json_schema_input_type=BuiltInName | EncoderSettings)
 ]
-FLAT, STATE_SPLIT = BuiltInEncoder(name="flat"), BuiltInEncoder(name="state_split")
+FLAT, STATE_SPLIT, CNN = (BuiltInEncoder(name=name) for name in ("flat", "state_split", "cnn"))
 
 
 class MemoryShape(Settings):
     name: Literal["gru", "stack"]
     size: Annotated[Int, Field(ge=1, le=4096)]
     """Units of the GRU, or observations in the stack."""
+
+
+class GroupSettings(Settings):
+    members: list[str]
+    """Agents, by name or role."""
+    further_columns: list[int]
+    """Its policy reads the start of the task's observation, and then these."""
+    policy: PolicySettings
+
+    def columns(self) -> list[int]:
+        return [*range(self.policy.spaces.observation_size - len(self.further_columns)), *self.further_columns]
 
 
 class PolicySettings(Settings):
@@ -80,6 +93,10 @@ class PolicySettings(Settings):
     memory: MemoryShape | None = None
     soft: Literal[True] | None = None
     """Its draws come from a softmax of its action values, at the temperature with which it last explored."""
+    groups: dict[str, GroupSettings] | None = None
+    """If it is one policy for each group of agents. The other keys are then of the whole task."""
+    seats: list[str] | None = None
+    """With groups, that of each agent, if the task's observation ends with a flag for each."""
 
     @property
     def frames(self) -> int:
@@ -89,23 +106,29 @@ class PolicySettings(Settings):
     @property
     def memory_features(self) -> int:
         """A stack holds each earlier observation with a 1 after it, which tells it from the zeros of none."""
+        if self.groups:
+            return max(group.policy.memory_features for group in self.groups.values())
         if self.frames > 1:
             return (self.frames - 1) * (self.spaces.observation_size + 1)
         return self.memory.size if self.memory else 0
 
     def serves(self, spaces: Spaces) -> bool:
         """An encoder that pools the other vehicles can read any number of them."""
-        pools = self.encoder in ("pointnet", "attention")
+        if self.encoder == "cnn" and spaces.images != self.spaces.images:
+            return False
+        pools = self.encoder in ("pointnet", "attention") and not self.groups
         return spaces == self.spaces or (pools and self.spaces.differs_only_in_rows(spaces))
 
     @property
     def needs_mask(self) -> bool:
+        if self.groups:
+            return any(group.policy.needs_mask for group in self.groups.values())
         return self.masking and self.spaces.masked and not self.spaces.bounds
 
     @property
     def format_version(self) -> int:
         """The oldest that can hold it, so that as many releases as possible read it."""
-        if self.soft or self.plain()["spaces"].keys() & _NEWER_SPACES:
+        if self.soft or self.groups or self.plain()["spaces"].keys() & _NEWER_SPACES:
             return 3
         return 2 if self.memory else 1
 
@@ -115,9 +138,13 @@ class PolicySettings(Settings):
         for key in ("state", *_NEWER_SPACES):
             if key == "state" or getattr(self.spaces, key) == getattr(usual, key):
                 del values["spaces"][key]
+        for name, group in (self.groups or {}).items():
+            values["groups"][name]["policy"] = group.policy.plain()
         return {key: value for key, value in values.items() if value is not None}
 
     def network(self) -> dict[str, Any]:
         """All that the weights must fit."""
         values = self.plain()
+        for name, group in (self.groups or {}).items():
+            values["groups"][name]["policy"] = group.policy.network()
         return values | {"spaces": {key: one for key, one in values["spaces"].items() if key not in _NEWER_SPACES}}

@@ -30,24 +30,30 @@ class Replay(Protocol):
 
     def frames(self, title: str) -> list[np.ndarray]: ...
 
-    def figure(self, name: str, caption: str) -> Figure: ...
-
     def trace(self) -> pd.DataFrame:
-        """A row for each moment and vehicle."""
+        """A row for each moment and vehicle or agent."""
+
+
+class PathReplay(Replay, Protocol):
+    def figure(self, name: str, caption: str) -> Figure: ...
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Each [agents, decisions], under the name that the task's published code gives it."""
 
 
 class Drawing(Extra[T]):
-    can_replay = False
+    has_paths = False  # whether its replays are `PathReplay`s
+
+    @property
+    def can_replay(self) -> bool:
+        return self.has_paths
 
     def replay(self, actor: Actor, condition: Condition, scene: int, attention: bool = False) -> Replay:
-        raise self._refusal()
+        raise PipelineError(f"The task {self.task.name} cannot be drawn.")
 
     def roads(self, tasks: Sequence[T]) -> Figure:
         """Each different road of these tasks."""
-        raise self._refusal()
+        raise PipelineError(f"Only the merge task has roads to draw, not {self.task.name}.")
 
     def claims_realism(self) -> bool:
         """Whether its humans are meant to drive as recorded ones do. The report then shows if they do."""
@@ -59,9 +65,6 @@ class Drawing(Extra[T]):
     def published_table(self, results: Results) -> TextTable:
         """The results beside those of the task's paper."""
         return tabulate(pd.DataFrame(), [], "")
-
-    def _refusal(self) -> PipelineError:
-        return PipelineError(f"Only the merge task can be drawn, not {self.task.name}.")
 
 
 def form_of(path: Path) -> str:

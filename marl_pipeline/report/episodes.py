@@ -1,11 +1,11 @@
 """Which single episodes the report shows."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from marl_pipeline.core.files import slug
 from marl_pipeline.report.charts import Figure
-from marl_pipeline.report.drawing import Drawing, Replay
+from marl_pipeline.report.drawing import Drawing
 from marl_pipeline.report.results import Results
 from marl_pipeline.report.settings import PlotSettings
 from marl_pipeline.report.videos import write_video
@@ -18,13 +18,18 @@ class Video(NamedTuple):
     failure: str | None
 
 
-def replay(results: Results, variant: str, seed: int, checkpoint: int, scene: int) -> Replay:
+def replay(results: Results, variant: str, seed: int, checkpoint: int, scene: int) -> Any:
+    """A `Replay`, with paths if its task has them."""
     condition = results.headline_conditions[variant]
     return Drawing.of(condition.task).replay(results.policy(variant, seed, checkpoint), condition, scene)
 
 
 def drawable(results: Results) -> list[str]:
     return [name for name in results.selection if Drawing.of(results.headline_conditions[name].task).can_replay]
+
+
+def with_paths(results: Results) -> list[str]:
+    return [name for name in results.selection if Drawing.of(results.headline_conditions[name].task).has_paths]
 
 
 def _caption(results: Results, variant: str, checkpoint: int, scene: int) -> str:

@@ -74,7 +74,7 @@ def write_arrays(results: Results, scenes: list[int], folder: Path) -> None:
             "test/eval_steps": tested["length"],
             "test/eval_avg_speeds": tested.get("mean_speed"),
         }
-        if variant in episodes.drawable(results):
+        if variant in episodes.with_paths(results):
             replays = [episodes.replay(results, variant, seed, run["checkpoint"], scene).arrays() for scene in scenes]
             arrays |= {f"test/{name}": _padded([one[name] for one in replays]) for name in replays[0]}
         for name, values in arrays.items():

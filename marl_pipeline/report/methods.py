@@ -13,6 +13,7 @@ from marl_pipeline.evaluation.selection import Bound
 from marl_pipeline.evaluation.settings import MAIN, SelectSettings
 from marl_pipeline.evaluation.summary import metric_named
 from marl_pipeline.learners.settings import learner_from
+from marl_pipeline.policies.card import read_card
 from marl_pipeline.report import opening
 from marl_pipeline.report.results import Results, span
 from marl_pipeline.report.verdicts import Finding
@@ -74,6 +75,9 @@ def _training(results: Results) -> Iterator[str]:
     where = "" if task in _each(results, setting) else f"the task {task}, in the setting "
     yield f"We trained {_each(results, learner)} on {where}{_each(results, setting)}."
     yield f"Training took {budgets}, with {seeds}. It used {_each(results, hyperparameters)}."
+    for name in results.selection:
+        if groups := read_card(results.study.output("select") / "best" / name).policy.groups:
+            yield f"In {results.label(name)}, there was a policy for each of {listed(list(groups))}."
     if len(results.failures):
         whose = listed(list(map(results.label, results.failures["variant"].unique())))
         yield f"We left out {plural(len(results.failures), 'further run')} that failed, of {whose}."
@@ -145,6 +149,7 @@ def _testing(results: Results) -> Iterator[str]:
         f"Each selected policy then ran {span(results.headline_policies['episodes'])} test scenes, with "
         f"{results.actions_text} actions, in {_each(results, setting)}."
     )
+    yield from filter(None, [results.cast_text])
     if further := [f"“{results.label(name)}”" for name in results.conditions["condition"].unique() if name != MAIN]:
         yield f"It was also tested under {listed(further)}."
     if drivers := _drivers(results):

@@ -36,8 +36,8 @@ def sentences(results: Results, headline: pd.DataFrame, verdicts: pd.DataFrame) 
 
 
 def _of_one(results: Results, scenario: str, row: dict[str, Any]) -> str:
-    task = results.headline_conditions[row["variant"]].task
-    how = Description.of(task).caption().removeprefix(Description.of(task).scenario()).strip(", ")
+    condition = results.headline_conditions[row["variant"]]
+    how = condition.caption().removeprefix(Description.of(condition.task).scenario()).strip(",; ")
     shown = partial(amount, like=row["return_mean"])
     text = f"On {scenario}, “{results.label(row['variant'])}”{f' ({how})' if how else ''}"
     text += f" reached a test return of {shown(row['return_mean'])}"

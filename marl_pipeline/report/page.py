@@ -22,6 +22,7 @@ from marl_pipeline.report import (
     verdict_views,
 )
 from marl_pipeline.report.charts import Figure, why_undrawable
+from marl_pipeline.report.cross_play import cross_play_table
 from marl_pipeline.report.drawing import Drawing
 from marl_pipeline.report.html import write_html
 from marl_pipeline.report.marl_eval import write_marl_eval
@@ -64,7 +65,7 @@ def write_report(results: Results, versions: dict[str, str], folder: Path) -> li
     if realistic := next((one for one in drawings if one.claims_realism()), None):
         tables["realism"], figure = realistic.realism()
         figures["realism"] = [figure]
-    paths = {name: episodes.path_figures(results, settings, name) for name in episodes.drawable(results)}
+    paths = {name: episodes.path_figures(results, settings, name) for name in episodes.with_paths(results)}
     diagnostics = {name: list(filter(None, [curve_figures.diagnostics(results, name)])) for name in results.selection}
     values = {name: q_figures(results, settings, name) for name in results.selection}
     records = {name: record_views.record_curves(results, name) for name in results.selection}
@@ -106,6 +107,7 @@ def write_report(results: Results, versions: dict[str, str], folder: Path) -> li
 def _tables(results: Results, found: list[Finding], intervals: pd.DataFrame) -> dict[str, TextTable]:
     return {
         "verdicts": verdict_views.verdicts_table(results, found),
+        "cross_play": cross_play_table(results),
         "policies": score_tables.policies_table(results),
         "conditions": condition_views.conditions_with_intervals(results, intervals),
         "published": Drawing.of(next(iter(results.headline_conditions.values())).task).published_table(results),

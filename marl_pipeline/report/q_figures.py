@@ -1,6 +1,6 @@
 """What a critic makes of each action, at chosen checkpoints and the same few observations."""
 
-from typing import Any
+from typing import Any, cast
 
 import altair as alt
 import contourpy
@@ -28,7 +28,7 @@ _UNIT = alt.Scale(domain=[-1, 1])
 
 @torch.no_grad()
 def q_figures(results: Results, settings: PlotSettings, variant: str) -> list[Figure]:
-    """Empty unless the learner has action values."""
+    """Empty unless the learner has action values, and one policy."""
     best, condition, scene = (
         results.selection[variant]["best"],
         results.headline_conditions[variant],
@@ -36,14 +36,15 @@ def q_figures(results: Results, settings: PlotSettings, variant: str) -> list[Fi
     )
     seed, names = best["run_seed"], Description.of(condition.task).action_names()
     spaces = condition.task.spaces()
-    recorder = Recorder(selected := results.policy(variant, seed, best["checkpoint"]).for_spaces(spaces))
-    if selected.settings.output not in ("values", "squashed_gaussian") or not settings.q_observations:
+    selected = results.policy(variant, seed, best["checkpoint"]).for_spaces(spaces)
+    has_values = selected.settings.output in ("values", "squashed_gaussian")
+    if not (isinstance(selected, Policy) and has_values and settings.q_observations):
         return []
-    evaluate(recorder, condition.of_scene(scene))
+    evaluate(recorder := Recorder(selected), condition.of_scene(scene))
     steps = np.unique(np.linspace(0, len(recorder.seen), settings.q_observations, endpoint=False).astype(int)).tolist()
     figures = []
     for checkpoint in results.chosen_checkpoints(variant, settings.checkpoints):
-        policy, charts = results.policy(variant, seed, checkpoint), {}
+        policy, charts = cast(Policy, results.policy(variant, seed, checkpoint)), {}
         critic = _twin_q(policy, load_critic_weights(results.study.run(variant, seed).policy(checkpoint)))
         if critic is None and policy.settings.output != "values":
             return []
@@ -87,7 +88,7 @@ def _as_remembered_by(policy: Policy, episode: list[Observation]) -> list[Observ
 def _twin_q(policy: Policy, weights: dict[str, torch.Tensor] | None) -> TwinQ | None:
     if weights is None or (first := weights.get("twins.0.0.0.weight")) is None:
         return None
-    critic = TwinQ(policy.settings.spaces, len(first), policy.settings.frames)
+    critic = TwinQ(policy.settings.spaces, len(first), policy.settings.frames, policy.settings.encoder == "cnn")
     critic.load_state_dict(weights)
     return critic
 

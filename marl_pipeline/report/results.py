@@ -19,14 +19,14 @@ from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant
 from marl_pipeline.evaluation.failed_seeds import FailedSeeds, failed_seeds
 from marl_pipeline.evaluation.ledger import Standing
-from marl_pipeline.evaluation.settings import MAIN, Condition
+from marl_pipeline.evaluation.settings import MAIN, Condition, metrics_under
 from marl_pipeline.evaluation.summary import metric_named
+from marl_pipeline.policies.groups import GroupPolicy
 from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.saved import load_policy
 from marl_pipeline.report.settings import PlotSettings
 from marl_pipeline.stats.differences import FEWEST_SEEDS
 from marl_pipeline.tasks.extras import Description, Scenario, Supervision
-from marl_pipeline.tasks.settings import metrics_of
 from marl_pipeline.training.settings import TrainSettings
 
 
@@ -54,7 +54,7 @@ class Results:
 
     @cached_property
     def compared_metrics(self) -> list[Metric]:
-        names = self.compare.metrics_for(next(iter(self.headline_conditions.values())).task)
+        names = self.compare.metrics_for(next(iter(self.headline_conditions.values())))
         metrics = (metric_named(name, self.metrics) for name in names)
         ends: dict[str, Any] = dict.fromkeys(self.compare.lower_is_better, "lowest")
         ends |= dict.fromkeys(self.compare.higher_is_better, "highest")
@@ -140,8 +140,10 @@ class Results:
         """The variants that were tested on each scenario. Where captions are alike, they gain what differs."""
         alike: dict[str, dict[str, dict[str, Any]]] = {}
         for name in self.selection:
-            task = self.headline_conditions[name].task
-            alike.setdefault(Description.of(task).scenario(), {})[name] = flattened(Scenario.of(task).settings())
+            condition = self.headline_conditions[name]
+            alike.setdefault(Description.of(condition.task).scenario(), {})[name] = flattened(
+                condition.scenario_settings()
+            )
         groups: dict[str, list[str]] = {}
         for caption, settings in alike.items():
             keys = dict.fromkeys(key for one in settings.values() for key in one)
@@ -160,7 +162,7 @@ class Results:
             *(self.compare.metrics or ()),
             *(name for one in rules for name in (one["metric"], *one.get("limits", ()))),
         }
-        metrics = metrics_of(*(condition.task for condition in self.headline_conditions.values()))
+        metrics = metrics_under([*self.headline_conditions.values()])
         return tuple(replace(metric, group="") if metric.name in chosen else metric for metric in metrics)
 
     @cached_property
@@ -206,6 +208,7 @@ class Results:
                 Description.of(condition.task).labels(),
                 condition.episodes,
                 condition.seeds,
+                condition.cast,
             )
             last_with[str((driver, sees, scenes))] = name, driver
         return rows[pd.MultiIndex.from_frame(rows[["variant", "driver"]]).isin(list(last_with.values()))]
@@ -219,7 +222,7 @@ class Results:
     def budget(self, variant: str) -> int:
         return self.training(variant).budget
 
-    def policy(self, variant: str, seed: int, checkpoint: int) -> Policy:
+    def policy(self, variant: str, seed: int, checkpoint: int) -> Policy | GroupPolicy:
         encoder = plugins.as_section(self.recipes[variant]["learner"]["encoder"])["name"]
         return load_policy(self.study.run(variant, seed).policy(checkpoint), encoder)
 
@@ -261,7 +264,18 @@ class Results:
 
     def _caption(self, what: str, summaries: pd.DataFrame) -> str:
         sample = f"n = {self.seeds_text} × {span(summaries['episodes'])} scenes"
-        return f"{what}, {self.actions_text} actions; {sample}. {self.supervisor_text}".strip()
+        return f"{what}, {self.actions_text} actions; {sample}." + "".join(
+            f" {text}" for text in (self.supervisor_text, self.cast_text) if text
+        )
+
+    @property
+    def cast_text(self) -> str:
+        """Whose return it is, and who played the groups that did not learn."""
+        groups: dict[str, list[str]] = {}
+        for name in self.selection:
+            if (cast := self.headline_conditions[name].cast) and cast.caption():
+                groups.setdefault(cast.caption(), []).append(self.label(name))
+        return " ".join(f"For {listed(names)}, {text}." for text, names in groups.items())
 
     @property
     def supervisor_text(self) -> str:

@@ -14,7 +14,10 @@ from marl_pipeline.core.actions import to_environment
 from marl_pipeline.core.files import files_in
 from marl_pipeline.core.interfaces import Onboard
 from marl_pipeline.core.overrides import as_plain
+from marl_pipeline.evaluation.cast_batch import divide
 from marl_pipeline.policies.card import read_card
+from marl_pipeline.policies.groups import GroupPolicy
+from marl_pipeline.policies.policy import Policy
 from marl_pipeline.policies.rows import checked_rows, finite_array
 from marl_pipeline.policies.saved import load_policy
 from marl_pipeline.policies.scoring import scoring_of
@@ -44,6 +47,7 @@ class Driver:
         task = Supervision.of(self._task()).switched_off()
         with self._at_home():
             env = resolve_name(task.parallel_env)(task.changed(as_plain(changes)), split)
+            divide(env, self.policy, relocated(self.policy.scoring.frozen, self._plug_ins))
         if self._has_data:
             env.reset, env.step = self._at_home()(env.reset), self._at_home()(env.step)
         return env
@@ -60,20 +64,27 @@ class Driver:
             yield
 
     def _predict(self, inputs: Mapping[str, Any]) -> Any:
-        policy, settings = self.policy, self.policy.settings
+        policy = self.policy
+        actions, memory = (
+            policy.in_groups(self._act, inputs) if isinstance(policy, GroupPolicy) else self._act(policy, inputs)
+        )
+        if "memory" not in self._example:
+            return actions
+        return {"actions": actions, "memory": memory.astype(self._example["memory"].dtype)}
+
+    def _act(self, policy: Policy, inputs: Mapping[str, Any]) -> tuple[Any, np.ndarray]:
+        settings = policy.settings
         features, legal, kept = checked_rows(settings, inputs["observations"], inputs.get("legal"), None)
         memory = kept.astype(np.float64)
         if "memory" in self._example:
-            memory = finite_array("memory", inputs["memory"], (len(features), self._example["memory"].shape[1]))
+            size = settings.memory_features + (self._onboard.memory_features if self._onboard else 0)
+            memory = finite_array("memory", inputs["memory"], (len(features), size))
         own, tracks = np.split(memory, [settings.memory_features], axis=1)
         guard = self._onboard.sense(inputs, features, tracks) if self._onboard else None
         actions, own[:] = policy.choose(features, legal, own.astype(np.float32))
         if guard:
             guard(legal, actions)
-        actions = to_environment(actions, features, settings.spaces)
-        if "memory" not in self._example:
-            return actions
-        return {"actions": actions, "memory": memory.astype(self._example["memory"].dtype)}
+        return to_environment(actions, features, settings.spaces), memory
 
     def _task(self) -> TaskSettings:
         with self._at_home():

@@ -66,6 +66,7 @@ def stage_inputs(experiment: Experiment) -> list[Any]:
         scripted = [one for one in variant.test_conditions[0].task.scripted_drivers() if one not in variants]
         test[name] = scored(
             conditions=variant.test_conditions,
+            cross_play=recipe.test.cross_play,
             baselines=recipe.test.baselines,
             drivers=recipe.test.drivers,
             compared_drivers=[driver for driver in scripted if driver in params.compare.names],

@@ -28,9 +28,8 @@ def selectors(given: SelectInput) -> dict[str, Selector]:
     found = {}
     for name, variant in given.variants.items():
         rule = variant.select or SelectSettings()
-        found[name] = Selector(
-            rule, variant.conditions[0].task, Pin.parse(rule.pin[name]) if name in rule.pin else None
-        )
+        condition, pin = variant.conditions[0], Pin.parse(rule.pin[name]) if name in rule.pin else None
+        found[name] = Selector(rule, condition.task, pin, condition.role_metrics)
     return found
 
 

@@ -28,15 +28,15 @@ class Episodes:
             raise ValueError(f"split must be one of {', '.join(get_args(Split))}, not {split!r}.")
         self.spaces, self._next_scene = task.spaces(), 0
         # Until it is given a seed, each copy of an environment trains on scenes of its own.
-        self._stream = _Reseedable(cast(Split, split), secrets.randbits(63))
-        self.batch: Any = task.build(slots, self._stream)
+        self.stream = _Reseedable(cast(Split, split), secrets.randbits(63))
+        self.batch: Any = task.build(slots, self.stream)
 
     def start(self, slots: np.ndarray, seed: int | None = None) -> Observation:
         if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
             raise ValueError(f"seed must be one whole number for all scenes, from 0 up, not {seed!r}.")
         seed = as_plain(seed)
-        if seed is not None and self._stream.split == "train":
-            self._stream.reseed(seed)
+        if seed is not None and self.stream.split == "train":
+            self.stream.reseed(seed)
             self._next_scene = 0
         elif seed is not None:
             self._next_scene = seed

@@ -70,6 +70,10 @@ class Scenario(Extra[T]):
         """How long an episode may last. Returns under two horizons cannot be subtracted."""
         return getattr(self.task, "max_steps", None)
 
+    def sides(self) -> list[list[str]]:
+        """If some agents gain as others lose: those of each side, by name or role."""
+        return []
+
     def most_return(self) -> float:
         return math.inf
 

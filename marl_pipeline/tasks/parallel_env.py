@@ -1,5 +1,6 @@
 """Any task as a PettingZoo parallel environment, with the observations that a policy of it reads."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,8 +8,9 @@ import torch
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from marl_pipeline.core.actions import counts_of, forms_of, out_of_form
-from marl_pipeline.core.interfaces import ActionForm, Observation
+from marl_pipeline.core.actions import counts_of, forms_of, is_choice, out_of_form
+from marl_pipeline.core.interfaces import ActionForm, BatchedEnv, Observation
+from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.tasks.episodes import Episodes
 from marl_pipeline.tasks.settings import TaskSettings
 
@@ -30,11 +32,16 @@ class TaskParallelEnv(ParallelEnv):
         self._spaces, self._running = self._episodes.spaces, False
         self.possible_agents = self._all_names()
         self.agents: list[str] = []
+        self._groups: list[str | None] = []
         self._seats: dict[str, int] = {}  # of those agents
         forms = forms_of(self._spaces)
         self._forms = {agent: forms[place % len(forms)] for place, agent in enumerate(self.possible_agents)}
         self.observation_spaces = {agent: self._episodes.observation_space() for agent in self.possible_agents}
         self.action_spaces: PerAgent = {agent: self._space_of(form) for agent, form in self._forms.items()}
+
+    def divide(self, groups: list[str | None], wrap: Callable[[BatchedEnv, SceneStream], BatchedEnv]) -> None:
+        """Tell in the infos the `group` of each of the task's listed agents. `wrap` may play some of them itself."""
+        self._groups, self._episodes.batch = groups, wrap(self._batch, self._episodes.stream)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
@@ -100,7 +107,7 @@ class TaskParallelEnv(ParallelEnv):
 
     def _space_of(self, form: ActionForm) -> spaces.Space[Any]:
         low, high = (np.reshape(ends, form.shape).astype(form.dtype) for ends in (form.low, form.high))
-        if self._spaces.bounds:
+        if not is_choice(form):
             return spaces.Box(low, high, dtype=low.dtype.type)
         if not form.shape:
             return spaces.Discrete(counts_of(form)[0], start=int(low))
@@ -135,4 +142,9 @@ class TaskParallelEnv(ParallelEnv):
 
     def _told(self, observation: Observation) -> dict[str, np.ndarray]:
         """The keys of the infos, each with a row for every seat."""
-        return {} if self._spaces.bounds else {"action_mask": observation.legal[0].numpy().astype(np.int8)}
+        told = {}
+        if any(map(is_choice, forms_of(self._spaces))):
+            told["action_mask"] = observation.legal[0].numpy().astype(np.int8)
+        if self._groups:
+            told["group"] = np.array(self._groups, object)[self._batch.identities()[0]]
+        return told

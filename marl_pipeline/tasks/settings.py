@@ -2,14 +2,14 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, SerializeAsAny
 
 from marl_pipeline.core import plugins
-from marl_pipeline.core.interfaces import Actor, BatchedEnv, Spaces
+from marl_pipeline.core.interfaces import Actor, Agent, BatchedEnv, Spaces
 from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, Metric
 from marl_pipeline.core.overrides import Overrides, merged
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from marl_pipeline.core.seeding import SceneStream  # which loads NumPy
 
 TASKS = {"merge": "marl_pipeline.tasks.merge.settings.task:MergeTask"}
+VMAS = "vmas/"  # starts the name of one of its scenarios
 OUTSIDE = "marl_pipeline.tasks.outside.settings:OutsideTask"  # reads any Gymnasium or PettingZoo environment's section
 
 
@@ -36,6 +37,22 @@ class TaskSettings(plugins.PlugIn):
 
     @abstractmethod
     def build(self, slots: int, stream: "SceneStream") -> BatchedEnv: ...
+
+    def build_for_training(self, slots: int, stream: "SceneStream") -> BatchedEnv:
+        """Where every scene is new, and none has to be found again by its number."""
+        return self.build(slots, stream)
+
+    def listed_agents(self) -> tuple[Agent, ...]:
+        """All that can appear, for `learner.groups`. With none, they share one policy."""
+        return ()
+
+    def spaces_of_group(self, members: Sequence[Agent]) -> tuple[Spaces, list[int]]:
+        """What their policy reads is the start of the observation, and then these columns of it."""
+        return members[0].spaces, []
+
+    def flagged_agents(self) -> int:
+        """How many have a flag at the end of the observation, which says whose it is."""
+        return 0
 
     def scenario(self) -> str:
         """The scenes, in a few words."""
@@ -111,7 +128,8 @@ def is_registered_id(name: str) -> bool:
 
 def names_code(name: str) -> bool:
     """Whether using this task imports a module that the name chooses."""
-    return plugins.is_reference(name) or not (name in TASKS or is_registered_id(name))
+    is_known = name in TASKS or is_registered_id(name) or re.fullmatch(rf"{VMAS}\w+", name)
+    return plugins.is_reference(name) or not is_known
 
 
 def is_outside(name: str) -> bool:

@@ -66,7 +66,7 @@ class Mirror:
         record["scored_on"] = {"variant": variant} | headline.scored_on() | record.get("scored_on", {})
         key = metric_named(recipe["select"]["metric"], declared).key
         ranking = picking.Ranking(record, key, ascending=recipe["select"]["goal"] == "lowest")
-        plan = ModelPlan(headline.task, runs[0].plan.learner.encoder)
+        plan = ModelPlan(headline.task, runs[0].plan.learner.encoder, headline.cast)
         for run in runs:
             for one in (run, run.parent):
                 self._current.add(one.id)

@@ -16,6 +16,8 @@ import numpy as np
 from marl_pipeline.core.actions import forms_of, have_one_shape
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.interfaces import Onboard
+from marl_pipeline.evaluation.cast import Cast
+from marl_pipeline.evaluation.settings import caption_of
 from marl_pipeline.jobs.dependencies import Dependencies, Reader, distributions_of
 from marl_pipeline.jobs.plug_in_prints import prints_of, what_changed
 from marl_pipeline.policies.card import read_card
@@ -23,7 +25,7 @@ from marl_pipeline.policies.scoring import Scoring
 from marl_pipeline.policies.settings import EncoderSettings, PolicySettings
 from marl_pipeline.serving import carried
 from marl_pipeline.serving.inputs import example_inputs
-from marl_pipeline.tasks.extras import Description, Supervision
+from marl_pipeline.tasks.extras import Supervision
 from marl_pipeline.tasks.settings import TaskSettings
 from marl_pipeline.tracking.runs import TrackedRun
 
@@ -38,6 +40,7 @@ class ModelPlan:
 
     task: TaskSettings
     encoder: EncoderSettings
+    cast: Cast | None = None
 
     @cached_property
     def onboard(self) -> Onboard | None:
@@ -49,13 +52,13 @@ class ModelPlan:
 
     @cached_property
     def users_files(self) -> Dependencies:
-        return Reader().of_users([self.task, self.encoder])
+        return Reader().of_users([self.task, self.encoder, self.cast])
 
     def stated(self, scoring: Scoring) -> dict[str, Any]:
         """The score of exactly what the model holds."""
         as_loaded = Supervision.of(self.task).switched_off() if self.lacks_its_supervisor else self.task
         return {
-            "task": Description.of(as_loaded).caption(),
+            "task": caption_of(as_loaded, self.cast),
             "actions": scoring.actions,
             "holds": ["the network", *(self.onboard.parts if self.onboard else ())],
             "supervisor": "off" if self.lacks_its_supervisor else scoring.supervisor,
@@ -91,7 +94,9 @@ def save_model(folder: Path, plan: ModelPlan, scoring: Scoring, target: Path, lo
         artifacts = {"policy": "policy", "plug_ins": carried.FOLDER, "code": "code.zip"}
         places = {name: Path(scratch, place) for name, place in artifacts.items()}
         copy_policy(folder, scoring, places["policy"])
-        carried.carry(users.modules, users.data, [scoring.settings, settings.encoder], places["plug_ins"])
+        carried.carry(
+            users.modules, users.data, [scoring.settings, settings.encoder, scoring.frozen], places["plug_ins"]
+        )
         places["code"].write_bytes(_our_code())
         mlflow.pyfunc.save_model(
             str(target),
@@ -107,8 +112,8 @@ def save_model(folder: Path, plan: ModelPlan, scoring: Scoring, target: Path, lo
 
 
 def input_shapes(example: dict[str, np.ndarray]) -> dict[str, list[int]]:
-    """Only the last size of each is fixed."""
-    return {name: [*[-1] * (rows.ndim - 1), rows.shape[-1]] for name, rows in example.items()}
+    """Only the last size of each is fixed, unless it has just one entry for each agent."""
+    return {name: [*[-1] * (rows.ndim - 1), rows.shape[-1] if rows.ndim > 1 else -1] for name, rows in example.items()}
 
 
 def _signature(settings: PolicySettings, example: dict[str, np.ndarray]) -> Any:
@@ -117,7 +122,8 @@ def _signature(settings: PolicySettings, example: dict[str, np.ndarray]) -> Any:
     from mlflow.types import ColSpec, Schema, TensorSpec
     from mlflow.types.schema import AnyType
 
-    inputs = [ColSpec(AnyType(), name, required=name != "legal" or settings.needs_mask) for name in example]
+    optional = {"legal": not settings.needs_mask, "groups": bool(settings.seats)}
+    inputs = [ColSpec(AnyType(), name, required=not optional.get(name)) for name in example]
     first, *_ = forms = forms_of(settings.spaces)
     kind, shape = (first.dtype, first.shape) if have_one_shape(forms) else (object, ())
     outputs = [TensorSpec(np.dtype(kind), (-1, *shape), "actions" if "memory" in example else None)]

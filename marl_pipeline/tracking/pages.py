@@ -53,7 +53,9 @@ def of_registered_model(name: str) -> str:
 def _loading(address: str, inputs: dict[str, list[int]]) -> str:
     given = ", ".join(f'"{name}": {name}' for name in inputs)
     result = "answer" if "memory" in inputs else "actions"
-    sizes = listed([f"`{name}` ({shape[-1]} columns)" for name, shape in inputs.items()])
+    sizes = listed(
+        [f"`{name}` ({f'{shape[-1]} columns' if shape[1:] else 'a name'})" for name, shape in inputs.items()]
+    )
     memory = " `memory` is zeros for a new agent, and after that the one in the answer." if "memory" in inputs else ""
     return (
         f'```python\nmodel = mlflow.pyfunc.load_model("{address}")\n{result} = model.predict({{{given}}})\n```\n\n'

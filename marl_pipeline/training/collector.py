@@ -9,12 +9,14 @@ import torch
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.interfaces import BatchedEnv, Observation
 from marl_pipeline.learners.base import Learner, Rollout
+from marl_pipeline.learners.groups import GroupLearner
 from marl_pipeline.policies.memory import Memory
 from marl_pipeline.tasks.blame import Blame
 from marl_pipeline.training.schedule import FreshScenes, PoolScenes
 
 Columns = dict[str, np.ndarray]
 LONGEST_WAIT = 100  # steps before the last slot starts
+AnyLearner = Learner[Any] | GroupLearner
 EMPTY = -1  # the scene of a slot that has none
 
 
@@ -32,12 +34,13 @@ def _stacked(observations: tuple[Observation, ...], device: torch.device) -> Obs
 
 
 class Collector:
-    def __init__(self, env: BatchedEnv, schedule: FreshScenes | PoolScenes, blame: Blame, learner: Learner) -> None:
+    def __init__(self, env: BatchedEnv, schedule: FreshScenes | PoolScenes, blame: Blame, learner: AnyLearner) -> None:
         self._learner, self._memory = learner, Memory(learner, env.slots, env.agents)
         self.env, self._schedule, self._blame, self._steps_taken = env, schedule, blame, 0
         # Slots start one after another. If they started together and nobody crashed, every rollout would show
         # all scenes at the same stretch of road.
-        self._start_step = np.arange(env.slots) * min(env.max_steps, LONGEST_WAIT) // env.slots
+        wait = min(env.max_steps, LONGEST_WAIT) if env.staggers_starts else 0
+        self._start_step = np.arange(env.slots) * wait // env.slots
         self._scenes = np.full(env.slots, EMPTY)
         self._returns, self._lengths = np.zeros(env.slots), np.zeros(env.slots, np.int64)
         self._observation: Observation | None = None
@@ -74,8 +77,10 @@ class Collector:
                 columns = totals | self.env.outcomes(counted)
                 episodes.append(Finished(len(history), counted, self._scenes[counted], columns))
                 most_episodes -= len(counted)
-            next_observation = memory.attach(self.env.next_observation(step))
-            history.append((given, next_observation, actions, step.reward, step.terminated, step.truncated))
+            next_observation = learner.stored(memory.attach(self.env.next_observation(step)))
+            history.append(
+                (learner.stored(given), next_observation, actions, step.reward, step.terminated, step.truncated)
+            )
             if self._steps_taken < LONGEST_WAIT:
                 free = np.concatenate([free, np.flatnonzero(self._start_step == self._steps_taken)])
             self._observation = self._start(free) if len(free) else step.observation

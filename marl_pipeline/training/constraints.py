@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 
 from marl_pipeline.core.limits import Bound, Limits
-from marl_pipeline.core.metrics import TOTALS, Metric
+from marl_pipeline.core.metrics import Metric, Metrics, among
 from marl_pipeline.learners.base import Rollout
-from marl_pipeline.tasks.settings import TaskSettings, metrics_of
 from marl_pipeline.training.collector import Columns, Finished
 
 PROPORTIONAL_GAIN, INTEGRAL_GAIN = 0.5, 12.0
@@ -65,9 +64,8 @@ class Multiplier:
 
 
 class Constraints:
-    def __init__(self, limits: Limits, task: TaskSettings) -> None:
-        metrics = {metric.name: metric for metric in (*TOTALS, *metrics_of(task))}
-        self._bounds = {name: Bound.of(metrics.get(name, Metric(name)), limit) for name, limit in limits.items()}
+    def __init__(self, limits: Limits, metrics: Metrics) -> None:
+        self._bounds = {name: Bound.of(among(metrics, name), limit) for name, limit in limits.items()}
         self._multipliers = {name: Multiplier() for name in limits}
 
     def charge(

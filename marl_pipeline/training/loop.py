@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.study import RunFolder
+from marl_pipeline.learners.groups import GroupLearner
 from marl_pipeline.policies.saved import save_policy
 from marl_pipeline.training.integrity import damage, mark_finished
 from marl_pipeline.training.record_book import Record, RecordBook
@@ -41,6 +42,7 @@ def train(
         log, saved = _resume(trainer, folder, snapshots, reporter)
         book, learner = RecordBook(folder.records), trainer.learner
         recipe = {"task": plan.task.plain(), "learner": plan.learner.plain(), "plug_ins": plug_ins or {}}
+        recipe |= {"frozen": plan.cast.stored()} if plan.cast and plan.cast.frozen else {}
 
         def origin(progress: dict[str, int]) -> dict[str, Any]:
             return {"run_seed": plan.seed, **progress, **recipe}
@@ -76,7 +78,8 @@ def train(
             f"Nothing was learnt: only {trainer.episodes:,} episodes ended within train.steps, and updates start after "
             f"learner.warmup_episodes, which is {plan.learner.warmup_episodes:,}."
         )
-    mark_finished(folder, plan, type(learner).__name__, trainer.steps, log.marks, book.scores)
+    first = next(iter(learner.learners.values())) if isinstance(learner, GroupLearner) else learner
+    mark_finished(folder, plan, type(first).__name__, trainer.steps, log.marks, book.scores)
     snapshots.discard()
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.files import replacing
 from marl_pipeline.core.study import RunFolder
 from marl_pipeline.core.tables import csv_text
@@ -46,10 +45,6 @@ class RunLog:
         if self.marks[name][0]:
             header = list(pd.read_csv(self._folder.log(name), nrows=0))
             late = [key for key in keys if key not in header]
-            if late and name != "episodes":
-                raise PipelineError(
-                    f"{late[0]} first came after a checkpoint. Give every metric of {name}.csv from the start."
-                )
             if late:
                 self._widen(name, late)
             keys = header + late
@@ -59,7 +54,7 @@ class RunLog:
         )
 
     def _widen(self, name: str, columns: list[str]) -> None:
-        """A later phase of a curriculum can have further metrics."""
+        """A later phase of a curriculum can have further metrics, and so can a group that is seldom there."""
         earlier = pd.read_csv(self._folder.log(name), dtype=str, keep_default_na=False)
         text = earlier.assign(**dict.fromkeys(columns, "")).to_csv(index=False, lineterminator="\n").encode()
         with replacing(self._folder.log(name)) as draft:

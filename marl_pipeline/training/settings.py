@@ -7,8 +7,11 @@ from pydantic import Field, model_validator
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.settings import Int, Name, Seeds, Settings
 from marl_pipeline.core.wording import plural
-from marl_pipeline.learners.settings import AnyLearner
-from marl_pipeline.tasks.settings import Task
+from marl_pipeline.evaluation.cast import Cast, Groups, members_of
+from marl_pipeline.evaluation.drivers import Player
+from marl_pipeline.learners.settings import AnyLearner, LearnerSettings
+from marl_pipeline.policies.settings import GroupSettings, PolicySettings
+from marl_pipeline.tasks.settings import Task, TaskSettings
 
 MAX_CHECKPOINTS = MAX_INSTANCES = 10_000
 Episodes = Annotated[Int, Field(ge=1, le=100_000_000)]
@@ -60,6 +63,8 @@ class TrainSettings(Settings):
     """Train on a fixed pool of instances, and keep records. The quotas' sum takes the place of `episodes`."""
     start_from: str | None = None
     """The folder of a saved policy to start from."""
+    frozen: Annotated[dict[Name, Player], Field(max_length=1000)] = Field(default_factory=dict)
+    """A group that does not learn, to the driver or saved policy that plays it in training and in scoring."""
     allow_failed: bool = False
     """Go on to the later stages without the runs that failed."""
 
@@ -116,6 +121,20 @@ class Instance(Settings):
     quota: int
 
 
+def policy_settings(learner: LearnerSettings, task: TaskSettings, groups: Groups) -> PolicySettings:
+    if not groups:
+        return learner.policy(task.spaces())
+    members, own = members_of(groups, task.listed_agents()), {}
+    for name, agents in members.items():
+        spaces, columns = task.spaces_of_group(agents)
+        policy = learner.of_group(spaces).policy(spaces)
+        own[name] = GroupSettings(members=groups[name], further_columns=columns, policy=policy)
+    by_seat = {agent.seat: name for name, agents in members.items() for agent in agents}
+    seats = [by_seat.get(seat, "") for seat in range(task.flagged_agents())]
+    whole = {"spaces": task.spaces(), "encoder": learner.encoder.plain(), "groups": own, "seats": seats or None}
+    return policy.model_copy(update=whole)
+
+
 class TrainingPlan(Settings):
     """All that decides a run's files, apart from the code."""
 
@@ -131,6 +150,13 @@ class TrainingPlan(Settings):
     start_weights: str | None = None
     """The checksum of that policy, so that other weights make another run."""
     device: str = "cpu"
+    cast: Cast | None = None
+    groups: Groups = Field(default_factory=dict)
+    """Those that learn, unless all agents share one policy."""
+
+    @property
+    def policy(self) -> PolicySettings:
+        return policy_settings(self.learner, self.task, self.groups)
 
     @property
     def task(self) -> Task:

@@ -12,10 +12,13 @@ import numpy as np
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.interfaces import StateSpace
 from marl_pipeline.core.seeding import SceneStream, global_generators, learner_seed
+from marl_pipeline.evaluation.cast import members_of
+from marl_pipeline.evaluation.cast_batch import CastBatch
+from marl_pipeline.learners.groups import GroupLearner
 from marl_pipeline.policies.saved import load_critic_weights, load_policy
 from marl_pipeline.tasks.blame import Blame
-from marl_pipeline.tasks.settings import TaskSettings, environment_name
-from marl_pipeline.training.collector import Collector, Columns, Finished
+from marl_pipeline.tasks.settings import TaskSettings, environment_name, metrics_of
+from marl_pipeline.training.collector import AnyLearner, Collector, Columns, Finished
 from marl_pipeline.training.constraints import Constraints
 from marl_pipeline.training.record_book import Record
 from marl_pipeline.training.records import Records
@@ -40,12 +43,16 @@ class Trainer:
         self.plan, self.episodes, self.steps, self.phase = plan, 0, 0, 0
         spaces = plan.task.spaces()
         spaces = replace(spaces, state=_state_space(plan.task)) if plan.learner.reads_state() else spaces
-        self.learner = plan.learner.build(spaces, learner_seed(plan.seed), device or plan.device)
+        given = spaces, learner_seed(plan.seed), device or plan.device
+        self.learner: AnyLearner = (
+            GroupLearner(plan.learner, plan.policy, *given) if plan.groups else plan.learner.build(*given)
+        )
         if plan.start_from:
             start = Path(plan.start_from)
-            self.learner.start_from(load_policy(start, plan.learner.encoder.name), load_critic_weights(start))
+            saved: Any = load_policy(start, plan.learner.encoder.name)
+            self.learner.start_from(saved, load_critic_weights(start))
         self._schedule = PoolScenes(plan.pool) if plan.pool else FreshScenes()
-        self._constraints = Constraints(plan.learner.constraints, plan.task)
+        self._constraints = Constraints(plan.learner.constraints, metrics_of(plan.task))
         self.collector = self._new_collector()
         self._records = Records(plan, self.collector.env.max_steps) if plan.pool else None
 
@@ -74,12 +81,12 @@ class Trainer:
         if self._records and (records := self._records.take_in(rollout, finished)):
             for record in sorted(records, key=lambda record: record.episode):
                 on_record(record)
-            learner.demonstrations = self._records.demonstrations()
+            learner.imitate(self._records.demonstrations())
 
         if not alive.any():  # where agents come and go, a short rollout can miss them all
             return Iteration([episodes.columns for episodes in finished], {})
         if not learner.policy.settings.spaces.masked and not rollout.observation.legal[alive].all():
-            self._note_mask()
+            learner.note_mask()
         stretch = learner.progress, self.spent / self.plan.budget
         rollout = self._constraints.charge(rollout, self.collector.contributions, finished, stretch, learner.decay)
         diagnostics = {}
@@ -100,11 +107,6 @@ class Trainer:
     def close(self) -> None:
         self.collector.env.close()
 
-    def _note_mask(self) -> None:
-        """An environment may give its first mask late in an episode, after the steps that tried it out."""
-        policy = self.learner.policy
-        policy.settings = policy.settings.model_copy(update={"spaces": replace(policy.settings.spaces, masked=True)})
-
     def _numbered(self, finished: Finished, steps: int) -> Finished:
         count = len(finished.slots)
         self.episodes += count
@@ -122,8 +124,13 @@ class Trainer:
         stream = SceneStream("train", POOL_STREAM if self.plan.pool else self.plan.seed)
         task = self.plan.phases[self.phase].task
         with global_generators(self.plan.seed, 0):
-            env = task.build(self.plan.learner.parallel_scenes, stream)
+            env = (task.build if self.plan.pool else task.build_for_training)(self.plan.learner.parallel_scenes, stream)
             env.constrained = tuple(self.plan.learner.constraints)
+            if self.plan.cast:
+                env = CastBatch(env, task, self.plan.cast, stream, self.learner.policy)
+            if isinstance(self.learner, GroupLearner):
+                members = members_of(self.plan.groups, task.listed_agents()).values()
+                self.learner.seats = [sorted({agent.seat for agent in agents}) for agents in members]
             return Collector(env, self._schedule, Blame(environment_name(task), stream), self.learner)
 
     def state_dict(self) -> dict[str, Any]:
@@ -143,12 +150,12 @@ class Trainer:
         self._enter_phase(phase)
         self.learner.load_state_dict(state["learner"])
         if state.get("masked"):
-            self._note_mask()
+            self.learner.note_mask()
         self._constraints.load_state_dict(state.get("constraints", {}))
         self._schedule.load_state_dict(state["schedule"])
         if self._records:
             self._records.load_state_dict(state["records"])
-            self.learner.demonstrations = self._records.demonstrations()
+            self.learner.imitate(self._records.demonstrations())
         if restarted := self.collector.load_state_dict(state["collector"]):
             self.learner.abandon_episodes()
         return restarted

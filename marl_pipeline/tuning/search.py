@@ -26,7 +26,8 @@ class Search:
 
     @property
     def rule(self) -> Selector:
-        return Selector(self.space.start.recipe.select, self.space.start.select_condition.task)
+        condition = self.space.start.select_condition
+        return Selector(self.space.start.recipe.select, condition.task, of_roles=condition.role_metrics)
 
     @property
     def best_first(self) -> list[Trial]:

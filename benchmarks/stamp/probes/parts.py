@@ -132,3 +132,23 @@ class Guard(merge.SupervisorSettings):
         tracks = view.seen * (view.ahead + view.right + view.relative_speed + view.lateral_speed)
         own = view.x + view.y + view.heading + view.speed + view.target_speed + view.on_ramp
         return np.where((1e3 * (own + np.nan_to_num(tracks).sum(-1))) % 1 < 0.3, merge.IDLE, actions)
+
+
+class Camera(gymnasium.Env[Any, Any]):
+    """Three steps, each with a picture and a number."""
+
+    def __init__(self, side: int = 7) -> None:
+        picture = gym_spaces.Box(0, 255, (side, side, 2), np.uint8)
+        self.observation_space, self.action_space = (
+            gym_spaces.Dict(a=gym_spaces.Box(0, 1), b=picture),
+            gym_spaces.Discrete(3),
+        )
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        self.observation_space.seed(seed)
+        self.steps = 0
+        return self.observation_space.sample(), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self.steps += 1
+        return self.observation_space.sample(), float(action), self.steps == 3, False, {}

@@ -16,7 +16,10 @@ probes:
     by steps: {train: {episodes: null, checkpoint_every: null, steps: 200, checkpoint_every_steps: 100}}
     constraints: {learner.constraints: {length: {max: 2}, return: 100}}
     a pool: {train.episodes: null, train.pool: {instances: 3, quota: 12, quotas: {scene-1: 24}}, learner.imitation_weight: 0.5}
+    groups: {task: {name: merge, density: easy, duration: 2}, learner: {groups: by_name, memory: gru}}
+    a frozen group: {task: {name: merge, density: easy, duration: 2}, train.frozen.through: random}
   evaluator:
+    opponents: {do: score, who: random, task: {name: classic/tictactoe-v3}}
     greedy: {do: score, who: untrained, test.episodes: 150}
     sampled: {do: score, who: untrained, evaluation: {actions: sampled, discount: 0.9}}
     continuous: {do: score, who: untrained, task.continuous: true}
@@ -74,7 +77,13 @@ probes:
     plain: {learner: {encoder: attention, fused: false}}
     absent rows: {learner: {encoder: attention, fused: false}, task: {name: merge, density: easy, observed_vehicles: 9, duration: 2}}
     a stack: {learner: {encoder: attention, memory: stack}}
+  encoder cnn:
+    large: {task: {name: parts.py:Camera, options: {side: 50}}, learner.memory: stack}
+    small, replayed: {task: {name: parts.py:Camera}, learner: {name: madqn, batch_size: 16, replay_capacity: 100}}
   outside task:
+    in one call: {task: {name: CartPole-v1, max_steps: 15}}
+    turns: {do: step, task: {name: classic/tictactoe-v3}, test.episodes: 3}
+    wrapped: {do: step, task: {name: CartPole-v1, max_steps: 15, wrappers: ["gymnasium.wrappers:TimeAwareObservation"]}, test.episodes: 2}
     one agent: {do: step, task: {name: CartPole-v1, max_steps: 15}, test.episodes: 4}
     continuous: {do: step, task: {name: Pendulum-v1, max_steps: 15}, test.episodes: 4}
     nested: {do: step, task: {name: parts.py:Dials, metrics: {miss: mean, is_success: last}}, test.episodes: 4}
@@ -83,6 +92,8 @@ probes:
     unlike agents: {do: step, task: {name: mpe2.simple_speaker_listener_v4, max_steps: 9}, test.episodes: 2}
     tuples: {do: step, task: {name: "lbforaging:Foraging-5x5-2p-1f-v3", max_steps: 9}, test.episodes: 3}
     highway-env: {do: step, task: {name: "highway_env:highway-fast-v0", max_steps: 3}, test.episodes: 1, train.episodes: 5}
+  vmas:
+    plain: {do: step, task: {name: vmas/balance, max_steps: 5, metrics: {pos_rew: mean}}, test.episodes: 3, train.episodes: 12}
   merge task:
     published: &long {do: step, task: {name: merge}, test.episodes: 60, train.episodes: 210}
     resumed: {task: {name: merge, tracker: true, sensing.delay: 0.2, duration: 12}}

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from marl_pipeline.core.interfaces import ActionKind
+from marl_pipeline.core.interfaces import ActionKind, Spaces
 from marl_pipeline.core.settings import NonNegative, Positive, Share
 from marl_pipeline.learners.settings.common import Count, ImitatingSettings
 from marl_pipeline.policies.settings import STATE_SPLIT, Encoder, Output, Width
@@ -45,8 +45,13 @@ class ActorCriticSettings(ImitatingSettings):
     def reads_state(self) -> bool:
         return self.critic == "state"
 
-    def idle_keys(self) -> dict[str, str]:
-        return {"memory.burn_in": "an on-policy learner replays nothing"} | super().idle_keys()
+    def reads_team(self) -> bool:
+        return self.critic != "local"
+
+    def idle_keys(self, spaces: Spaces) -> dict[str, str]:
+        idle = {"memory.burn_in": "an on-policy learner replays nothing"} | super().idle_keys(spaces)
+        is_continuous = spaces.bounds and all(form.dtype.startswith("float") for form in spaces.action_forms)
+        return idle | ({"barrier_weight": "the actions are continuous"} if is_continuous else {})
 
 
 class FusableSettings(ActorCriticSettings):
@@ -128,8 +133,8 @@ class Maa2cSettings(FusableSettings):
     optimizer_epsilon: Positive = 1e-5
     """Added to the optimiser's denominator."""
 
-    def idle_keys(self) -> dict[str, str]:
-        return super().idle_keys() | (
+    def idle_keys(self, spaces: Spaces) -> dict[str, str]:
+        return super().idle_keys(spaces) | (
             {"rmsprop_alpha": "the optimizer is adam, as under preset: fast"} if self.optimizer == "adam" else {}
         )
 

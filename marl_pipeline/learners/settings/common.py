@@ -3,19 +3,34 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from marl_pipeline.core import plugins
 from marl_pipeline.core.interfaces import ActionKind, Spaces
 from marl_pipeline.core.limits import Limits
-from marl_pipeline.core.settings import Int, NonNegative, Positive, Settings, Share
-from marl_pipeline.policies.settings import FLAT, Encoder, MemoryShape, Output, PolicySettings, Width
+from marl_pipeline.core.settings import Int, MetricName, Name, NonNegative, Positive, Settings, Share
+from marl_pipeline.policies.settings import CNN, FLAT, Encoder, MemoryShape, Output, PolicySettings, Width
 
 Preset = Literal["fast", "standard"]
 Count = Annotated[Int, Field(ge=1, le=100_000)]
+
+
+def _not_a_statistic(name: str) -> str:
+    if name in ("mean", "std", "min", "max", "gap", "iqm"):
+        raise ValueError(f"would give the column return_{name}, which means something else")
+    return name
+
+
+GroupName = Annotated[Name, AfterValidator(_not_a_statistic)]
+Members = Annotated[
+    list[MetricName],
+    Field(min_length=1, max_length=10_000),
+    BeforeValidator(lambda given: given if isinstance(given, list) else [given], list[str] | str),
+]
 
 
 class MemorySettings(Settings):
@@ -48,6 +63,7 @@ class LearnerSettings(plugins.PlugIn):
     outputs: ClassVar[dict[ActionKind, Output]] = {"discrete": "logits", "continuous": "gaussian"}
     # A stack is just a wider observation. A GRU needs a learner that trains on sequences.
     memories: ClassVar[tuple[str, ...]] = ("stack",)
+    mixes_agents: ClassVar[bool] = False  # whether it shares a team's reward out, so that a group of one is pointless
     fast: ClassVar[dict[str, Any]] = {}  # that preset's values. The fields' own defaults are `standard`.
 
     name: str
@@ -55,7 +71,9 @@ class LearnerSettings(plugins.PlugIn):
     preset: Preset | None = None
     """Defaults for the empty keys. Empty is `fast` on the merge task with discrete control, and else `standard`."""
     encoder: Encoder = FLAT
-    """How the observation is read."""
+    """How the observation is read. Empty is `cnn` if it has an image."""
+    groups: Literal["shared", "by_name", "each"] | dict[GroupName, Members] | None = None
+    """Who shares a policy, or each group's agents by name or role. Empty parts those with other kinds of name."""
     memory: MemorySettings | None = None
     """`gru` or `stack`; empty means none."""
     width: Width = 64
@@ -83,15 +101,27 @@ class LearnerSettings(plugins.PlugIn):
     normalizer_share: Annotated[Share, Field(gt=0)] = 0.1
     """The share of the budget for which the observation normaliser learns, at the start of each phase."""
 
-    def completed(self, spaces: Spaces, usual: Preset) -> Self:
-        """With the preset's value for each key that was left empty. A plug-in's own defaults outrank those."""
-        if not self.fast:
-            return self
-        preset, declared = self.preset or usual, plugins.own_keys(type(self))
-        values = {key: one for key, one in self.fast.items() if preset == "fast" and key not in declared}
-        if not spaces.vehicle_rows and "encoder" not in declared:
-            values["encoder"] = FLAT
-        return self.with_defaults(values | {"preset": preset})
+    def completed(self, spaces: Sequence[Spaces], usual: Preset) -> Self:
+        """With a value for each key that was left empty, for policies of these spaces.
+
+        A plug-in's own defaults outrank the preset's.
+        """
+        preset, values = self.preset or usual, dict[str, Any]()
+        if self.fast:
+            values = (self.fast if preset == "fast" else {}) | {"preset": preset}
+        if not any(one.vehicle_rows for one in spaces):
+            values["encoder"] = CNN if any(one.images for one in spaces) else FLAT
+        values |= self.for_size(max(one.observation_size for one in spaces))
+        declared = plugins.own_keys(type(self)) - {"preset"}
+        return self.with_defaults({key: value for key, value in values.items() if key not in declared})
+
+    def for_size(self, observation_size: int) -> dict[str, Any]:
+        """Other defaults, where the usual ones would not fit in memory."""
+        return {}
+
+    def of_group(self, spaces: Spaces) -> Self:
+        """A group that sees no image does without the CNN that another needs."""
+        return self.model_copy(update={"encoder": FLAT}) if self.encoder == CNN and not spaces.images else self
 
     def with_defaults(self, values: dict[str, Any]) -> Self:
         """For the keys that were left empty."""
@@ -104,8 +134,8 @@ class LearnerSettings(plugins.PlugIn):
     def recurrence(self) -> MemorySettings | None:
         return self.memory if self.memory and self.memory.name == "gru" else None
 
-    def idle_keys(self) -> dict[str, str]:
-        """The dotted keys that do nothing beside its other settings, each with the reason."""
+    def idle_keys(self, spaces: Spaces) -> dict[str, str]:
+        """The dotted keys that do nothing beside its other settings or in such a task, each with the reason."""
         idle = {} if self.fast else {"preset": f"{self.name} has only one set of defaults"}
         if memory := self.memory:
             of_the_other = ["frames"] if memory.name == "gru" else ["width", "sequence_length", "burn_in"]
@@ -115,6 +145,10 @@ class LearnerSettings(plugins.PlugIn):
     def described_as(self) -> str:
         """The field's name for what runs."""
         return self.name
+
+    def reads_team(self) -> bool:
+        """If so, a group's learner that has no true state gets a table of all agents' observations as one."""
+        return False
 
     def reads_state(self) -> bool:
         """If so, and the environment has a true state, `build` gets `spaces.state` and rollouts have `states`."""

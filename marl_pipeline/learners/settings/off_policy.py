@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
@@ -10,6 +10,8 @@ from marl_pipeline.core.interfaces import ActionKind, Spaces
 from marl_pipeline.core.settings import Float, Int, NonNegative, Positive, Share
 from marl_pipeline.learners.settings.common import Count, ImitatingSettings
 from marl_pipeline.policies.settings import Output, PolicySettings, Width
+
+REPLAYED_NUMBERS = 1_000_000_000  # at most, by default
 
 
 class ReplaySettings(ImitatingSettings):
@@ -19,13 +21,18 @@ class ReplaySettings(ImitatingSettings):
     rollout_steps: Count = 4
     parallel_scenes: Count = 64
     replay_capacity: Annotated[Int, Field(ge=1, le=10_000_000)] = 200_000
-    """Transitions of single agents."""
+    """Transitions of single agents. For large observations, empty means as many as hold 10⁹ numbers."""
     batch_size: Count = 512
     """Transitions in a gradient step."""
     gradient_steps: Count = 2
     """After each rollout."""
     target_rate: Annotated[Share, Field(gt=0)] = 0.01
     """How far the target network moves toward the learning one at each gradient step."""
+
+    def for_size(self, observation_size: int) -> dict[str, Any]:
+        frames = self.memory.frames if self.memory and self.memory.name == "stack" else 1
+        fitting = REPLAYED_NUMBERS // (2 * frames * observation_size)
+        return {"replay_capacity": fitting} if fitting < self.replay_capacity else {}
 
 
 class MadqnSettings(ReplaySettings):
@@ -55,6 +62,7 @@ class IqlSettings(MadqnSettings):
 
 
 class VdnSettings(MadqnSettings):
+    mixes_agents: ClassVar = True
     fast: ClassVar = MadqnSettings.fast | {"td_lambda": 0.8}
 
     name: str = "vdn"

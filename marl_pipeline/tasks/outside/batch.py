@@ -9,13 +9,14 @@ import torch
 
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.interfaces import BatchedEnv, Observation, Step
+from marl_pipeline.core.processes import own_cores
 from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.tasks.blame import Blame
 from marl_pipeline.tasks.outside.game import FIRST_TRAINING_SEED, FIRST_VALIDATION_SEED, SEEDS, TimeStep
-from marl_pipeline.tasks.outside.rivalry import ZERO_SUM, ZeroSumWatch, refusal
+from marl_pipeline.tasks.outside.rivalry import ZeroSumWatch, opposition
 from marl_pipeline.tasks.outside.settings import OutsideTask
 from marl_pipeline.tasks.outside.shards import RemoteShard, Shard, SlotFailure
-from marl_pipeline.tasks.outside.trials import company, natural_length
+from marl_pipeline.tasks.outside.trials import company, gains_from_processes, natural_length
 
 ENDLESS_CUT = 1000  # steps, for an environment whose episodes never end
 LEAST_PATIENCE = 20_000  # steps, for one whose episodes do
@@ -30,11 +31,13 @@ def reset_seeds(stream: SceneStream, scenes: np.ndarray) -> list[int]:
 class OutsideBatch(BatchedEnv):
     def __init__(self, task: OutsideTask, slots: int, stream: SceneStream) -> None:
         self._task, self._probe, self._stream = task, task.probe(), stream
-        self.slots, self.agents, self.max_steps = slots, self._probe.agents, self._probe.max_steps or 2**31
+        self.slots, self.agents, self.max_steps = slots, len(self._probe.agents), self._probe.max_steps or 2**31
         is_alone = slots == 1 or stream.split != "train"
-        self.most_running = {"a process each": max(task.processes, 4), "one at a time": 1}.get(company(task))
+        self.most_running = {"a process each": max(task.processes or 0, 4), "one at a time": 1}.get(company(task))
         shares = company(task) == "together" or (company(task) == "one at a time" and is_alone)
         self._processes = task.processes if shares else slots
+        if self._processes is None and min(slots, own_cores()) > 1 and gains_from_processes(task):
+            self._processes = own_cores()
         self._shards: dict[int, Shard | RemoteShard] = {}
         self._zero_sum, self._next_steps = ZeroSumWatch(), dict[int, TimeStep]()
         self._blame, self._scenes, self._steps = (
@@ -62,8 +65,11 @@ class OutsideBatch(BatchedEnv):
         self._running = {slot: now for slot, now in time_steps.items() if not now.has_ended}
         self._outcomes |= {slot: now.outcomes for slot, now in time_steps.items() if slot not in self._running}
         rewards = self._field(time_steps, "reward", np.float32, self.agents)
-        if self._zero_sum.has_seen_enough(rewards.numpy()):
-            raise PipelineError(refusal(self._task.name, ZERO_SUM))
+        if self._zero_sum.has_seen_enough(rewards.numpy()) and not self._has_sides:
+            raise PipelineError(
+                f"{self._task.name} has opponents: whatever one agent gains, the others lose. A trial did not show "
+                "who is on which side, so say that in task.sides."
+            )
         return Step(
             self._observation(time_steps),
             rewards,
@@ -93,6 +99,12 @@ class OutsideBatch(BatchedEnv):
         array[[*states]] = [*states.values()]
         return torch.from_numpy(array)
 
+    def frame(self, slot: int) -> np.ndarray:
+        return np.asarray(self._ask("frame", {slot: None})[slot])
+
+    def last_rewards(self, slot: int) -> np.ndarray:
+        return self._next_steps[slot].reward
+
     def close(self) -> None:
         for shard in self._shards.values():
             shard.close()
@@ -107,6 +119,10 @@ class OutsideBatch(BatchedEnv):
             if self._steps[slot] > max(LEAST_PATIENCE, 2 * (self._length or 0)):
                 advice = ". It may never end under this policy, so set task.max_steps"
                 raise self._blame.error("is still running", self._scenes[slot], self._steps[slot], advice)
+
+    @cached_property
+    def _has_sides(self) -> bool:
+        return bool(self._task.sides or opposition(self._task.for_scoring()))
 
     @cached_property
     def _length(self) -> int | None:
@@ -125,7 +141,7 @@ class OutsideBatch(BatchedEnv):
             slot, cause = failure.args
             (seed,) = reset_seeds(self._stream, self._scenes[[slot]])
             raise self._blame.error(
-                "failed" + (" in state()" if method == "state" else ""),
+                "failed" + {"state": " in state()", "frame": " in render()"}.get(method, ""),
                 self._scenes[slot],
                 self._steps[slot],
                 f" (seed {seed}): {cause}",

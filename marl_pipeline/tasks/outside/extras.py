@@ -3,9 +3,10 @@
 from typing import Any
 
 from marl_pipeline.core.overrides import flattened
+from marl_pipeline.core.wording import listed
 from marl_pipeline.tasks.extras import Checks, Cost, Scenario
 from marl_pipeline.tasks.outside.probe import seconds_per_episode
-from marl_pipeline.tasks.outside.rivalry import ZERO_SUM, opposition, refusal
+from marl_pipeline.tasks.outside.rivalry import opposition
 from marl_pipeline.tasks.outside.settings import OutsideTask
 from marl_pipeline.tasks.outside.trials import company
 from marl_pipeline.tasks.settings import TaskSettings
@@ -13,12 +14,27 @@ from marl_pipeline.tasks.settings import TaskSettings
 
 class OutsideScenario(Scenario[OutsideTask]):
     def settings(self) -> dict[str, Any]:
-        others = "processes", "metrics", "agent_ids", "cooperative", "writes"
+        others: tuple[str, ...] = (
+            "processes",
+            "metrics",
+            "agent_ids",
+            "cooperative",
+            "writes",
+            "sides",
+            "training_wrappers",
+        )
+        others += () if self.task.wrappers else ("wrappers",)
         return {key: value for key, value in self.task.plain().items() if key not in others}
+
+    def sides(self) -> list[list[str]]:
+        if self.task.sides or self.task.cooperative:
+            return self.task.sides
+        found = opposition(self.task.for_scoring())
+        return found.sides if found and len(found.sides) > 1 else []
 
     def horizon(self) -> object:
         highway_envs = flattened(self.task.options).get("config.duration")
-        return self.task.max_steps or self.task.probe().own_limit, highway_envs
+        return self.task.step_limit or self.task.probe().own_limit, highway_envs
 
 
 class OutsideChecks(Checks[OutsideTask]):
@@ -29,25 +45,26 @@ class OutsideChecks(Checks[OutsideTask]):
                 f"max_steps is {task.max_steps:,}, but {task.name} ends its episodes at {own:,} steps. Raise its own "
                 "limit in task.options (PettingZoo calls it max_cycles), or lower max_steps."
             )
+        if task.for_scoring().spaces() != task.spaces():
+            return "training_wrappers change what agents see or can do. List those in task.wrappers."
         return None
 
     def why_unscorable(self) -> str | None:
-        task = self.task
-        found = opposition(task) if task.probe().agents > 1 else None
-        if found == ZERO_SUM:
-            return refusal(task.name, found)
-        if found and not task.cooperative:
-            return f"{refusal(task.name, found)} If they are one team after all, set task.cooperative."
+        found = opposition(self.task.for_scoring()) if self.task.cooperative else None
+        if found and found.is_zero_sum:
+            return f"in {self.task.name}, whatever one agent gains, the others lose. Remove task.cooperative."
         return None
 
     def notes(self, tested: list[TaskSettings]) -> list[str]:
         """Not of each condition, which would start its environment."""
         task, notes = self.task, []
-        if not (task.max_steps or task.probe().own_limit):
+        if not (task.step_limit or task.probe().own_limit):
             notes.append(
                 f"{task.name} declares no step limit. If its episodes turn out never to end, they are cut at 1,000 "
                 "steps. Set task.max_steps to choose."
             )
+        if unread := task.probe().unread:
+            notes.append(f"the policy does not read the text in the observation's {listed(unread)}.")
         if company(task) == "a process each":
             notes.append(
                 f"copies of {task.name} disturb each other, or its episodes do not repeat, so each gets a process. "
@@ -58,4 +75,4 @@ class OutsideChecks(Checks[OutsideTask]):
 
 class OutsideCost(Cost[OutsideTask]):
     def seconds_per_episode(self) -> float:
-        return seconds_per_episode(self.task) / max(self.task.processes, 1)
+        return seconds_per_episode(self.task) / (self.task.processes or 1)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from marl_pipeline.core.metrics import CUT_SHORT, EVENTS, Reduction
-from marl_pipeline.tasks.outside.codecs import ObservationCodec, action_codec, shared_spaces
+from marl_pipeline.tasks.outside.codecs import ObservationCodec, action_codec, own_spaces, shared_spaces
 from marl_pipeline.tasks.outside.highway import DriverHabits
-from marl_pipeline.tasks.outside.libraries import agents_of
+from marl_pipeline.tasks.outside.libraries import TurnTakingAgents, agents_of
 from marl_pipeline.tasks.outside.lookup import register
 
 # Each split has its own range of seeds. All fit a signed 32-bit integer, which simulators such as SUMO take.
@@ -52,15 +52,19 @@ class Game:
         self._habits, self._declared = DriverHabits(), set(metrics)
         self._metrics = (USUAL_METRICS if task.metrics is None else {}) | dict(metrics)
         with self._habits:
-            self.agents = agents_of(task.make(), task.team)
+            self.agents = agents_of(task.wrapped(task.make()), task.team)
         self._sees = [ObservationCodec(sees) for sees, _ in self.agents.spaces]
         self._does = [action_codec(does) for _, does in self.agents.spaces]
-        differ = any(pair != self.agents.spaces[0] for pair in self.agents.spaces)
-        self._ids = len(self._sees) if (differ if task.agent_ids is None else task.agent_ids) else 0
-        self.spaces = shared_spaces(max(codec.size for codec in self._sees) + self._ids, self._does, bool(self._ids))
-        self.max_steps: int | None = task.max_steps or self.agents.step_limit
+        takes_turns = isinstance(self.agents, TurnTakingAgents)
+        self.own_spaces = [own_spaces(*pair, takes_turns) for pair in zip(self._sees, self._does, strict=True)]
+        self.unread = sorted({key for codec in self._sees for key in codec.unread})
+        pairs = self.agents.spaces
+        self.kinds = [pairs.index(pair) for pair in pairs]  # agents with the same spaces have the same
+        self.ids = len(pairs) if (any(self.kinds) if task.agent_ids is None else task.agent_ids) else 0
+        self.spaces = shared_spaces(self.own_spaces, bool(self.ids))
+        self.max_steps: int | None = task.step_limit or self.agents.step_limit
         self._state = np.zeros(0, np.float32)
-        self.has_masked = len({codec.size for codec in self._does}) > 1  # so far
+        self.has_masked = takes_turns  # so far
 
     def reset(self, seed: int) -> TimeStep:
         with self._habits:
@@ -71,7 +75,9 @@ class Game:
         return TimeStep(*self._arrays(self._acting, self._acting), 0.0, False, False, {}, {})
 
     def step(self, actions: np.ndarray) -> TimeStep:
-        own = {agent: self._does[agent].action(actions[agent], self.spaces) for agent in self._acting}
+        own = {
+            agent: self._does[agent].action(actions[agent], self._legal[agent], self.spaces) for agent in self._acting
+        }
         with self._habits:
             self.reports = self.agents.step(own)
         self._steps += 1
@@ -100,6 +106,10 @@ class Game:
                 draws = random.random(now.legal.shape)
                 yield (now := self.step(2 * draws - 1 if self.spaces.bounds else (draws * now.legal).argmax(-1)))
 
+    def frame(self, _: None) -> np.ndarray:
+        with self._habits:
+            return np.array(self.agents.env.render())
+
     def close(self) -> None:
         self.agents.env.close()
 
@@ -126,13 +136,17 @@ class Game:
         for agent, report in self.reports.items():
             reward[agent] = report.reward
         for agent in with_future:
-            sees, does, (observation, info, *_) = self._sees[agent], self._does[agent], self.reports[agent]
-            features[agent, : sees.size], has_future[agent] = sees.features(observation), True
-            mask = sees.mask(observation, info)
-            legal[agent, : does.size] = does.legal(mask)
-            self.has_masked |= mask is not None
-            if self._ids:
-                features[agent, agent - self._ids] = 1
+            sees, does, report = self._sees[agent], self._does[agent], self.reports[agent]
+            features[agent, : sees.size], has_future[agent] = sees.features(report.observation), True
+            if report.waits:  # with one choice, there is nothing to learn but its value
+                features[agent, sees.size] = legal[agent, 0] = 1
+            else:
+                mask = sees.mask(report.observation, report.info)
+                legal[agent, : does.size] = does.legal(mask)
+                self.has_masked |= mask is not None
+            if self.ids:
+                features[agent, agent - self.ids] = 1
+        self._legal = legal
         return features, legal, alive, has_future, reward
 
     def _note_metrics(self) -> dict[str, float]:

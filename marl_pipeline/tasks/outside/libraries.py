@@ -1,6 +1,6 @@
 """Gymnasium's and PettingZoo's environments behind one interface, in which agents are numbered."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -9,8 +9,6 @@ import pettingzoo
 from gymnasium import spaces
 
 from marl_pipeline.tasks.outside import highway
-
-TAKES_TURNS = "its agents take turns; PettingZoo's parallel API is needed"
 
 
 class Report(NamedTuple):
@@ -21,6 +19,7 @@ class Report(NamedTuple):
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
+    waits: bool = False  # for its turn
 
 
 def as_number(reward: Any) -> float:
@@ -43,7 +42,7 @@ class GymnasiumAgents:
         if self._is_team and not pairs:
             raise ValueError("task.team needs observations and actions that are Tuples of one length")
         self.spaces = pairs if self._is_team else [(sees, does)]
-        self.names = [f"agent {agent}" for agent in range(len(self.spaces))]
+        self.names = [f"agent_{agent}" for agent in range(len(self.spaces))]
         limit = "_max_episode_steps"  # of a TimeLimit, which an environment without a spec may have too
         self.step_limit = self.own_limit = env.get_wrapper_attr(limit) if env.has_wrapper_attr(limit) else None
         self._last_actions: dict[int, Any] = {}
@@ -122,11 +121,46 @@ class PettingZooAgents:
             return None
 
 
+class TurnTakingAgents(PettingZooAgents):
+    """A step is one agent's move. The others are there too, and wait, so that a reward reaches them when it comes."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self.own_limit = None  # its cycles are not steps
+
+    def reset(self, seed: int) -> dict[int, Report]:
+        self.env.reset(seed=seed)
+        return self._reports({}, ())
+
+    def step(self, actions: Mapping[int, Any]) -> dict[int, Report]:
+        self.env.step(actions[self.names.index(self.env.agent_selection)])
+        return self._reports(dict(self.env.rewards), actions)
+
+    def _reports(self, rewards: Mapping[str, Any], there: Collection[int]) -> dict[int, Report]:
+        env, last = self.env, {}
+        while env.agents and self._has_ended(name := env.agent_selection):
+            last[name] = self._report(name, rewards)
+            env.step(None)  # PettingZoo's way for an agent to leave
+        for name in env.agents:
+            last[name] = self._report(name, rewards)
+        reports = {agent: last[name] for agent, name in enumerate(self.names) if name in last}
+        return {agent: one for agent, one in reports.items() if agent in there or not (one.terminated or one.truncated)}
+
+    def _has_ended(self, name: str) -> bool:
+        return bool(self.env.terminations[name] or self.env.truncations[name])
+
+    def _report(self, name: str, rewards: Mapping[str, Any]) -> Report:
+        env, reward = self.env, as_number(rewards.get(name, 0))
+        terminated, truncated = bool(env.terminations[name]), bool(env.truncations[name])
+        observation = None if terminated else env.observe(name)
+        return Report(observation, env.infos.get(name, {}), reward, terminated, truncated, name != env.agent_selection)
+
+
 def agents_of(env: Any, team: bool | None) -> GymnasiumAgents | PettingZooAgents:
     if isinstance(env, gymnasium.Env):
         return GymnasiumAgents(env, team)
     if isinstance(env, pettingzoo.AECEnv):
-        raise ValueError(TAKES_TURNS)
+        return TurnTakingAgents(env)
     if isinstance(env, pettingzoo.ParallelEnv):
         return PettingZooAgents(env)
-    raise ValueError(f"it is a {type(env).__name__}, not a Gymnasium or a PettingZoo parallel environment")
+    raise ValueError(f"it is a {type(env).__name__}, not a Gymnasium or a PettingZoo environment")

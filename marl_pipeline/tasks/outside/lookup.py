@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium
@@ -9,8 +10,7 @@ import pettingzoo
 
 from marl_pipeline.core import plugins
 from marl_pipeline.core.importing import import_source
-from marl_pipeline.tasks.outside.libraries import TAKES_TURNS
-from marl_pipeline.tasks.settings import is_registered_id
+from marl_pipeline.tasks.settings import VMAS, is_registered_id
 
 
 def register(name: str) -> None:
@@ -19,21 +19,28 @@ def register(name: str) -> None:
         module, _, bare = name.rpartition(":")
         if module:
             import_source(module)
-        if bare not in gymnasium.registry and bare not in getattr(pettingzoo, "parallel_registry", ()):
-            importlib.import_module("highway_env")
+        if bare not in gymnasium.registry and not _pettingzoo_form(bare):
+            importlib.import_module("minigrid" if bare.startswith(("MiniGrid-", "BabyAI-")) else "highway_env")
+
+
+def _pettingzoo_form(name: str) -> str | None:
+    return next((form for form in ("parallel", "aec") if name in getattr(pettingzoo, f"{form}_registry", ())), None)
 
 
 def make_environment(name: str, options: dict[str, Any], max_steps: int | None = None) -> Any:
     """A registered id, a PettingZoo module, or a reference to a class or function that returns an environment."""
     options = copy.deepcopy(options)  # highway-env changes what it is given
+    if name.startswith(VMAS):
+        return resolve_name("marl_pipeline.tasks.outside.vmas:OneScene")(name, options)
     register(name)
     name = name.rpartition(":")[2] if is_registered_id(name) else name
-    if name in getattr(pettingzoo, "parallel_registry", ()):
-        return pettingzoo.make("parallel", name, **options)
-    if name not in gymnasium.registry and name in getattr(pettingzoo, "aec_registry", ()):
-        raise ValueError(TAKES_TURNS)
+    if name not in gymnasium.registry and (form := _pettingzoo_form(name)):
+        return pettingzoo.make(form, name, **options)
     if is_registered_id(name):
         return gymnasium.make(name, options.pop("max_episode_steps", max_steps), disable_env_checker=True, **options)
-    if not plugins.is_reference(name) and not hasattr(module := import_source(name), "parallel_env"):
-        raise ValueError(TAKES_TURNS if hasattr(module, "env") else "that module has no parallel_env")
-    return plugins.load(name if plugins.is_reference(name) else f"{name}:parallel_env")(**options)
+    if plugins.is_reference(name):
+        return plugins.load(name)(**options)
+    module = import_source(name)
+    if not (make := getattr(module, "parallel_env", getattr(module, "env", None))):
+        raise ValueError("that module has no parallel_env and no env")
+    return make(**options)

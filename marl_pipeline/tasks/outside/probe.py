@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from marl_pipeline.core.importing import import_source
-from marl_pipeline.core.interfaces import Spaces
+from marl_pipeline.core.interfaces import Agent, Spaces, without_number
 from marl_pipeline.core.metrics import Reduction
 from marl_pipeline.tasks.outside.game import SEEDS, USUAL_METRICS, Game, Source, TimeStep
 from marl_pipeline.tasks.outside.written_files import FileUse
@@ -22,7 +22,11 @@ T = TypeVar("T")
 
 class Probe(NamedTuple):
     spaces: Spaces
-    agents: int
+    agents: tuple[Agent, ...]
+    kinds: list[int]  # agents with the same spaces have the same
+    has_ids: bool  # whether a flag for each agent ends the observation
+    unread: list[str]  # parts of the observation
+    frame_rate: float | None  # if it can be drawn
     max_steps: int | None  # at which we end an episode
     metrics: dict[str, Reduction]
     own_limit: int | None  # at which the environment says that it does
@@ -37,9 +41,9 @@ def remembered(find: Callable[[Source], T]) -> Callable[[Source], T]:
 
     @wraps(find)
     def recall(task: Source) -> T:
-        source = task.name.rpartition(":")[0]
-        module = import_source(source) if source else None  # another object once its file is edited
-        if (key := (module, Path.cwd(), task.model_dump_json())) not in known:
+        sources = (part.name.rpartition(":")[0] for part in (task, *task.wrappers, *task.training_wrappers))
+        modules = tuple(map(import_source, filter(None, sources)))  # other objects once their files are edited
+        if (key := (modules, Path.cwd(), task.model_dump_json())) not in known:
             known[key] = find(task)
         return known[key]
 
@@ -62,7 +66,13 @@ def _try_out(task: Source) -> Probe:
     with warnings.catch_warnings(action="ignore"), files.watching(), closing(Game(task, task.metrics or {})) as game:
         legal, env = game.reset(SEEDS - 1).legal, game.agents.env  # the largest seed that it will get
         now, reports = game.step(game.first_legal(legal)), game.reports
-        spaces = replace(game.spaces, masked=game.has_masked)
+        spaces = replace(game.spaces, masked=game.has_masked or len({one.actions for one in game.own_spaces}) > 1)
+        agents = tuple(
+            Agent(str(name), without_number(str(name)), seat, replace(own, masked=game.has_masked))
+            for seat, (name, own) in enumerate(zip(game.agents.names, game.own_spaces, strict=True))
+        )
+        metadata = getattr(env, "metadata", {})
+        frame_rate = (metadata.get("render_fps") or 10) if "rgb_array" in metadata.get("render_modes", ()) else None
         if files.names_any():
             _finish_episode(game, now)
     seen = {str(key) for report in reports.values() for key, value in report.info.items() if value is not None}
@@ -74,7 +84,8 @@ def _try_out(task: Source) -> Probe:
         env = vars(env).get("env")
     usual = {name: how for name, how in USUAL_METRICS.items() if name in seen}
     metrics = usual if task.metrics is None else task.metrics
-    return Probe(spaces, len(legal), game.max_steps, metrics, game.agents.own_limit, modules, *files.written_and_read())
+    observed = spaces, agents, game.kinds, bool(game.ids), game.unread, frame_rate
+    return Probe(*observed, game.max_steps, metrics, game.agents.own_limit, modules, *files.written_and_read())
 
 
 def _finish_episode(game: Game, now: TimeStep) -> None:

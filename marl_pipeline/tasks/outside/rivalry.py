@@ -1,13 +1,16 @@
-"""Tells opponents from a team. A score is the mean of all agents' rewards, which says nothing about opponents."""
+"""Tells opponents from a team. The mean of all agents' rewards would say nothing about opponents."""
 
 import time
 import warnings
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from marl_pipeline.core.interfaces import Agent
 from marl_pipeline.core.seeding import generators_kept, seed_global_generators
 from marl_pipeline.tasks.outside.game import FIRST_VALIDATION_SEED, Game, Source
 from marl_pipeline.tasks.outside.probe import remembered
@@ -16,15 +19,11 @@ MOST_STEPS, SECONDS = 4000, 5
 ALIKE_STEPS = 20  # in which everyone's reward changes alike show a shared reward
 FEWEST = 10  # steps or episodes from which anything is concluded
 LEAST_CORRELATION, LEAST_STANDARD_ERRORS = 0.1, 5
-ZERO_SUM = "whatever one agent gains, the others lose"
-CONSTANT_SUM = f"under random actions, {ZERO_SUM}"
 
 
-def refusal(name: str, finding: str) -> str:
-    return (
-        f"{name} has opponents: {finding}. One policy plays all agents and is scored by their mean reward, which "
-        "says nothing about either side. Wrap it so that it shows one side only."
-    )
+class Opposition(NamedTuple):
+    sides: list[list[str]]  # of agents' names
+    is_zero_sum: bool
 
 
 class ZeroSumWatch:
@@ -45,8 +44,10 @@ class ZeroSumWatch:
 
 
 @remembered
-def opposition(task: Source) -> str | None:
+def opposition(task: Source) -> Opposition | None:
     """What random play shows of it."""
+    if len(agents := task.probe().agents) < 2:
+        return None
     with warnings.catch_warnings(action="ignore"), generators_kept(), closing(Game(task, {})) as game:
         if hasattr(game.agents.env.unwrapped, "controlled_vehicles"):  # highway-env: slow, and all drive alike
             return None
@@ -55,12 +56,26 @@ def opposition(task: Source) -> str | None:
     episodes = rewards.groupby("episode").sum()[:finished]
     for table in (rewards, episodes):
         if len(table) >= FEWEST and (spread := table.std().max()) > 0 and table.sum(axis=1).std() <= 1e-6 * spread:
-            return ZERO_SUM if abs(table.sum(axis=1).mean()) <= 1e-6 * spread else CONSTANT_SUM
+            pair = divmod(int(np.nanargmin(table.corr().to_numpy())), len(agents))
+            return Opposition(_sides(agents, table, pair), abs(table.sum(axis=1).mean()) <= 1e-6 * spread)
     # Agents that are paid at different times are not opposed for that.
     surprises = steps - steps.groupby("step").transform("mean") if finished >= FEWEST else steps
-    for first, second in filter(None, map(_opposed_pair, (surprises, episodes))):
-        return f"under random actions, {game.agents.names[first]} gains when {game.agents.names[second]} loses"
+    for table in (surprises, episodes):
+        if found := _opposed_pair(table):
+            return Opposition(_sides(agents, table, found), False)
     return None
+
+
+def _sides(agents: Sequence[Agent], rewards: pd.DataFrame, pair: tuple[int, int]) -> list[list[str]]:
+    """Each role joins whichever of the pair it fares like. If one role has both, those paid alike are a side."""
+    first, second = pair
+    if agents[first].role == agents[second].role:
+        keys = [rewards[agent.seat].round(9).to_numpy().tobytes() for agent in agents]
+    else:
+        likeness = rewards.corr().fillna(0)
+        leaning = (likeness[first] - likeness[second]).groupby([agent.role for agent in agents]).mean()
+        keys = [leaning[agent.role] > 0 for agent in agents]
+    return [[one.name for one, own in zip(agents, keys, strict=True) if own == key] for key in dict.fromkeys(keys)]
 
 
 def _rewards(game: Game) -> tuple[pd.DataFrame, int]:

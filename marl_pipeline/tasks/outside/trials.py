@@ -1,5 +1,7 @@
 """What only playing an environment can tell: whether its copies disturb each other, and whether its episodes end."""
 
+import random
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,13 +19,14 @@ from marl_pipeline.tasks.outside.probe import remembered
 
 FEWEST_STEPS, MOST_STEPS, SECONDS = 4, 2000, 0.5  # of the episode that is played twice
 ENDLESS = 100_000  # steps
+SLOW_STEP = 1e-3  # seconds, above which another process saves more than it costs
 Company = Literal["together", "a process each", "one at a time"]  # the last, if no other process can make it
 T = TypeVar("T")
 
 
 class _Trials:
     def __init__(self, task: Source) -> None:
-        self._task, self._alone = task, list[str]()
+        self._task, self._alone, self._gains = task, list[str](), False
 
     def is_there(self) -> bool:
         return True
@@ -31,8 +34,17 @@ class _Trials:
     def play_alone(self) -> None:
         with closing(self._game()) as game:
             steps = self._episode(game)
-            self._alone, deadline = list(islice(steps, FEWEST_STEPS)), time.perf_counter() + SECONDS
+            self._alone, start = list(islice(steps, FEWEST_STEPS - 1)), time.perf_counter()
+            self._alone, deadline = [*self._alone, *islice(steps, 1)], start + SECONDS
             self._alone += takewhile(lambda _: time.perf_counter() < deadline, islice(steps, MOST_STEPS))
+            is_slow = time.perf_counter() - start > SLOW_STEP * max(len(self._alone) - FEWEST_STEPS + 1, 1)
+        drawn = _global_draws()
+        seed_global_generators(0)
+        self._gains = is_slow and drawn == _global_draws()
+
+    def gains_from_processes(self) -> bool:
+        """One that draws from a global generator would give results that depend on their number."""
+        return self._gains
 
     def plays_the_same_in_company(self) -> bool:
         """A second copy starts after the first step, and then they take turns."""
@@ -74,6 +86,11 @@ class _Trials:
             yield type(error).__name__
 
 
+def _global_draws() -> tuple[float, ...]:
+    torch = sys.modules.get("torch")
+    return random.random(), np.random.random(), float(torch.rand(())) if torch else 0  # noqa: NPY002
+
+
 def _as_text(now: TimeStep) -> str:
     return repr([part.tobytes() if isinstance(part, np.ndarray) else part for part in now])
 
@@ -96,17 +113,24 @@ def _tried(task: Source, trial: Callable[[Elsewhere | _Here], T]) -> T:
         return trial(process)
 
 
-@remembered
 def company(task: Source) -> Company:
     """Copies are kept apart also if an episode does not even repeat by itself, since nothing can then be told."""
+    return _in_company(task)[0]
 
-    def trial(trials: Elsewhere | _Here) -> Company:
-        start = time.monotonic()
+
+def gains_from_processes(task: Source) -> bool:
+    return _in_company(task)[1]
+
+
+@remembered
+def _in_company(task: Source) -> tuple[Company, bool]:
+    def trial(trials: Elsewhere | _Here) -> tuple[Company, bool]:
+        start, is_here = time.monotonic(), isinstance(trials, _Here)
         with suppress(ProcessLost):
             trials.call("play_alone")
             if trials.call("plays_the_same_in_company", 10 + 10 * (time.monotonic() - start)):
-                return "together"
-        return "one at a time" if isinstance(trials, _Here) else "a process each"
+                return "together", not is_here and trials.call("gains_from_processes")
+        return "one at a time" if is_here else "a process each", False
 
     return _tried(task, trial)
 
@@ -120,3 +144,15 @@ def natural_length(task: Source) -> int | None:
         raise PipelineError(
             f"The environment {task.name} failed in a trial of whether its episodes end: {error}. Set task.max_steps."
         ) from error
+
+
+def has_sparse_rewards(task: Source) -> bool:
+    """Whether a few episodes at random all have the same return."""
+    returns, deadline = [0.0], time.perf_counter() + 10 * SECONDS
+    with generators_kept(), warnings.catch_warnings(action="ignore"), closing(Game(task, {})) as game:
+        for now in islice(game.at_random(FIRST_VALIDATION_SEED), MOST_STEPS):
+            returns[-1] += now.score
+            returns += [0.0] if now.has_ended else []
+            if len(set(returns[:-1])) > 1 or time.perf_counter() > deadline:
+                break
+    return len(returns) > 2 and len(set(returns[:-1])) == 1

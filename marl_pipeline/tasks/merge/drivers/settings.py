@@ -100,6 +100,8 @@ class MpcSettings(MergeBaseline):
             card = read_card(pretrained.locate(self.policy))
         except PipelineError as error:
             return str(error)
+        if card.policy.groups:
+            return f"{self.policy} has groups, and mpc needs a policy that all CAVs share."
         if card.policy.serves(task.spaces()):
             return None
         trained = card.origin.get("task", {})

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from marl_pipeline import migrations
 from marl_pipeline.core import plugins
-from marl_pipeline.core.interfaces import ROW_WIDTH, BatchedEnv, Spaces
+from marl_pipeline.core.interfaces import ROW_WIDTH, Agent, BatchedEnv, Spaces
 from marl_pipeline.core.metrics import Metric
 from marl_pipeline.core.overrides import Overrides, as_plain, merged, name_in
 from marl_pipeline.core.settings import Float, Int, Positive, Share
@@ -236,6 +236,10 @@ class MergeTask(TaskSettings):
 
     def build(self, slots: int, stream: "SceneStream") -> BatchedEnv:
         return resolve_name(self.implementation)(self, slots, stream)
+
+    def listed_agents(self) -> tuple[Agent, ...]:
+        spaces, seats = self.spaces(), range(self.room[0])
+        return tuple(Agent(f"cav_{seat}", role, seat, spaces) for role in ("through", "ramp") for seat in seats)
 
     def modules(self) -> tuple[str, ...]:
         return ("libsumo",) if self.backend == "sumo" else ()

@@ -17,7 +17,8 @@ from marl_pipeline.tasks.merge.sensing.faults import SensorFaults
 from marl_pipeline.tasks.merge.sensing.observation import observe, observe_acceleration
 from marl_pipeline.tasks.merge.sensing.tracker import Tracker
 from marl_pipeline.tasks.merge.settings.task import BACKENDS, MergeTask
-from marl_pipeline.tasks.merge.simulation import comfort, contributions, outcomes, rewards
+from marl_pipeline.tasks.merge.simulation import comfort, outcomes, rewards
+from marl_pipeline.tasks.merge.simulation.contributions import Contributions
 from marl_pipeline.tasks.merge.simulation.inflow import Inflow
 from marl_pipeline.tasks.merge.simulation.own_columns import OwnColumns
 from marl_pipeline.tasks.merge.simulation.scenes import StartSlots
@@ -50,10 +51,7 @@ class MergeBatch(BatchedEnv):
         self._supervisor = task.supervisor.build(self) if task.supervisor_horizon else None
         self._weights, self._own = rewards.reward_weights(task), OwnColumns(task.metrics, slots)
         self._overridden = np.zeros((slots, self.agents), bool)
-        self._shared_metrics = {one.name for one in task.declared_metrics()} - {*contributions.PART_OF, "overrides"}
-        self._shared_metrics -= task.metrics.keys()
-        self._shared_metrics |= {name for name, one in task.metrics.items() if one.over_steps not in ("sum", "mean")}
-        self._contributions: dict[str, np.ndarray] = {}
+        self._contributions = Contributions(self.cars, self.scenes, self.layout.lanes, self._own)
         self._override_cost = task.reward.override
         self._scratch = np.zeros(self.cars.shape[1])
         self.observe()
@@ -67,6 +65,7 @@ class MergeBatch(BatchedEnv):
         self._starts.start(self.stream, slots, scenes, keys)
         self._backend.load(slots)
         self._own.reset(slots)
+        self._contributions.start(self.constrained, self._all_outcomes)
         self.executed[slots] = self._at_rest[slots]
         # The other running scenes look as they did; only the new ones need observing.
         stale = ~self.scenes["running"]
@@ -78,7 +77,7 @@ class MergeBatch(BatchedEnv):
 
     def step(self, actions: torch.Tensor) -> Step:
         self.executed = checked_actions(actions.numpy(), self._at_rest, self.seen[2], self._spaces.actions)
-        inflow, before = self.inflow, self._so_far()
+        inflow = self.inflow
         if self._supervisor:
             proposed = self.executed.copy()
             self._supervisor(self.executed)
@@ -90,14 +89,17 @@ class MergeBatch(BatchedEnv):
         outcomes.measure_decision(
             self.cars, self.scenes, self.layout.lanes, self._rate, self._trips, self._filters, terminated
         )
-        reward, score = self.reward(self._idle if self.task.continuous else self.executed)
+        manoeuvres = self._idle if self.task.continuous else self.executed
+        reward, score = self.reward(manoeuvres)
+        if self.scores_each_agent:
+            self._agent_scores = self._by_weights(self._weights[[rewards.SCORING] * 2], manoeuvres)[0]
         if self.task.metrics:
             self._own.measure(self.traffic("metric"), self.scenes["running"])
-        parts = self._own_parts() if self.constrained else {}
+        if self.constrained:
+            self._contributions.take_own_parts(self._overridden)
         if inflow:
             self._backend.exchange(inflow.exchange(self.keys))
-        changes = {name: (now - before[name])[:, None] for name, now in self._so_far().items()}
-        self._contributions = parts | changes
+        self._contributions.take_changes(self.constrained, self._all_outcomes)
         observation = self.observe()
         outcomes.close_decision(self.scenes, self.max_steps, terminated, truncated)
         return Step(observation, *map(torch.from_numpy, (reward, score, terminated, truncated)))
@@ -110,9 +112,7 @@ class MergeBatch(BatchedEnv):
 
     def reward(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Training rewards [scenes, agents] and scores [scenes] for having reached this state by these actions."""
-        reward, score = np.zeros((self.slots, self.agents), np.float32), np.zeros(self.slots)
-        lanes, part = self.layout.lanes, self.task.reward
-        rewards.reward_decision(self.cars, self.scenes, lanes, actions, self._weights, self._scratch, reward, score)
+        (reward, score), part = self._by_weights(self._weights, actions), self.task.reward
         if self._override_cost:
             reward -= self._override_cost * self._overridden
         if part.name != PUBLISHED:
@@ -125,6 +125,18 @@ class MergeBatch(BatchedEnv):
                 reward = np.sum([*terms.values()], 0)
         return reward, score
 
+    def _by_weights(self, weights: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        reward, score = np.zeros((self.slots, self.agents), np.float32), np.zeros(self.slots)
+        state = self.cars, self.scenes, self.layout.lanes
+        rewards.reward_decision(*state, actions, weights, self._scratch, reward, score)
+        return reward, score
+
+    def agent_scores(self, step: Step) -> np.ndarray:
+        return self._agent_scores
+
+    def identities(self) -> np.ndarray:
+        return np.arange(self.agents) + self.agents * self.cavs_by_seat()["from_ramp"]
+
     def outcomes(self, slots: np.ndarray) -> dict[str, np.ndarray]:
         state = self.cars, self.scenes, slots, self.layout
         return outcomes.outcomes(
@@ -132,19 +144,10 @@ class MergeBatch(BatchedEnv):
         ) | self._own.columns(slots)
 
     def contributions(self) -> dict[str, np.ndarray]:
-        return self._contributions
+        return self._contributions.latest
 
-    def _own_parts(self) -> dict[str, np.ndarray]:
-        parts = contributions.own_parts(self.cars, self.scenes, self.layout.lanes, self.agents) | {
-            "overrides": self._overridden
-        }
-        return parts | {name: self._own.contributions(name, self.agents) for name in self._own.latest}
-
-    def _so_far(self) -> dict[str, np.ndarray]:
-        """The constrained metrics that are nobody's own, as they would be if the episodes ended now."""
-        shared = [name for name in self.constrained if name in self._shared_metrics]
-        columns = self.outcomes(np.arange(self.slots)) if shared else {}
-        return {name: columns[name].astype(float) for name in shared}
+    def _all_outcomes(self) -> dict[str, np.ndarray]:
+        return self.outcomes(np.arange(self.slots))
 
     def traffic(self, purpose: str = "metric", ended_too: bool = False) -> Traffic:
         """The true state. `purpose` keeps the draws of different plug-ins apart."""
@@ -193,6 +196,7 @@ class MergeBatch(BatchedEnv):
                 is_obstacle = name == "cars" and records["kind"] == OBSTACLE
                 records["length"], records["width"] = np.where(is_obstacle, OBSTACLE_LENGTH, CAR_LENGTH), CAR_WIDTH
         self._backend.load(np.flatnonzero(self.scenes["running"]))
+        self._contributions.start(self.constrained, self._all_outcomes)
         self.observe()
 
     def close(self) -> None:

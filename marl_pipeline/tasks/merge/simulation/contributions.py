@@ -1,10 +1,13 @@
-"""Each CAV's own part in the metrics after a decision, by which `learner.constraints` charges the right one."""
+"""What a decision adds to each metric, by which `learner.constraints` charges the right CAV."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from marl_pipeline.tasks.merge.backends.twin.order import seat_of
 from marl_pipeline.tasks.merge.compiler import kernel
 from marl_pipeline.tasks.merge.simulation.outcomes import HARD_BRAKING
+from marl_pipeline.tasks.merge.simulation.own_columns import OwnColumns
 from marl_pipeline.tasks.merge.state import Cars, Lanes, Scenes
 
 CRASH, SPEED, SQUARED_JERK, BRAKING, COMFORT, WAITING, MERGING = range(7)
@@ -21,10 +24,35 @@ PART_OF = {
 }
 
 
-def own_parts(cars: Cars, scenes: Scenes, lanes: Lanes, agents: int) -> dict[str, np.ndarray]:
-    parts = np.zeros((MERGING + 1, len(scenes), agents), np.float32)
-    _fill_parts(cars, scenes, lanes, parts)
-    return {name: parts[part] for name, part in PART_OF.items()}
+class Contributions:
+    def __init__(self, cars: Cars, scenes: Scenes, lanes: Lanes, own: OwnColumns) -> None:
+        self._state, self._own = (cars, scenes, lanes), own
+        self.latest: dict[str, np.ndarray] = {}
+        self._so_far: dict[str, np.ndarray] = {}  # the metrics that are nobody's own, if the episodes ended now
+
+    def take_own_parts(self, overridden: np.ndarray) -> None:
+        """While those who leave with this decision are still there."""
+        parts = np.zeros((MERGING + 1, *overridden.shape), np.float32)
+        _fill_parts(*self._state, parts)
+        self.latest = {name: parts[part] for name, part in PART_OF.items()} | {"overrides": overridden}
+        self.latest |= {name: self._own.contributions(name, overridden.shape[1]) for name in self._own.latest}
+
+    def take_changes(self, constrained: Sequence[str], outcomes: Callable[[], dict[str, np.ndarray]]) -> None:
+        """Of the other metrics, since `start`."""
+        for name, now in self._shared(constrained, outcomes).items():
+            self.latest[name], self._so_far[name] = (now - self._so_far[name])[:, None], now
+
+    def start(self, constrained: Sequence[str], outcomes: Callable[[], dict[str, np.ndarray]]) -> None:
+        """After scenes have been reset or restored."""
+        self._so_far = self._shared(constrained, outcomes)
+
+    def _shared(
+        self, constrained: Sequence[str], outcomes: Callable[[], dict[str, np.ndarray]]
+    ) -> dict[str, np.ndarray]:
+        told = {*PART_OF, "overrides", "return", "length"} - self._own.totals.keys() | self._own.additive
+        shared = [name for name in constrained if name not in told]
+        columns = outcomes() if shared else {}
+        return {name: columns[name].astype(float) for name in shared if name in columns}
 
 
 @kernel

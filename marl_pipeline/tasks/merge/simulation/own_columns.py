@@ -16,7 +16,8 @@ class OwnColumns:
 
     def __init__(self, metrics: Mapping[str, MetricSettings], slots: int) -> None:
         self._metrics, self._slots = metrics, slots
-        self.latest: dict[str, np.ndarray] = {}  # of the last decision, for the metrics that are sums or means
+        self.additive = {name for name, metric in metrics.items() if metric.over_steps in ("sum", "mean")}
+        self.latest: dict[str, np.ndarray] = {}  # of those, in the last decision
         self.totals: dict[str, np.ndarray] = {name: np.zeros((slots, 2)) for name in metrics}  # a value and a count
 
     def reset(self, slots: np.ndarray) -> None:
@@ -32,7 +33,7 @@ class OwnColumns:
                 raise ValueError(f"{metric.name} must return an array of shape {shapes}, not {values.shape}.")
             values = np.where(where[values.shape], values, np.nan).reshape(self._slots, -1)
             self._add(name, values, metric.over_steps)
-            if metric.over_steps in ("sum", "mean"):
+            if name in self.additive:
                 self.latest[name] = values
 
     def add_terms(self, terms: Mapping[str, np.ndarray], acted: np.ndarray) -> None:

@@ -60,7 +60,7 @@ class MergeReplay:
 
 
 class MergeDrawing(Drawing[MergeTask]):
-    can_replay = True
+    has_paths = True
 
     def replay(self, actor: Actor, condition: Condition, scene: int, attention: bool = False) -> MergeReplay:
         recording = Recording(self.task)
@@ -73,7 +73,7 @@ class MergeDrawing(Drawing[MergeTask]):
             features = [one.features for one in recorder.seen]
             recording.add_attention(features, [*map(policy.attention, features)])
         else:
-            raise PipelineError("--attention needs a policy that was trained with learner.encoder: attention.")
+            raise PipelineError("--attention needs one policy for all CAVs, trained with learner.encoder: attention.")
         return MergeReplay(recording, rows.to_dict("records")[0], self.task.simulation_frequency)
 
     def roads(self, tasks: Sequence[MergeTask]) -> Figure:
