@@ -10,6 +10,7 @@ from benchmarks.versions import RELEASE, version_at
 PARTS = {
     "speed": speed.simulation,
     "traffic": speed.traffic,
+    "messages": speed.messages,
     "training": speed.training,
     "networks": speed.networks,
     "outside": speed.outside,

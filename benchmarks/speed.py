@@ -61,6 +61,22 @@ def simulation(baseline: Version) -> None:
         print(f"{name + ', as a share of the plain speed':62} {ratio(both[0], name, 'off'):9.2f}")
 
 
+def messages(_: Version) -> None:
+    """On the motorway, with faulty sensors, the tracker and the envelope."""
+    faults = {"position_noise": 1, "speed_noise": 0.5, "dropout": 0.1, "delay": 0.2}
+    kinds: dict[str, Any] = {"none": None, "messages": {"loss": 0.2}, "with detections": {"loss": 0.2, "detections": 4}}
+    with NOW.meters() as meter:
+        for share in (0.2, 0.5, 1):
+            task = {"scenario": "motorway", "duration": 6, "inflow.cav_share": share, "sensing": faults}
+            task |= {"tracker": True, "supervisor": "envelope"}
+            rates: Rates = {name: [] for name in kinds}
+            for _round in range(5):
+                for name, given in kinds.items():
+                    rates[name].append(meter("stepping", "idle", task | {"messages": given}))
+            shares = (f"{name} {ratio(rates, name, 'none'):.2f}" for name in list(kinds)[1:])
+            print(f"{share:.0%} CAVs, as a share of the speed with no messages (target 0.7): {', '.join(shares)}")
+
+
 def traffic(_: Version) -> None:
     """Half are CAVs, on roads that hold them at one density. All idle, so that the episodes are alike."""
     sizes = {8: (1, 220), 15: (1, 460), 30: (2, 580), 60: (4, 700)}  # vehicles: through lanes, approach

@@ -152,7 +152,11 @@ def test_a_task_of_ones_own_is_selected_and_reported_by_its_own_metric(examples)
     ("name", "more", "figure"),
     [
         ("simple_spread", {}, "return_mean"),
-        ("intersection", {"task__max_steps": 2, "train__steps": 8, "train__checkpoint_every_steps": 8} | BY_STEPS, "collision_rate"),
+        (
+            "intersection",
+            {"task__max_steps": 2, "train__steps": 8, "train__checkpoint_every_steps": 8} | BY_STEPS,
+            "collision_rate",
+        ),
     ],
 )
 def test_other_peoples_environments_run_through_every_stage(examples, name, more, figure):

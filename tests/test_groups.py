@@ -100,6 +100,28 @@ def test_a_run_with_groups_resumes_exactly(learner, tmp_path):
         assert not torch.equal(policy.head.weight, first.groups[name].head.weight)
 
 
+def test_resuming_makes_no_group_need_a_mask():
+    trainer, resumed = (Trainer(variant(TALK).plans[0]) for _ in range(2))
+    resumed.load_state_dict(trainer.state_dict())
+    assert not resumed.learner.policy.settings.needs_mask
+
+
+def test_a_groups_plug_in_encoder_is_not_run_unless_it_is_named(tmp_path):
+    policy = Trainer(variant(DUEL).plans[0]).learner.policy
+    values = policy.settings.plain()
+    values["groups"]["keeper"]["policy"]["encoder"] = "own.py:Encoder"
+    policy.settings = type(policy.settings).model_validate(values)
+    save_policy(policy, tmp_path / "policy", {})
+    with pytest.raises(PipelineError, match="whose code is run only if you name it"):
+        marl_pipeline.load_policy(tmp_path / "policy")
+
+
+def test_a_search_cannot_choose_the_opponent(tmp_path):
+    space = {"train.frozen.through": ["random", "idle"]}
+    study = tiny_study(tmp_path, {"task": MERGE, "train.frozen.through": "idle", "tune": {"space": space}})
+    assert "train.frozen.through" in cli(study, "check", succeeds=False)
+
+
 def test_the_roles_returns_add_up_to_the_merge_tasks_score():
     planned = variant({"density": "hard"}, {"groups": "by_name"})
     rows = evaluate(scripted_driver(planned.recipe.task, "merge_now"), planned.test_conditions[0]).fillna(0)
@@ -233,6 +255,9 @@ def test_a_saved_policy_meets_its_frozen_partners_again_but_runs_no_unnamed_code
         observations, *_, infos = env.step(dict(zip(env.agents, actions, strict=True)))
         total += next(iter(infos.values()))["score"]
     assert total == pytest.approx(logged["return"][scene], abs=1e-4)
+    (study / "own.py").write_text((study / "own.py").read_text().replace("3 *", "0 *"))
+    with pytest.raises(PipelineError, match=r"The code of the plug-in own\.py:Slow \(train\.frozen\.through\)"):
+        marl_pipeline.evaluate(policy)
     (study / "params.yaml").unlink()
     with pytest.raises(PipelineError, match=r"played by the plug-in own\.py:Slow"):
         marl_pipeline.evaluate(policy)

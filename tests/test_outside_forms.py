@@ -44,9 +44,7 @@ def test_a_pool_needs_each_scenes_own_seed_and_so_single_environments():
 
 
 @pytest.mark.drill
-@pytest.mark.parametrize(
-    ("name", "options"), [("balance", {}), ("simple_speaker_listener", {"continuous_actions": False})]
-)
+@pytest.mark.parametrize(("name", "options"), [("balance", {}), ("simple_tag", {"continuous_actions": False})])
 def test_vmas_in_a_batch_gives_what_each_scene_gives_alone(name, options):
     task = task_from({"name": f"vmas/{name}", "options": options, "max_steps": 8})
     task = task.changed({"metrics": {"pos_rew": "sum"}}) if name == "balance" else task
@@ -137,6 +135,22 @@ def test_replay_draws_what_the_environment_draws_and_traces_any(tmp_path):
     assert "cannot be drawn" in cli(tmp_path, "replay", "random", f"--set=task.name={ENVS}:Aim", succeeds=False)
 
 
+@pytest.mark.drill
+@pytest.mark.parametrize(("name", "options"), [("simple_speaker_listener", {}), ("give_way", {"obs_noise": 0.1})])
+def test_vmas_scenes_that_a_batch_would_tie_together_are_kept_apart(name, options):
+    task = task_from({"name": f"vmas/{name}", "options": options, "processes": 0})
+
+    def seen(scenes):
+        with task.build(len(scenes), SceneStream("test")) as env:
+            env.reset(np.arange(len(scenes)), np.array(scenes))
+            return env.step(torch.zeros(len(scenes), env.agents, task.spaces().actions)).observation.features
+
+    together = seen([1, 2, 3, 4, 5])
+    assert len(together[:, 0].unique(dim=0)) > 1
+    assert torch.equal(together[4], seen([5])[0])
+
+
+@pytest.mark.drill
 def test_vmas_refuses_what_it_cannot_take():
-    with pytest.raises(PipelineError, match="cannot go with VMAS"):
+    with pytest.raises(PipelineError, match="VMAS steps all scenes in one call"):
         plan(task={"name": "vmas/balance", "processes": 2})

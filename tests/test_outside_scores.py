@@ -97,7 +97,8 @@ def test_opponents_are_found_even_under_one_policy(task, sides):
 
 
 def test_a_zero_sum_game_is_no_team_whatever_is_said():
-    refusal({"task": pair(pay="a - b, b - a") | {"cooperative": True}}, "whatever one agent gains")
+    with pytest.raises(PipelineError, match="whatever one agent gains"):
+        scored(pair(pay="a - b, b - a") | {"cooperative": True})
 
 
 def test_a_zero_sum_game_whose_rewards_the_trial_missed_needs_its_sides_named():

@@ -90,8 +90,9 @@ def export_policy(loaded: LoadedPolicy, path: Path) -> None:
 def _score(loaded: LoadedPolicy, policy: BasePolicy, condition: Condition) -> Summary:
     """The one that the policy holds, if that is of exactly this, and otherwise a new one."""
     scoring, task = policy.scoring, condition.task
-    stated = scoring.settings, scoring.actions, scoring.discount
-    if scoring.validation and loaded.same_plug_ins and stated == (task.plain(), condition.actions, condition.discount):
+    stated = scoring.settings, scoring.actions, scoring.discount, scoring.frozen
+    asked = task.plain(), condition.actions, condition.discount, condition.cast.stored() if condition.cast else {}
+    if scoring.validation and loaded.same_plug_ins and stated == asked:
         return scoring.validation
     say(f"Scoring the network on {plural(condition.episodes, 'validation scene')}")
     return known(summarize(evaluate(policy, condition), condition.metrics))

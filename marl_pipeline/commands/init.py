@@ -67,7 +67,7 @@ def _kind_of(task: "TaskSettings") -> str:
     from marl_pipeline.tasks.outside.trials import has_sparse_rewards
 
     spaces, agents = task.spaces(), task.listed_agents()
-    if not isinstance(task, OutsideTask) or task.is_vmas:
+    if not isinstance(task, OutsideTask) or task.is_batched():
         return "recipe_batched"
     if len(agents) > 1:
         return "recipe_turns" if agents[0].spaces.takes_turns and not spaces.bounds else "recipe_agents"

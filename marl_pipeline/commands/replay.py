@@ -10,7 +10,6 @@ from marl_pipeline.core.wording import amount, listed, plural
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.report.drawing import Drawing
 from marl_pipeline.report.videos import VIDEO_SUFFIXES, write_video
-from marl_pipeline.tasks.extras import Description
 
 
 def replay_policy(
@@ -30,7 +29,7 @@ def replay_policy(
         scene = int(evaluate(policy.actor, condition).set_index("scene")["return"].idxmin())
     path = path or (None if trace else Path(f"replay-{scene}.mp4"))
     replay = drawing.replay(policy.actor, condition, scene, attention)
-    title = f"{policy.description} on {condition.split} scene {scene} ({Description.of(task).caption()})"
+    title = f"{policy.description} on {condition.split} scene {scene} ({condition.caption()})"
     if trace:
         write_table(trace, replay.trace())
     if path:

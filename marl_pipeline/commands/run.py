@@ -20,6 +20,7 @@ from marl_pipeline.jobs.runner import Runner, executor_for
 from marl_pipeline.jobs.store import JobStore, Journal
 from marl_pipeline.pipeline.inputs import Context, module_of
 from marl_pipeline.pipeline.outputs import check_earlier_stages, is_current
+from marl_pipeline.report.settings import SUMMARY
 from marl_pipeline.stages import STAGES
 
 
@@ -38,6 +39,8 @@ def run_until(study: Study, last: str, params: Path | None, overrides: dict[str,
         for name, metrics in read_json(study.validation_metrics).items():
             shown = ", ".join(f"{key} {value:.4g}" for key, value in metrics.items())
             say(f"  {name}, mean of the seeds: {shown}")
+    if "plot" in stages:
+        say(f"\n{(study.output('plot') / SUMMARY).read_text(encoding='utf-8')}")
     if "test" not in stages and study.output("test").exists() and not is_current(study, "test"):
         say("results/test, results/plot and metrics.json are still those of an earlier run.", style="yellow")
 

@@ -18,7 +18,7 @@ from marl_pipeline.core.overrides import Overrides, as_plain
 from marl_pipeline.core.study import Study, params_file
 from marl_pipeline.evaluation.cast_batch import divide
 from marl_pipeline.evaluation.settings import Condition
-from marl_pipeline.jobs.plug_in_prints import prints_of
+from marl_pipeline.jobs.plug_in_prints import FROZEN, prints_of
 from marl_pipeline.policies import saved
 from marl_pipeline.policies.card import read_card
 from marl_pipeline.policies.groups import GroupPolicy
@@ -88,7 +88,8 @@ class SavedSource:
         is_spared = stored and Checks.of(task_from(own)).why_refused() == Checks.of(task).why_refused()
         if reason := Checks.of(task).why_unscorable() or (not is_spared and Checks.of(task).why_refused()):
             raise PipelineError(f"{self.name}: {reason}")
-        now = prints_of(task, encoder_from(policy.settings.encoder))
+        now = prints_of(task, encoder_from(policy.settings.encoder), condition.cast)
+        now = {key: one for key, one in now.items() if key.removeprefix(f"{FROZEN}.") not in settings.frozen_keys}
         return condition, check_unchanged(self.name, scoring.plug_ins, now, self.accepted)
 
     def _task_of_training(self, policy: BasePolicy) -> Overrides:

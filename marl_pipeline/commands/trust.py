@@ -27,10 +27,11 @@ def trusted_task(policy: str, saved: Overrides, named: Overrides, asked: Overrid
         return _other_task(policy, saved, named, asked, copies)
     named = named if named["name"] == "merge" else {}
     task: Overrides = saved | {"reward": {}, "metrics": named.get("metrics", {})}
-    if plugins.is_reference(wanted := name_in(saved.get("observation"))):
-        if not plugins.is_reference(own := name_in(named.get("observation"))):
-            raise _unnamed(policy, "observation", wanted, {"observation.name": name_in(copies["observation"])})
-        task["observation"] = saved["observation"] | {"name": own}
+    for part in ("observation", "messages"):
+        if plugins.is_reference(wanted := name_in(saved.get(part))):
+            if not plugins.is_reference(own := name_in(named.get(part))):
+                raise _unnamed(policy, part, wanted, {f"{part}.name": name_in(copies[part])})
+            task[part] = saved[part] | {"name": own}
     if plugins.is_reference(wanted := name_in(saved.get("supervisor"))):
         if _class_of(own := name_in(named.get("supervisor"))) == _class_of(wanted) and plugins.is_reference(own):
             task["supervisor"] = plugins.as_section(saved["supervisor"]) | {"name": own}

@@ -10,6 +10,7 @@ from marl_pipeline.core.metrics import TOTALS, Metric, among
 from marl_pipeline.core.wording import listed
 from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant, declared
 from marl_pipeline.evaluation.settings import Condition
+from marl_pipeline.report.settings import OTHER_COLUMNS
 from marl_pipeline.tasks.settings import metric_names, metrics_of
 
 MOST_ROUNDS, FEW_SCENES = 50, 1000
@@ -19,12 +20,19 @@ Variants = Mapping[str, Variant]
 def entrants(settings: CompareSettings, variants: Variants) -> dict[str, Entrant]:
     found = {}
     for name, variant in variants.items():
-        tested = _conditions(variant)
+        tested, task = _conditions(variant), variant.test_conditions[0].task
         found[name] = Entrant(
-            conditions={key: tested[key] for key in settings.conditions if key in tested},
-            drivers=[*variant.test_conditions[0].task.scripted_drivers(), *variant.recipe.test.drivers],
+            conditions={
+                key: one for asked in settings.conditions for key, one in tested.items() if asked in _names(key, one)
+            },
+            drivers=[*task.scripted_drivers(), *dict.fromkeys([*task.rivals(), *variant.recipe.test.drivers])],
         )
     return found
+
+
+def _names(name: str, condition: Condition) -> tuple[str, ...]:
+    """A sweep's name stands for all its points."""
+    return (name, condition.point.sweep) if condition.point else (name,)
 
 
 def _conditions(variant: Variant) -> dict[str, Condition]:
@@ -42,6 +50,7 @@ def check_comparisons(params: Params, variants: Variants) -> None:
         _check_rounds(params.compare, variants)
     with under("plot"):
         _check_names(params, variants)
+        _check_choices(params, variants)
 
 
 def _comparable(variants: Variants) -> dict[str, Metric]:
@@ -85,7 +94,9 @@ def _check_metrics(settings: CompareSettings, variants: Variants) -> None:
 
 
 def _check_contrasts(settings: CompareSettings, variants: Variants) -> None:
-    tested = dict.fromkeys(name for variant in variants.values() for name in _conditions(variant))
+    tested = dict.fromkeys(
+        name for variant in variants.values() for pair in _conditions(variant).items() for name in _names(*pair)
+    )
     for name in (name for name in settings.conditions if name not in tested):
         raise BadSettings(Problem(("conditions",), f"{one_of(name, tested)} Conditions come from test.conditions."))
     if not settings.names:
@@ -130,10 +141,22 @@ def _check_names(params: Params, variants: Variants) -> None:
             raise BadSettings(Problem(("labels",), f"{seen[place]} and {name} share a figure, and so need two labels."))
 
 
+def _check_choices(params: Params, variants: Variants) -> None:
+    plot = params.plot
+    metrics = _comparable(variants) if plot.columns or plot.panels else {}
+    drivers = [name for one in entrants(params.compare, variants).values() for name in one.drivers] if plot.rows else []
+    known = {"columns": [*metrics, *OTHER_COLUMNS], "panels": metrics, "rows": dict.fromkeys([*variants, *drivers])}
+    for key, valid in known.items():
+        for name in (name for name in getattr(plot, key) or () if name not in valid):
+            raise BadSettings(Problem((key,), one_of(name, valid)))
+    if plot.panels and not any(one.point for variant in variants.values() for one in variant.test_conditions):
+        raise BadSettings(Problem(("panels",), "would do nothing, since no test condition is a sweep. Remove it."))
+
+
 def notes(params: Params, variants: Variants) -> Iterator[str]:
     settings = params.compare
     found = list(declared(settings, entrants(settings, variants))) if settings.names else []
-    made = {(frozenset(one[:2]), one.condition) for one in found}
+    made = {(frozenset(one[:2]), name) for one in found for name in (one.condition, one.condition.partition("=")[0])}
     for pair, condition in product(settings.contrasts, settings.conditions):
         if (frozenset((pair.variant, pair.against)), condition) not in made:
             yield f"{pair.variant} and {pair.against} share no scenario under {condition}, and get no verdict there."

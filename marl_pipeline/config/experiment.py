@@ -11,7 +11,7 @@ from typing import Any
 from marl_pipeline.config import comparisons, idle_keys, limits, precedence, yaml_file
 from marl_pipeline.config.params import Params, Recipe
 from marl_pipeline.config.problems import BadSettings, Key, Problem, dotted, one_of, under
-from marl_pipeline.config.variants import Variant, plan_variant
+from marl_pipeline.config.variants import Variant, check_sweeps_act, plan_variant
 from marl_pipeline.config.yaml_file import read_text
 from marl_pipeline.core.credentials import holds_credentials
 from marl_pipeline.core.errors import PipelineError
@@ -158,8 +158,9 @@ def plan_experiment(values: dict[str, Any]) -> Experiment:
     shared, variants = {section: value for section, value in values.items() if section in Recipe.model_fields}, {}
     written = {name: with_variant(shared, own) for name, own in (params.variants or {"default": {}}).items()}
     for name, recipe in _recipes(params, written).items():
-        with under(*_prefix(params, name)):
+        with _naming(params, name), under(*_prefix(params, name)):
             variants[name] = plan_variant(recipe, params.compute.device)
+    check_sweeps_act(variants.values())
     if len({variant.recipe.task.name for variant in variants.values()}) > 1:
         raise BadSettings(Problem(("variants",), "all must have the same task.name, so that they share one report."))
     comparisons.check_comparisons(params, variants)
@@ -199,6 +200,19 @@ def _recipes(params: Params, written: dict[str, dict[str, Any]]) -> dict[str, Re
 def _prefix(params: Params, variant: str) -> Key:
     """A variant without overrides has no lines of its own to blame."""
     return ("variants", variant) if params.variants.get(variant) else ()
+
+
+@contextmanager
+def _naming(params: Params, variant: str) -> Iterator[None]:
+    """A shared test condition may be wrong for one variant alone."""
+    try:
+        yield
+    except BadSettings as error:
+        note = f" That is for the variant {variant}." if len(params.variants) > 1 else ""
+        shared = ("test", "evaluation")
+        raise BadSettings(
+            *(Problem(key, text + (note if key[:1] and key[0] in shared else "")) for key, text in error.problems)
+        ) from None
 
 
 def _check_pin(name: str, pin: Pin, variants: dict[str, Variant]) -> None:

@@ -34,7 +34,9 @@ def asked_groups(learner: LearnerSettings, task: TaskSettings, frozen: Frozen) -
     if not agents:
         raise BadSettings(Problem(GROUPS, f"needs named agents, and {task.name} has no listed_agents()."))
     if isinstance(asked, dict):
-        _check_members(groups := asked, agents)
+        _check_members(asked, agents)
+        members = members_of(asked, agents)  # in the agents' order, since a key does not hold that of a mapping
+        groups = {name: asked[name] for name in sorted(asked, key=lambda name: agents.index(members[name][0]))}
     elif asked == "each":
         groups = _by(agents, lambda agent: agent.name)
     elif asked == "by_name" or frozen:

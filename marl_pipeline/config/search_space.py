@@ -45,9 +45,10 @@ class SearchSpace:
 
 
 def _what_is_scored(variant: Variant) -> list[Any]:
-    task = variant.select_condition.task
+    condition, task = variant.select_condition, variant.select_condition.task
     return [
-        Scenario.of(task).settings(),
+        condition.scenario_settings(),
+        condition.cast.stored() if condition.cast else {},
         *(Scenario.of(task).effective_settings().get(key) for key in ("backend", "sumo", "metrics")),
     ]
 

@@ -1,6 +1,6 @@
 """Turns one variant's recipe into the plans of its runs and the conditions of its evaluations."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 from marl_pipeline.config.groups import asked_groups, cast_of, check_all_are_cast, learning_groups
 from marl_pipeline.config.pairings import check_limits, check_pairings, limitable, pool_instances
 from marl_pipeline.config.params import Recipe
-from marl_pipeline.config.problems import BadSettings, Problem, one_of, under
+from marl_pipeline.config.problems import BadSettings, Problem, dotted, one_of, under
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides, flattened, merged
 from marl_pipeline.evaluation.cast import Cast, Groups
@@ -252,12 +252,30 @@ def _stressed(base: Condition, stresses: dict[str, Overrides]) -> Iterator[Condi
 
 
 def _points(base: Condition, settings: ConditionSettings, taken: Container[str]) -> Iterator[Condition]:
+    """Where the task lacks the key, or that changes nothing, every point is the task as it is."""
     ((key, values),) = settings.sweep.items()
+    why_flat, tasks = "", [base.task] * len(values)
     with under("sweep"):
-        points = [(SweepPoint(sweep=base.name, key=key, value=one), _changed(base.task, {key: one})) for one in values]
-        if len({repr(Scenario.of(task).effective_settings()) for _, task in points}) == 1:
-            raise BadSettings(Problem((), f"{key} changes nothing that is scored."))
-        for name in (point.name for point, _ in points if point.name in taken):
+        try:
+            with under():
+                swept = [_changed(base.task, {key: one}) for one in values]
+            if len({repr(Scenario.of(task).effective_settings()) for task in swept}) == 1:
+                why_flat = f"{key} changes nothing that is scored."
+            tasks = swept
+        except BadSettings as error:
+            if key in flattened(base.task.plain()):
+                raise
+            (inner, message), *_ = error.problems
+            why_flat = ": ".join(filter(None, [dotted(inner), message]))
+        points = [SweepPoint(sweep=base.name, key=key, value=one, why_flat=why_flat) for one in values]
+        for name in (point.name for point in points if point.name in taken):
             raise BadSettings(Problem((), f"gives a condition named {name}, and there is one already."))
-    for point, task in points:
+    for point, task in zip(points, [base.task] * len(values) if why_flat else tasks, strict=True):
         yield base.model_copy(update={"name": point.name, "task": task.for_scoring(), "point": point})
+
+
+def check_sweeps_act(variants: Iterable[Variant]) -> None:
+    points = [one.point for variant in variants for one in variant.test_conditions if one.point]
+    for point in points:
+        if all(one.why_flat for one in points if one.sweep == point.sweep):
+            raise BadSettings(Problem(("test", "conditions", point.sweep, "sweep"), point.why_flat))

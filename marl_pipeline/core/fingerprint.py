@@ -16,7 +16,7 @@ from marl_pipeline.core.files import checksum, digest_of
 _CACHE = user_cache_path("marl-pipeline") / f"fingerprints-{checksum(Path(__file__).read_bytes())[:12]}"
 _NO_MEANING = ("ctx", "kind", "type_comment", "type_ignores")
 # In our own code, these only word things: methods, calls, and a metric's arguments.
-_WORDING_METHODS = "described_as", "idle_keys", "in_words", "label", "notes", "warning", "why_unfit"
+_WORDING_METHODS = "described_as", "feature_names", "idle_keys", "in_words", "label", "notes", "warning", "why_unfit"
 _WORDING_CALLS = "say", "reporter.note", "warnings.warn"
 _WORDING_OF_A_METRIC = "label", "unit", "decimals", "group"
 

@@ -25,6 +25,7 @@ _DOMAINS = {
     "metric": 9,
     "supervisor": 10,
     "frozen": 11,
+    "message": 12,
 }
 
 

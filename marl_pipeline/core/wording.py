@@ -22,6 +22,10 @@ def amount(value: float, decimals: int = 1, sign: str = "", like: float | None =
     return f"{value:{sign}z.{decimals}f}"
 
 
+def clipped(text: str, letters: int) -> str:
+    return text if len(text) <= letters else f"{text[: letters - 1].rstrip()}…"
+
+
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{math.ceil(seconds)} s"

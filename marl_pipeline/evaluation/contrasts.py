@@ -44,7 +44,7 @@ class CompareSettings(Settings):
     metrics: Annotated[list[str], Field(min_length=1, max_length=100)] | None = None
     """Columns of an episode row. Empty means `return` (with opponents, each side's), and any `crashed`."""
     conditions: Annotated[list[Name], Field(min_length=1, max_length=1000)] = Field(default_factory=lambda: [MAIN])
-    """`main` is the headline; others are named in `test.conditions`."""
+    """`main` is the headline; others are named in `test.conditions`. A sweep's name stands for all its points."""
     margins: dict[str, Positive] = Field(default_factory=dict)
     """A metric to the difference that is too small to matter. A rate's is a share: 0.005 is half a point."""
     lower_is_better: Annotated[list[str], Field(max_length=100)] = Field(default_factory=list)
@@ -101,7 +101,9 @@ class Comparison(NamedTuple):
 
 def declared(settings: CompareSettings, entrants: Mapping[str, Entrant]) -> Iterator[Comparison]:
     """Those whose sides are tested on the same scenario."""
-    for condition in dict.fromkeys(settings.conditions):
+    tested = dict.fromkeys(name for one in entrants.values() for name in one.conditions)
+    order = {name: place for place, name in enumerate(dict.fromkeys(settings.conditions))}
+    for condition in sorted(tested, key=lambda name: order.get(name, order.get(name.partition("=")[0], 0))):
         present = {name: one for name, one in entrants.items() if condition in one.conditions}
         scenarios = {name: repr(one.conditions[condition].scenario_settings()) for name, one in present.items()}
         seen = set()

@@ -29,6 +29,7 @@ from marl_pipeline.tasks.settings import TaskSettings, environment_name, scripte
 BATCH_SIZE = 128
 
 # Called with the environment before the first decision (with no actions) and after each (with the proposed ones).
+# If it has `before_step`, that is given the actor and what that has just decided on.
 Watcher = Callable[[BatchedEnv, torch.Tensor | None], None]
 
 
@@ -101,9 +102,9 @@ def _scored(who: Who, policy: Path | None, condition: Condition) -> tuple[pd.Dat
 
 def monitor(encoder: EncoderSettings, policy: Path, task: TaskSettings, episodes: int, cast: Cast | None) -> Summary:
     """On the first validation scenes, for watching a run."""
-    return _scored(encoder, policy, Condition(name=MAIN, task=task, split="validation", episodes=episodes, cast=cast))[
-        1
-    ]
+    return _scored(
+        encoder, policy, Condition(name=MAIN, task=task.for_scoring(), split="validation", episodes=episodes, cast=cast)
+    )[1]
 
 
 def decide_in_pieces(actor: Actor, observation: Observation, noise: torch.Tensor, sampled: bool) -> torch.Tensor:
@@ -136,6 +137,8 @@ def _run_batch(
         if not deterministic:
             noise = torch.from_numpy(action_noise(keys, decision, env.agents, action_shape))
         actions = decide_in_pieces(actor, given := memory.attach(observation), noise, sampled)
+        if hasattr(watcher, "before_step"):
+            watcher.before_step(actor, given)  # type: ignore[union-attr]
         memory.advance(given)
         step = env.step(actions)
         lengths += running

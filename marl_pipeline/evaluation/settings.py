@@ -154,6 +154,7 @@ class SweepPoint(Settings):
     sweep: str  # the name under `test.conditions`
     key: str
     value: Any
+    why_flat: str = ""  # if this variant's task does not follow the key
 
     @property
     def name(self) -> str:

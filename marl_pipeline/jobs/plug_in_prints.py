@@ -5,15 +5,16 @@ from typing import Any
 from marl_pipeline.core import plugins
 from marl_pipeline.core.files import digest_of
 from marl_pipeline.core.fingerprint import fingerprint
+from marl_pipeline.evaluation.cast import Cast
 from marl_pipeline.jobs.dependencies import Reader
 from marl_pipeline.policies.scoring import PlugInPrint
 from marl_pipeline.policies.settings import EncoderSettings
 from marl_pipeline.tasks.settings import TaskSettings, names_code
 
-ENCODER = "learner.encoder"
+ENCODER, FROZEN = "learner.encoder", "train.frozen"
 
 
-def prints_of(task: TaskSettings | None, encoder: EncoderSettings) -> dict[str, PlugInPrint]:
+def prints_of(task: TaskSettings | None, encoder: EncoderSettings, cast: Cast | None = None) -> dict[str, PlugInPrint]:
     """By the key that names each. A reward or a metric changes nothing that the policy does."""
     parts = {ENCODER: encoder} | {f"task.{key}": part for key, part in (task.for_scoring() if task else ())}
     lists = {key: values for key, values in parts.items() if isinstance(values, list)}
@@ -23,11 +24,14 @@ def prints_of(task: TaskSettings | None, encoder: EncoderSettings) -> dict[str, 
     }
     if task and names_code(task.name):
         named["task"] = task
+    for name, player in cast.frozen.items() if cast else ():
+        if plugins.is_reference(player.name) or plugins.listed_files(player):
+            named[f"{FROZEN}.{name}"] = player
     return {key: _print_of(part) for key, part in named.items()}
 
 
-def plain_prints(task: TaskSettings, encoder: EncoderSettings) -> dict[str, Any]:
-    return {key: one.model_dump() for key, one in prints_of(task, encoder).items()}
+def plain_prints(task: TaskSettings, encoder: EncoderSettings, cast: Cast | None = None) -> dict[str, Any]:
+    return {key: one.model_dump() for key, one in prints_of(task, encoder, cast).items()}
 
 
 def _print_of(plug_in: plugins.PlugIn) -> PlugInPrint:

@@ -98,7 +98,7 @@ class TrainingJob(Job):
                 check_device(self.device)
                 unwatched = plan.model_copy(update={"monitor_episodes": 0})
                 snapshots = Snapshots(folder / "snapshots")
-                prints = plain_prints(plan.task, plan.learner.encoder)
+                prints = plain_prints(plan.task, plan.learner.encoder, plan.cast)
                 train(unwatched, output, snapshots, on_checkpoint, _Reporter(folder), self.device, self.until, prints)
             reached = [checkpoint for checkpoint in plan.checkpoints if checkpoint <= (self.until or plan.budget)]
             policies, monitored = policies_of(output, reached), self.monitored(folder)

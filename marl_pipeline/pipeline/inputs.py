@@ -112,6 +112,8 @@ class ScoredVariant(Settings):
     baselines: bool = False
     cross_play: int = 0
     drivers: dict[str, Driver] = Field(default_factory=dict)
+    rivals: dict[str, Driver] = Field(default_factory=dict)
+    """The task's own, which are scored under the headline condition alone."""
     compared_drivers: list[str] = Field(default_factory=list)
     """The scripted ones that `compare` names."""
 
@@ -129,7 +131,7 @@ class IntervalEvalInput(StageInput):
 
     def parts(self) -> object:
         return {
-            name: [one.encoder, one.drivers, one.conditions[0].cast, *(c.task for c in one.conditions)]
+            name: [one.encoder, one.drivers, one.rivals, one.conditions[0].cast, *(c.task for c in one.conditions)]
             for name, one in self.variants.items()
         }
 

@@ -94,6 +94,12 @@ class GroupPolicy(BasePolicy):
             memory[:, seat, : policy.memory_features][seen.alive] = policy.next_memory(seen)[seen.alive]
         return memory
 
+    def preferences(self, observation: Observation) -> Tensor:
+        found = torch.full(observation.legal.shape, torch.nan)
+        for policy, _, seat, seen in self._by_seat(observation):
+            found[:, seat, : seen.legal.shape[-1]][seen.alive] = policy.preferences(seen)[seen.alive]
+        return found
+
     def _by_seat(self, observation: Observation) -> Iterator[tuple[Policy, View, slice, Observation]]:
         """One seat at a time, so that the rounding does not depend on who sits in the other scenes."""
         for policy, view in zip(self.groups.values(), self.views, strict=True):

@@ -50,6 +50,10 @@ class BasePolicy(nn.Module):
     @abstractmethod
     def next_memory(self, observation: Observation) -> Tensor: ...
 
+    @abstractmethod
+    def preferences(self, observation: Observation) -> Tensor:
+        """[scenes, agents, actions]: each choice's probability or, from a greedy Q-learner, its value."""
+
     def for_spaces(self, spaces: Spaces) -> Self:
         if spaces != self.settings.spaces:
             raise PipelineError(f"This policy needs {self.settings.spaces}, but the task has {spaces}.")
@@ -114,6 +118,13 @@ class Policy(BasePolicy):
     def next_memory(self, observation: Observation) -> Tensor:
         device = self.head.weight.device
         return self._in_pieces(lambda features, _: self.remembered(features.to(device)).cpu(), observation)
+
+    @torch.no_grad()
+    def preferences(self, observation: Observation) -> Tensor:
+        outputs = self(observation.features, observation.legal)
+        if self.settings.output == "values" and not self.settings.soft:
+            return outputs.masked_fill(outputs == ILLEGAL, torch.nan)
+        return (outputs / self.temperature if self.settings.soft else outputs).softmax(-1)
 
     def remembered(self, features: Tensor) -> Tensor:
         """The memory [..., memory_features] that an agent has after this decision."""

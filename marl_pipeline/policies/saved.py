@@ -53,7 +53,11 @@ def load_policy(folder: str | Path, encoder: str | dict[str, Any] | None = None)
 
 
 def _with_named_encoder(settings: PolicySettings, named: str | dict[str, Any] | None, folder: Path) -> PolicySettings:
-    section = plugins.as_section(settings.encoder)
+    groups = {
+        name: group.model_copy(update={"policy": _with_named_encoder(group.policy, named, folder)})
+        for name, group in (settings.groups or {}).items()
+    }
+    settings, section = settings.model_copy(update={"groups": groups or None}), plugins.as_section(settings.encoder)
     if not plugins.is_reference(wanted := str(section.get("name"))):
         return settings
     given = plugins.as_section(named or {})
@@ -62,11 +66,7 @@ def _with_named_encoder(settings: PolicySettings, named: str | dict[str, Any] | 
             f"{folder} needs the plug-in encoder {wanted}, whose code is run only if you name it: "
             f"--set learner.encoder={wanted} or, in Python, load_policy(path, encoder={wanted!r})."
         )
-    groups = {
-        name: group.model_copy(update={"policy": _with_named_encoder(group.policy, named, folder)})
-        for name, group in (settings.groups or {}).items()
-    }
-    return settings.model_copy(update={"encoder": section | given, "groups": groups or None})
+    return settings.model_copy(update={"encoder": section | given})
 
 
 def load_critic_weights(folder: Path) -> dict[str, Tensor] | None:

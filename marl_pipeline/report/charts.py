@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,9 +20,11 @@ from marl_pipeline.report.settings import PlotSettings
 PAGE_WIDTH = 1050  # px for a row of panels
 # From Paul Tol's schemes, which are safe under colour blindness. Neighbours differ in lightness too, for grey print.
 PALETTE = ["#004488", "#ddaa33", "#bb5566", "#000000", "#66ccee", "#117733"]
+PALETTE += ["#ee7733", "#882255", "#44aa99", "#999933", "#aa4499", "#888888"]
 DASHES = [[1, 0], [7, 2], [2, 2], [7, 2, 2, 2], [4, 4], [10, 2, 2, 2, 2, 2]]
 SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-left", "triangle-right"]
 RENDERER_ADDRESS_SPACE = 96 * 2**30  # bytes, with room for the rest of the process
+TITLE_LINES = 3
 GREY = "#7a7a7a"
 VEGA_LITE = "_".join(alt.SCHEMA_VERSION.split(".")[:2])
 
@@ -108,20 +111,28 @@ class Marks:
     names: list[str]
     columns: int = 2  # of the legend
     colors: Mapping[str, str] = field(default_factory=dict)  # people's own
+    order: Sequence[str] = ()  # all that the study shows, so that each looks the same in every figure
+
+    @property
+    def _places(self) -> list[int]:
+        return list(map([*dict.fromkeys([*self.order, *self.names])].index, self.names))
 
     def color(self, symbols: bool = False) -> alt.Color:
-        colors = [self.colors.get(name, PALETTE[place % len(PALETTE)]) for place, name in enumerate(self.names)]
+        colors = [
+            self.colors.get(name, PALETTE[place % len(PALETTE)])
+            for place, name in zip(self._places, self.names, strict=True)
+        ]
         lines: Any = (
             {} if symbols else {"symbolType": "stroke", "symbolStrokeWidth": 2, "symbolSize": 700, "clipHeight": 14}
         )
         return alt.Color(f"{self.key}:N", scale=self._scale(colors), legend=alt.Legend(columns=self.columns, **lines))
 
     def dash(self) -> alt.StrokeDash:
-        dashes = [DASHES[(place + place // len(PALETTE)) % len(DASHES)] for place in range(len(self.names))]
+        dashes = [DASHES[(place + place // len(DASHES)) % len(DASHES)] for place in self._places]
         return alt.StrokeDash(f"{self.key}:N", scale=self._scale(dashes))
 
     def shape(self) -> alt.Shape:
-        shapes = [SHAPES[place % len(SHAPES)] for place in range(len(self.names))]
+        shapes = [SHAPES[place % len(SHAPES)] for place in self._places]
         return alt.Shape(f"{self.key}:N", scale=self._scale(shapes))
 
     def _scale(self, values: Sequence[Any]) -> alt.Scale:
@@ -139,6 +150,11 @@ def explorable(chart: Any, name: str) -> Any:
     return chart.add_params(alt.selection_interval(name=name, bind="scales", zoom="wheel![event.shiftKey]"))
 
 
+def wrapped(title: str, width: int) -> str | list[str]:
+    lines = textwrap.wrap(title, max(width // 8, 20), max_lines=TITLE_LINES, placeholder="…")
+    return lines if len(lines) > 1 else title
+
+
 def panels(
     charts: Mapping[str, Any], height: int | alt.Step = 260, inset: int = 70, most_columns: int = 3, key: str = ""
 ) -> Any:
@@ -146,7 +162,9 @@ def panels(
     columns = min(len(charts), most_columns)
     width = min(PAGE_WIDTH // columns - inset, 640)
     titled = [
-        chart.properties(title=alt.Title(title, subtitle=key) if key else title, width=width, height=height)
+        chart.properties(
+            title=alt.Title(wrapped(title, width), subtitle=key or alt.Undefined), width=width, height=height
+        )
         for title, chart in charts.items()
     ]
     own: Any = dict.fromkeys(("color", "strokeDash", "shape", "y"), "independent")
@@ -159,12 +177,15 @@ class Variants(Protocol):
     @property
     def scenarios(self) -> dict[str, list[str]]: ...
 
+    @property
+    def methods(self) -> list[str]: ...
+
     def label(self, name: str) -> str: ...
 
 
 def marks_for(study: Variants, labels: list[str], width: int = PAGE_WIDTH) -> Marks:
     colors = {study.label(name): color for name, color in study.plot.colors.items()}
-    return Marks("variant", labels, legend_columns(labels, min(width, 640), 6.5, 45), colors)
+    return Marks("variant", labels, legend_columns(labels, min(width, 640), 6.5, 45), colors, study.methods)
 
 
 def metric_axis(field: str, metric: Metric, title: str | None = None) -> alt.Y:

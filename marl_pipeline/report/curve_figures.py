@@ -11,6 +11,7 @@ from marl_pipeline.core.metrics import CRASHED, RETURN, REWARD_TERM, Metric
 from marl_pipeline.evaluation.stretches import STRETCHES, episode_means, update_means
 from marl_pipeline.evaluation.summary import metric_named, metrics_in
 from marl_pipeline.report.charts import (
+    PAGE_WIDTH,
     Figure,
     Marks,
     by_metric,
@@ -20,6 +21,7 @@ from marl_pipeline.report.charts import (
     metric_axis,
     panels,
     training_axis,
+    wrapped,
 )
 from marl_pipeline.report.results import Results
 
@@ -103,7 +105,7 @@ def _small_panels(results: Results, curves: pd.DataFrame, columns: dict[str, Met
         if chart := by_metric(
             rows.assign(variant=rows["variant"].map(results.label)), [*columns.values()], marks, draw
         ):
-            charts[name + (f"_{place + 1}" if place else "")] = chart.properties(title=scenario)
+            charts[name + (f"_{place + 1}" if place else "")] = chart.properties(title=wrapped(scenario, PAGE_WIDTH))
     return charts
 
 

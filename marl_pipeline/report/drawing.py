@@ -37,6 +37,9 @@ class Replay(Protocol):
 class PathReplay(Replay, Protocol):
     def figure(self, name: str, caption: str) -> Figure: ...
 
+    def crash_figure(self, name: str, caption: str) -> Figure:
+        """Its last seconds."""
+
     def arrays(self) -> dict[str, np.ndarray]:
         """Each [agents, decisions], under the name that the task's published code gives it."""
 

@@ -1,6 +1,7 @@
 """Tables of single test episodes, each with the command that replays it."""
 
 import shlex
+from dataclasses import replace
 from functools import cache, partial
 
 import pandas as pd
@@ -13,6 +14,8 @@ from marl_pipeline.report.text_table import Column, TextTable, count, number, ta
 from marl_pipeline.tasks.extras import Supervision
 from marl_pipeline.tasks.settings import task_from
 
+MOST_CRASHES = 200  # that are listed
+
 
 def worst_table(results: Results, each: int) -> TextTable:
     episodes = results.headline_episodes
@@ -22,7 +25,9 @@ def worst_table(results: Results, each: int) -> TextTable:
 
 def crashes_table(results: Results) -> TextTable:
     caption = f"{results.test_text} Those of other conditions are in results/test/episodes.csv."
-    return _episodes_table(results, results.crashes, caption)
+    table = _episodes_table(results, results.crashes, caption)
+    more = f" These are the first {MOST_CRASHES}, and the CSV file has all." if len(table.rows) > MOST_CRASHES else ""
+    return replace(table, rows=table.rows[:MOST_CRASHES], caption=table.caption + more)
 
 
 def crash_kinds_table(results: Results) -> TextTable:
@@ -30,7 +35,7 @@ def crash_kinds_table(results: Results) -> TextTable:
     crashes = [
         rows[rows["crashed"] == 1].assign(driver="" if name == host else name)
         for (name, host, _), rows in results.episode_groups.items()
-        if "crash" in rows and name in (host, *results.recipes[host]["test"]["drivers"])
+        if "crash" in rows and (name == host or results.driver(host, name))
     ]
     if not sum(map(len, crashes)):
         return tabulate(pd.DataFrame(), [], "")

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from marl_pipeline.core.files import slug
+from marl_pipeline.core.wording import clipped
 from marl_pipeline.report.charts import Figure
 from marl_pipeline.report.drawing import Drawing
-from marl_pipeline.report.results import Results
+from marl_pipeline.report.results import LONGEST_CAPTION, Results
 from marl_pipeline.report.settings import PlotSettings
 from marl_pipeline.report.videos import write_video
-from marl_pipeline.tasks.extras import Description
 
 
 class Video(NamedTuple):
@@ -34,7 +34,7 @@ def with_paths(results: Results) -> list[str]:
 
 def _caption(results: Results, variant: str, checkpoint: int, scene: int) -> str:
     seed, condition = results.selection[variant]["best"]["run_seed"], results.headline_conditions[variant]
-    task = Description.of(condition.task).caption()
+    task = clipped(condition.caption(), LONGEST_CAPTION)
     return f"{variant}, seed {seed}, checkpoint {checkpoint:,}, on test scene {scene} ({task})"
 
 
@@ -46,6 +46,21 @@ def path_figures(results: Results, settings: PlotSettings, variant: str) -> list
             caption = f"{_caption(results, variant, checkpoint, scene)}; test split, n = 1 episode, no band."
             figures.append(recording.figure(f"paths_{slug(variant)}_scene{scene}_checkpoint{checkpoint}", caption))
     return figures
+
+
+def crash_figures(results: Results) -> list[Figure]:
+    """The variants take turns, each with its lowest returns first."""
+    crashes = results.crashes[results.crashes["variant"].isin(with_paths(results))].sort_values("return", kind="stable")
+    crashes = crashes.drop_duplicates(["variant", "scene"])
+    worst = crashes.iloc[crashes.groupby("variant").cumcount().argsort(kind="stable")][: results.plot.crash_figures]
+    return [
+        replay(results, row.variant, row.run_seed, row.checkpoint, row.scene).crash_figure(
+            f"crash_{slug(row.variant)}_scene{row.scene}",
+            f"{results.label(row.variant)}, seed {row.run_seed}, checkpoint {row.checkpoint:,}, on test scene "
+            f"{row.scene}; test split, n = 1 episode, no band.",
+        )
+        for row in worst.itertuples()
+    ]
 
 
 def videos(results: Results, settings: PlotSettings, folder: Path) -> list[Video]:

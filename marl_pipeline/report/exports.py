@@ -15,13 +15,16 @@ from marl_pipeline.report.results import Results
 from marl_pipeline.report.text_table import TextTable, as_markdown
 
 
-def write_tables(tables: Mapping[str, TextTable], folder: Path) -> None:
+def write_tables(tables: Mapping[str, TextTable], folder: Path, short: Mapping[str, TextTable] | None = None) -> None:
+    """With `short` forms, the LaTeX is for one column."""
     for name, table in tables.items():
         if table.rows or name == "verdicts":  # scripts read that one
             write_table(folder / f"{name}.csv", table.data)
         if table.rows:
             (folder / f"{name}.md").write_bytes(as_markdown(table).encode())
-            (folder / f"{name}.tex").write_bytes(as_latex(table, name).encode())
+            (folder / f"{name}.tex").write_bytes(
+                as_latex((short or {}).get(name, table), name, short is not None).encode()
+            )
 
 
 def write_methods(paragraph: str, folder: Path) -> None:

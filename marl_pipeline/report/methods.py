@@ -1,12 +1,13 @@
 """A paragraph of methods that an author can paste. It says only what the settings and the result files say."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from marl_pipeline.core import plugins
 from marl_pipeline.core.metrics import CRASHED, Metric
 from marl_pipeline.core.overrides import flattened
-from marl_pipeline.core.wording import listed, plural
+from marl_pipeline.core.wording import clipped, listed, plural
 from marl_pipeline.evaluation import failed_seeds
 from marl_pipeline.evaluation.drivers import BASELINES, driver_from
 from marl_pipeline.evaluation.selection import Bound
@@ -20,7 +21,8 @@ from marl_pipeline.report.verdicts import Finding
 from marl_pipeline.tasks.extras import Description
 from marl_pipeline.tasks.settings import task_from
 
-_PLUG_INS = "task", "training reward", "observation", "supervisor", "metric", "learner", "encoder"
+LONGEST_LINE = 320  # letters
+_PLUG_INS = "task", "training reward", "observation", "messages", "supervisor", "metric", "learner", "encoder"
 
 
 def paragraph(results: Results, found: list[Finding], versions: dict[str, str]) -> str:
@@ -45,17 +47,44 @@ def _each(results: Results, words: Callable[[str], str]) -> str:
 
 
 def _trained_on(results: Results, variant: str) -> str:
-    return Description.of(task_from(results.recipes[variant]["task"])).caption()
+    return clipped(Description.of(task_from(results.recipes[variant]["task"])).caption(), 2 * LONGEST_LINE)
+
+
+def _learner(results: Results, variant: str) -> str:
+    section = results.recipes[variant]["learner"]
+    if plugins.is_reference(section["name"]):
+        return str(section["name"].rpartition(":")[2])
+    called = learner_from({key: section.get(key) for key in ("name", "critic")}).described_as()
+    return "IPPO (PPO with shared weights and a local critic)" if called == "ippo" else called.upper()
+
+
+def overview(results: Results) -> dict[str, str]:
+    """For the report's first screen."""
+
+    def network(name: str) -> str:
+        section = results.recipes[name]["learner"]
+        encoder, memory = plugins.as_section(section["encoder"])["name"].rpartition(":")[2], section.get("memory")
+        return f"{_learner(results, name)} with the {encoder} encoder" + (f" and a {memory['name']}" if memory else "")
+
+    def budget(name: str) -> str:
+        return (
+            f"{results.training(name).budget_text} for each of {plural(len(results.selection[name]['runs']), 'seed')}"
+        )
+
+    def pick(name: str) -> str:
+        best = results.selection[name]["best"]
+        return f"seed {best['run_seed']} after {best['checkpoint']:,} {results.training(name).unit}"
+
+    parts: dict[str, Callable[[str], str]] = {
+        "Learner": network,
+        "Trained on": partial(_trained_on, results),
+        "For": budget,
+        "Picked": pick,
+    }
+    return {heading: clipped(_each(results, words), LONGEST_LINE) for heading, words in parts.items()}
 
 
 def _training(results: Results) -> Iterator[str]:
-    def learner(name: str) -> str:
-        section = results.recipes[name]["learner"]
-        if plugins.is_reference(section["name"]):
-            return str(section["name"].rpartition(":")[2])
-        called = learner_from({key: section.get(key) for key in ("name", "critic")}).described_as()
-        return "IPPO (PPO with shared weights and a local critic)" if called == "ippo" else called.upper()
-
     def hyperparameters(name: str) -> str:
         words = "{width} hidden units, a learning rate of {learning_rate:g} and a discount of {discount:g}"
         return words.format_map(results.recipes[name]["learner"])
@@ -73,7 +102,7 @@ def _training(results: Results) -> Iterator[str]:
     budgets = _each(results, lambda name: results.training(name).budget_text)
     seeds = _each(results, lambda name: plural(len(results.selection[name]["runs"]), "seed"))
     where = "" if task in _each(results, setting) else f"the task {task}, in the setting "
-    yield f"We trained {_each(results, learner)} on {where}{_each(results, setting)}."
+    yield f"We trained {_each(results, partial(_learner, results))} on {where}{_each(results, setting)}."
     yield f"Training took {budgets}, with {seeds}. It used {_each(results, hyperparameters)}."
     for name in results.selection:
         if groups := read_card(results.study.output("select") / "best" / name).policy.groups:
@@ -142,7 +171,7 @@ def _testing(results: Results) -> Iterator[str]:
         yield f"One checkpoint of {listed(pinned)} was chosen by us instead."
 
     def setting(name: str) -> str:
-        tested = Description.of(results.headline_conditions[name].task).caption()
+        tested = clipped(Description.of(results.headline_conditions[name].task).caption(), 2 * LONGEST_LINE)
         return "its training setting" if tested == _trained_on(results, name) else f"“{tested}”"
 
     yield (
@@ -168,7 +197,7 @@ def _testing(results: Results) -> Iterator[str]:
 def _drivers(results: Results) -> list[str]:
     scripted, others = [], []
     for name, driver in results.baselines[["variant", "driver"]].drop_duplicates().to_numpy():
-        if given := results.recipes[name]["test"]["drivers"].get(driver):
+        if given := results.driver(name, driver):
             kind = driver_from(given).described_as() if given["name"] in BASELINES else given["name"].rpartition(":")[2]
             others.append(f"the driver {results.label(driver)} ({kind})")
         else:

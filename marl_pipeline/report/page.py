@@ -1,5 +1,6 @@
 """Puts the report together: one HTML file that needs no network, and each of its figures and tables as files."""
 
+import json
 from itertools import chain
 from pathlib import Path
 
@@ -28,8 +29,10 @@ from marl_pipeline.report.html import write_html
 from marl_pipeline.report.marl_eval import write_marl_eval
 from marl_pipeline.report.q_figures import q_figures
 from marl_pipeline.report.results import Results
-from marl_pipeline.report.text_table import TextTable
+from marl_pipeline.report.settings import SUMMARY
+from marl_pipeline.report.text_table import TextTable, as_text
 from marl_pipeline.report.verdicts import Finding, findings
+from marl_pipeline.tasks.extras import Description
 
 
 def write_everything(results: Results, versions: dict[str, str], folder: Path) -> tuple[list[str], list[str]]:
@@ -43,13 +46,15 @@ def write_everything(results: Results, versions: dict[str, str], folder: Path) -
 
 def write_report(results: Results, versions: dict[str, str], folder: Path) -> list[str]:
     """Returns warnings."""
-    settings, found, headline = results.plot, findings(results), score_tables.headline_table(results)
+    settings, found, (headline, for_print) = results.plot, findings(results), score_tables.headline_tables(results)
     intervals = condition_views.interval_rows(results, headline.data)
     swept, by_group = sweep_views.sweep_rows(results, intervals), condition_views.intervals_tables(results, intervals)
     tables = {"headline": headline, "sweeps": sweep_views.sweeps_table(results, swept)} | by_group
     tables["robustness"] = sweep_views.robustness_table(results, swept)
     tables |= _tables(results, found, intervals)
     tables = {name: table.labelled(results.label) for name, table in tables.items()}
+    short = {"headline": for_print}
+    short |= {"verdicts": verdict_views.short_verdicts(results, tables["verdicts"])} if found else {}
     figures: dict[str, list[Figure]] = {
         "forest": verdict_views.forest_plot(results, found),
         "learning": curve_figures.learning_curves(results),
@@ -59,6 +64,7 @@ def write_report(results: Results, versions: dict[str, str], folder: Path) -> li
         "sweeps": list(sweep_views.sweep_figures(results, swept)),
         "distributions": [score_figures.distributions(results)],
         "realism": [],
+        "crashes": episodes.crash_figures(results),
         "training": curve_figures.training_curves(results),
     }
     drawings = (Drawing.of(one.task) for one in results.headline_conditions.values())
@@ -72,7 +78,8 @@ def write_report(results: Results, versions: dict[str, str], folder: Path) -> li
     for groups in (figures, paths, diagnostics, values, records):
         for figure in chain(*groups.values()):
             figure.save(folder / "figures", settings)
-    exports.write_tables(tables, folder / "tables")
+    exports.write_tables(tables, folder / "tables", short if settings.style == "column" else None)
+    (folder / SUMMARY).write_bytes("\n".join(f"{as_text(one)}{one.caption}\n" for one in short.values()).encode())
     exports.write_methods(paragraph := methods.paragraph(results, found, versions), folder)
     videos = episodes.videos(results, settings, folder / "videos")
 
@@ -85,6 +92,9 @@ def write_report(results: Results, versions: dict[str, str], folder: Path) -> li
         failures_to_learn=opening.failures_to_learn(results),
         sentences=opening.sentences(results, tables["headline"].data, tables["verdicts"].data),
         warnings=opening.warnings(results, tables["headline"].data, found),
+        overview=methods.overview(results),
+        policy_folder=json.dumps(f"results/select/best/{next(iter(results.selection))}", ensure_ascii=False),
+        glossary=Description.of(next(iter(results.headline_conditions.values())).task).glossary(),
         seeds_note=opening.seeds_note(results),
         history=opening.history(results),
         methods=paragraph,

@@ -51,11 +51,18 @@ def _resized(screen: Spec, columns: int, panel: int, width: int) -> Spec:
             {"step": max(height["step"] // 2, 6)} if isinstance(height, dict) else min(height // 2, round(panel * 0.75))
         )
         if title := chart.get("title"):
-            parts = {"text": title} if isinstance(title, str) else title
-            chart["title"] = {key: textwrap.wrap(text, int(panel / LETTER)) for key, text in parts.items()}
+            chart["title"] = _wrapped(title, panel)
         _shrink(chart, panel, columns)
     rest = {key: value for key, value in spec.items() if key not in _GROUPS}
+    if "title" in rest:
+        rest["title"] = _wrapped(rest["title"], width - 10)
     return rest | {"concat": panels, "columns": columns, "padding": 1}
+
+
+def _wrapped(title: Any, width: int) -> Spec:
+    parts = title if isinstance(title, dict) else {"text": title}
+    texts = {key: text if isinstance(text, str) else " ".join(text) for key, text in parts.items()}
+    return {key: textwrap.wrap(text, int(width / LETTER), max_lines=3, placeholder="…") for key, text in texts.items()}
 
 
 def _panels(spec: Spec) -> Iterator[Spec]:

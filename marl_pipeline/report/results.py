@@ -14,7 +14,7 @@ from marl_pipeline.core.metrics import CRASHED, Metric
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.study import Study
 from marl_pipeline.core.tables import read_table
-from marl_pipeline.core.wording import listed
+from marl_pipeline.core.wording import clipped, listed
 from marl_pipeline.evaluation import cautions
 from marl_pipeline.evaluation.contrasts import CompareSettings, Entrant
 from marl_pipeline.evaluation.failed_seeds import FailedSeeds, failed_seeds
@@ -28,6 +28,8 @@ from marl_pipeline.report.settings import PlotSettings
 from marl_pipeline.stats.differences import FEWEST_SEEDS
 from marl_pipeline.tasks.extras import Description, Scenario, Supervision
 from marl_pipeline.training.settings import TrainSettings
+
+LONGEST_CAPTION = 200  # letters
 
 
 @dataclass
@@ -152,7 +154,20 @@ class Results:
                 groups.setdefault(", ".join([caption, *(f"{key}={one.get(key)!r}" for key in differing)]), []).append(
                     name
                 )
-        return groups
+        short = [clipped(caption, LONGEST_CAPTION) for caption in groups]
+        numbered = (one + (f" ({place + 1})" if short.count(one) > 1 else "") for place, one in enumerate(short))
+        return dict(zip(numbered, groups.values(), strict=True))
+
+    @cached_property
+    def methods(self) -> list[str]:
+        """The labels of all variants and drivers, in the order in which they get their colours."""
+        names = (*self.selection, *(name for name, _, _ in self.episode_groups))
+        return list(dict.fromkeys(map(self.label, names)))
+
+    def driver(self, variant: str, name: str) -> dict[str, Any] | None:
+        """Its settings, unless it is a scripted one."""
+        is_rival = name in self.headline_conditions[variant].task.rivals()
+        return self.recipes[variant]["test"]["drivers"].get(name) or ({"name": name} if is_rival else None)
 
     @cached_property
     def metrics(self) -> tuple[Metric, ...]:
@@ -198,11 +213,10 @@ class Results:
             return pd.DataFrame(columns=["variant", "driver"])
         rows = self.test("baselines")
         last_with = {}
-        for name, driver in rows[["variant", "driver"]].drop_duplicates().to_numpy():
-            condition, plug_in = self.headline_conditions[name], self.recipes[name]["test"]["drivers"].get(driver)
-            sees = (
-                (plug_in, Description.of(condition.task).caption()) if plug_in else ()
-            )  # its score may depend on the observation
+        for (name, driver), own in rows.groupby(["variant", "driver"], sort=False):
+            condition, plug_in = self.headline_conditions[name], self.driver(name, driver)
+            # Its score may depend on what the variant's vehicles observe.
+            sees = (plug_in, own["return"].tolist()) if plug_in else ()
             scenes = (
                 Scenario.of(condition.task).settings(),
                 Description.of(condition.task).labels(),

@@ -1,17 +1,19 @@
 """Tables of the test scores, with their intervals."""
 
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from marl_pipeline.core.metrics import RETURN
+from marl_pipeline.core.metrics import RETURN, among
 from marl_pipeline.core.wording import amount
 from marl_pipeline.evaluation import failed_seeds
 from marl_pipeline.evaluation.drivers import BASELINES, driver_from
-from marl_pipeline.evaluation.summary import over_seeds, summarize, summarize_by
+from marl_pipeline.evaluation.summary import metrics_in, over_seeds, summarize, summarize_by
 from marl_pipeline.report.results import Results
-from marl_pipeline.report.tables import CAUTION, RUN, SUPERVISOR, metric_columns, notes
+from marl_pipeline.report.tables import CAUTION, RUN, SUPERVISOR, metric_column, metric_columns, notes
 from marl_pipeline.report.text_table import (
     Column,
     Row,
@@ -36,8 +38,15 @@ def _failed(row: Row) -> str:
     return f"{row['failed_seeds']:.0f}/{row['planned_seeds']:.0f} (≤{row['failed_seeds_upper']:.0%})"
 
 
-def headline_table(results: Results) -> TextTable:
-    rows = []
+class _Whose(NamedTuple):
+    name: str
+    short: str  # for print
+    is_main: bool  # a variant, or a driver that is worth beating
+
+
+def headline_tables(results: Results) -> tuple[TextTable, TextTable]:
+    """For the page, and for one column of a paper. `plot.rows` and `plot.columns` choose what both show."""
+    rows, whose = [], list[_Whose]()
     for scenario, names in results.scenarios.items():
         labels = {
             name: {"scenario": scenario, **Description.of(results.headline_conditions[name].task).labels()}
@@ -53,10 +62,11 @@ def headline_table(results: Results) -> TextTable:
             rows.append(
                 {"variant": name, "scripted": False, **labels[name], **summary, "caution": results.caution(name)}
             )
+            whose.append(_Whose(name, results.label(name), True))
         drivers = results.baselines[results.baselines["variant"].isin(names)]
         for (name, driver), episodes in drivers.groupby(["variant", "driver"], sort=False):
             summary = summarize(episodes, results.metrics) | _intervals(episodes["return"].to_numpy()[None], most)
-            given = results.recipes[name]["test"]["drivers"].get(driver)
+            given = results.driver(name, driver)
             kind = (
                 "scripted"
                 if not given
@@ -64,26 +74,58 @@ def headline_table(results: Results) -> TextTable:
                 if given["name"] in BASELINES
                 else "outside"
             )
-            if given and drivers.loc[drivers["driver"] == driver, "variant"].nunique() > 1:
-                kind += f", in the task of {name}"
+            is_repeated = drivers.loc[drivers["driver"] == driver, "variant"].nunique() > 1
+            kind += f", in the task of {name}" if given and is_repeated else ""
+            short = results.label(driver) + (f" (as {results.label(name)})" if is_repeated else "")
             rows.append({"variant": f"{results.label(driver)} ({kind})", "scripted": True, **labels[name], **summary})
+            whose.append(_Whose(driver, short, bool(given)))
     data = pd.DataFrame(rows).astype({"failed_seeds": "Int64", "planned_seeds": "Int64"})
-    columns = [
-        text("Variant", "variant"),
-        text("Scenario", "scenario"),
-        count("Seeds", "seeds"),
-        Column("Failed seeds (bound)", "failed_seeds", _failed),
-        with_interval("Mean return", "return_mean"),
-        with_interval("IQM return", "return_iqm"),
-        *metric_columns(data, results.metrics),
-        SUPERVISOR,
-        CAUTION,
-    ]
     caption = (
         f"{results.test_text} Brackets are 95% intervals over seeds and scenes. IQM is the mean of the middle half of "
         f"the episodes, so it hides rare failures. {failed_seeds.MEANING}{notes(data, worst_seed=True)}"
     )
-    return tabulate(data, columns, caption)
+    main = [metric.name for metric in metrics_in(data.columns, results.metrics) if not metric.group]
+    every = [
+        "scenario",
+        "seeds",
+        "failed_seeds",
+        RETURN.name,
+        "iqm",
+        *(one for one in main if one != "overrides"),
+        "supervisor",
+    ]
+    page = tabulate(data.iloc[_places(results, whose, all_rows=True)], _columns(results, data, every), caption)
+    return replace(page, data=data), _for_one_column(results, data, whose)
+
+
+def _places(results: Results, whose: list[_Whose], all_rows: bool) -> list[int]:
+    if results.plot.rows:
+        return [place for name in results.plot.rows for place, one in enumerate(whose) if one.name == name]
+    return [place for place, one in enumerate(whose) if all_rows or one.is_main or one.name in results.compare.names]
+
+
+def _columns(results: Results, data: pd.DataFrame, usual: list[str]) -> list[Column]:
+    others = {
+        "scenario": text("Scenario", "scenario"),
+        "seeds": count("Seeds", "seeds"),
+        "failed_seeds": Column("Failed seeds (bound)", "failed_seeds", _failed),
+        RETURN.name: with_interval("Mean return", "return_mean"),
+        "iqm": with_interval("IQM return", "return_iqm"),
+        "supervisor": SUPERVISOR,
+    }
+    chosen = (others.get(name) or metric_column(among(results.metrics, name)) for name in results.plot.columns or usual)
+    return [text("Variant", "variant"), *chosen, CAUTION]
+
+
+def _for_one_column(results: Results, data: pd.DataFrame, whose: list[_Whose]) -> TextTable:
+    """What all rows share, and the cautions, go into the caption."""
+    places = _places(results, whose, all_rows=False)
+    rows = data.assign(variant=[one.short for one in whose]).iloc[places]
+    usual = [*(["scenario"] if len(results.scenarios) > 1 else []), *(one.name for one in results.compared_metrics)]
+    where = "" if len(results.scenarios) > 1 else f"On {next(iter(results.scenarios))}. "
+    caption = f"{where}{results.test_text} Brackets are 95% intervals"
+    caption += ", and ≤ is a 95% upper bound." if any(name.endswith("rate_upper") for name in rows) else "."
+    return tabulate(rows, _columns(results, data, usual)[:-1], caption + results.caution_text)
 
 
 def policies_table(results: Results) -> TextTable:

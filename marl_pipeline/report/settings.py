@@ -7,9 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from marl_pipeline.core.settings import Int, Name, Seeds, Settings
+from marl_pipeline.core.settings import Int, MetricName, Name, Seeds, Settings
 
 TEMPLATES = Path(__file__).with_name("templates")
+SUMMARY = "summary.txt"  # what `run` ends with
 Dimension = Annotated[Int, Field(ge=0)]
 
 
@@ -27,6 +28,8 @@ def _hexadecimal(color: object) -> object:
 
 Label = Annotated[str, Field(max_length=100, coerce_numbers_to_str=True), AfterValidator(_printable)]
 Color = Annotated[str, BeforeValidator(_hexadecimal)]
+Chosen = Annotated[list[MetricName], Field(min_length=1, max_length=1000)] | None
+OTHER_COLUMNS = "scenario", "seeds", "failed_seeds", "iqm", "supervisor"  # of the headline table, beside the metrics
 
 
 class PlotSettings(Settings):
@@ -35,13 +38,19 @@ class PlotSettings(Settings):
     formats: list[Literal["png", "pdf", "svg"]] = Field(default_factory=lambda: ["png", "pdf"])  # type: ignore[arg-type]
     """In which each figure is saved beside the report."""
     style: Literal["screen", "column", "page"] = "screen"
-    """Of those files: as on the page, or for print at 3.5 or 7.16 inches wide, with 8-point type."""
+    """Of those files and the LaTeX: as on the page, or for print at 3.5 or 7.16 inches wide, with 8-point type."""
     labels: dict[Name, Label] = Field(default_factory=dict)
     """A variant, driver or condition to what figures and tables call it. CSV files keep the names."""
     order: Annotated[list[Name], Field(max_length=1000)] = Field(default_factory=list)
     """Variants that come first, in this order."""
     colors: dict[Name, Color] = Field(default_factory=dict)
     """A variant to its colour, such as "#004488"."""
+    columns: Chosen = None
+    """Of the headline table: metrics, or `seeds` and the like. Empty is all or, in one column, the compared ones."""
+    rows: Chosen = None
+    """Its variants and drivers. Empty is all or, in one column, all but the scripted drivers."""
+    panels: Chosen = None
+    """The metrics in a sweep's figure. Empty is the main ones or, in one column, the compared ones."""
     x_axis: Literal["episodes", "steps"] | None = None
     """Of the curves. Empty means steps if any budget is in steps."""
     scenes: Seeds = Field(default_factory=lambda: [0])
@@ -54,6 +63,8 @@ class PlotSettings(Settings):
     """The two dimensions of a continuous action over which it is drawn."""
     worst_episodes: Annotated[Int, Field(ge=0, le=1000)] = 5
     """Listed for each variant."""
+    crash_figures: Annotated[Int, Field(ge=0, le=100)] = 3
+    """How many of the worst crashes have their last seconds drawn."""
     videos: Annotated[Int, Field(ge=0, le=100)] = 1
     """How many videos to make of those scenes, going through the variants in turn."""
     video_format: Literal["mp4", "gif"] = "mp4"

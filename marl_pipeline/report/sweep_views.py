@@ -75,7 +75,10 @@ def robustness_table(results: Results, rows: pd.DataFrame) -> TextTable:
 
 
 def sweep_figures(results: Results, rows: pd.DataFrame) -> Iterator[Figure]:
-    """Two for each sweep: the main metrics, and those in groups."""
+    """Two for each sweep: `plot.panels`, and the other metrics."""
+    shown, is_narrow = shown_metrics(results), results.plot.style == "column"
+    usual = results.compared_metrics if is_narrow else [one for one in shown.values() if not one.group]
+    main = [shown[name] for name in results.plot.panels or (one.name for one in usual) if name in shown]
     counts: dict[str, int] = {}
     for (sweep, key, _), data in rows.groupby(["sweep", "key", "setting"], sort=False) if len(rows) else ():
         counts[slug(sweep)] = count = counts.get(slug(sweep), 0) + 1
@@ -83,16 +86,17 @@ def sweep_figures(results: Results, rows: pd.DataFrame) -> Iterator[Figure]:
             ("robustness" if key == STRESS else f"sweep_{slug(sweep)}") + (f"_{count}" if count > 1 else ""),
             data.iloc[0],
         )
+        data = _without_repeated_drivers(data)
         drivers = data["driver"].notna()
         who = data["variant"].map(results.label).mask(drivers, data["driver"].map(results.label))
-        if data.loc[drivers, "variant"].nunique() > 1:
-            who += (" in " + data["variant"].map(results.label)).where(drivers, "")
+        hosts = data.groupby("driver")["variant"].transform("nunique")
+        who += (" (as " + data["variant"].map(results.label) + ")").where(hosts > 1, "")
         numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in data["value"])
         data = data.assign(variant=who, value=data["value"].astype(float if numeric else str))
         data, title = data[["variant", "value", "metric", "mean", "low", "high"]], results.plot.labels.get(sweep, key)
         caption = f"Against {key}. At {first['value']} the task is: {first['task']}. {interval_caption(results)}"
         for grouped in (False, True):
-            metrics = [one for one in shown_metrics(results).values() if bool(one.group) == grouped]
+            metrics = [one for one in shown.values() if one not in main] if grouped else main
             marks = marks_for(results, list(who.unique()))
             rows_high: dict[str, Any] = {"height": alt.Step(max(8, 14 // len(marks.names))), "inset": 160}
             chart = (
@@ -102,6 +106,13 @@ def sweep_figures(results: Results, rows: pd.DataFrame) -> Iterator[Figure]:
             )
             if chart:
                 yield Figure.of(name + ("_further" if grouped else ""), chart, caption)
+
+
+def _without_repeated_drivers(data: pd.DataFrame) -> pd.DataFrame:
+    """A driver is scored in each variant's task, often with the same result."""
+    lines = data.dropna(subset="driver").groupby(["driver", "variant"], sort=False)
+    distinct = {(driver, rows["mean"].to_numpy().tobytes()): rows.index for (driver, _), rows in reversed(list(lines))}
+    return data[data["driver"].isna() | data.index.isin([place for rows in distinct.values() for place in rows])]
 
 
 def _lines(title: str, values: pd.Series) -> Any:

@@ -1,5 +1,6 @@
 """Columns that many tables share, and the two tables that the terminal and Prefect also show."""
 
+import re
 from functools import partial
 
 import pandas as pd
@@ -19,10 +20,9 @@ OVERRIDES = "override_rate"  # shown with the supervisor
 def _supervisor(row: Row) -> str:
     if not row["supervisor_horizon"]:
         return "off"
-    overridden = f" ({row[OVERRIDES]:.2%})" if pd.notna(row[OVERRIDES]) else ""
-    return (
-        row["supervisor"] + overridden + (f", {row['supervisor_sees']}" if pd.notna(row.get("supervisor_sees")) else "")
-    )
+    name = re.sub(r" ([\d+]+)$", r", \1 decisions ahead", row["supervisor"])
+    sees = {"truth": "; sees the truth", "sensing": "; own sensors"}.get(str(row.get("supervisor_sees")), "")
+    return name + sees + (f"; replaced {row[OVERRIDES]:.2%}" if pd.notna(row.get(OVERRIDES)) else "")
 
 
 SUPERVISOR = Column("Supervisor", "supervisor_horizon", _supervisor)
@@ -34,8 +34,13 @@ def metric_columns(data: pd.DataFrame, metrics: Metrics = (), counts: bool = Fal
     for metric in (one for one in metrics_in(data.columns, metrics) if one.key != OVERRIDES and not one.group):
         bounded = metric.over_episodes == "bounded"
         columns += [count(metric.count_key.capitalize(), metric.count_key)] if counts and bounded else []
-        columns.append(Column(metric.heading + (" (bound)" if bounded else ""), metric.key, partial(_cell, metric)))
+        columns.append(metric_column(metric))
     return columns
+
+
+def metric_column(metric: Metric) -> Column:
+    bound = " (bound)" if metric.over_episodes == "bounded" else ""
+    return Column(metric.heading + bound, metric.key, partial(_cell, metric))
 
 
 def _cell(metric: Metric, row: Row) -> str:
@@ -51,8 +56,9 @@ def notes(data: pd.DataFrame, worst_seed: bool = False) -> str:
         f"A bound is the exact one-sided 95% upper bound on that rate{whose}.": any(
             name.endswith("_upper") for name in data
         ),
-        "Supervisor: its design and horizon, the share of actions that it overrode, and what it sees.": worst_seed
-        and SUPERVISOR.key in data,
+        "A supervisor replaces unsafe actions, and its column gives their share.": worst_seed
+        and SUPERVISOR.key in data
+        and data[SUPERVISOR.key].any(),
         CUT_NOTE: CUT_SHORT.key in data,
         cautions.MEANING: "caution" in data and data["caution"].notna().any(),
     }

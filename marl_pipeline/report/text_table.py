@@ -1,6 +1,7 @@
 """A table as numbers, for CSV, and as text, for the terminal, the page, Markdown and LaTeX."""
 
-from collections.abc import Callable
+import io
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -53,6 +54,7 @@ class TextTable:
     numeric: list[bool]
     rows: list[list[str]]
     caption: str
+    muted: Sequence[bool] = ()  # for each row: whether it is only there for comparison
 
     def labelled(self, label: Callable[[str], str]) -> "TextTable":
         """With people's labels in place of names."""
@@ -60,11 +62,23 @@ class TextTable:
         rows = [[label(cell) if name else cell for cell, name in zip(row, named, strict=True)] for row in self.rows]
         return replace(self, rows=rows)
 
+    def without(self, *headings: str) -> "TextTable":
+        kept = [place for place, heading in enumerate(self.headings) if heading not in headings]
+        headed, *rows = ([line[place] for place in kept] for line in (self.headings, *self.rows))
+        return replace(self, headings=headed, numeric=[self.numeric[place] for place in kept], rows=rows)
+
 
 def tabulate(data: pd.DataFrame, columns: list[Column], caption: str) -> TextTable:
     shown = [column for column in columns if column.key in data and data[column.key].notna().any()]
     rows = [[_cell(column, row) for column in shown] for row in data.to_dict("records")]
-    return TextTable(data, [column.heading for column in shown], [column.numeric for column in shown], rows, caption)
+    return TextTable(
+        data,
+        [column.heading for column in shown],
+        [column.numeric for column in shown],
+        rows,
+        caption,
+        list(data.get("scripted", ())),
+    )
 
 
 def _cell(column: Column, row: Row) -> str:
@@ -83,10 +97,21 @@ def as_markdown(table: TextTable) -> str:
 
 
 def show_table(content: TextTable) -> None:
+    (console if console.is_terminal else Console(width=LOG_WIDTH)).print(_for_terminal(content))
+    say(content.caption, style="dim")
+
+
+def as_text(content: TextTable) -> str:
+    Console(file=(text := io.StringIO()), width=LOG_WIDTH, color_system=None, legacy_windows=False).print(
+        _for_terminal(content)
+    )
+    return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines() if line.strip())
+
+
+def _for_terminal(content: TextTable) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading, numeric in zip(content.headings, content.numeric, strict=True):
         table.add_column(Text(heading), justify="right" if numeric else "left", overflow="fold")
     for row in content.rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    (console if console.is_terminal else Console(width=LOG_WIDTH)).print(table)
-    say(content.caption, style="dim")
+    return table

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from dataclasses import replace
 from itertools import count as count_from
 from typing import Any
 
@@ -124,6 +125,16 @@ def verdicts_table(results: Results, found: list[Finding]) -> TextTable:
     if "inconclusive" in set(data["verdict"]):
         caption += " Inconclusive does not mean equal; a count of seeds supposes that the difference and spread stay."
     return tabulate(data, columns, caption + results.caution_text)
+
+
+def short_verdicts(results: Results, table: TextTable) -> TextTable:
+    """For one column of a paper, and for the terminal. What all rows share goes into the caption."""
+    pairs = {tuple(row[:2]) for row in table.rows}
+    shared = ("Variant", "Against") if len(pairs) == 1 else ()
+    caption = "{} against {}. ".format(*table.rows[0]) if shared else ""
+    caption += "Differences are paired by scene, with 95% intervals that allow for the number of comparisons."
+    short = table.without(*shared, "Seeds", "Margin", "p", "P(improvement)", "To settle it")
+    return replace(short, caption=caption + results.caution_text)
 
 
 def _row_names(results: Results, found: list[Finding]) -> dict[Any, str]:

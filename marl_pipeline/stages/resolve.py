@@ -13,6 +13,7 @@ from marl_pipeline.core.console import say
 from marl_pipeline.core.files import digest_of, replacing, write_json
 from marl_pipeline.core.overrides import Overrides
 from marl_pipeline.core.study import Study
+from marl_pipeline.evaluation.drivers import driver_from
 from marl_pipeline.jobs.components import NUMERICAL_LIBRARIES
 from marl_pipeline.jobs.dependencies import Dependencies, Reader, library_version
 from marl_pipeline.jobs.store import JobStore
@@ -64,11 +65,15 @@ def stage_inputs(experiment: Experiment) -> list[Any]:
         interval[name] = scored(conditions=[variant.interval_condition])
         select[name] = scored(conditions=[variant.select_condition], select=recipe.select)
         scripted = [one for one in variant.test_conditions[0].task.scripted_drivers() if one not in variants]
+        rivals = [
+            one for one in variant.test_conditions[0].task.rivals() if one not in (*variants, *recipe.test.drivers)
+        ]
         test[name] = scored(
             conditions=variant.test_conditions,
             cross_play=recipe.test.cross_play,
             baselines=recipe.test.baselines,
-            drivers=recipe.test.drivers,
+            drivers=recipe.test.drivers | {one: driver_from(one) for one in rivals if one in params.compare.names},
+            rivals={one: driver_from(one) for one in rivals if recipe.test.baselines},
             compared_drivers=[driver for driver in scripted if driver in params.compare.names],
         )
     recipes = {name: variant.recipe.plain() for name, variant in variants.items()}

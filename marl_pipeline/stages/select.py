@@ -115,7 +115,11 @@ def run(study: Study, runner: Runner) -> None:
 
 def _scored_on(name: str, variant: ScoredVariant) -> dict[str, Any]:
     condition = variant.conditions[0]
-    return {"variant": name, **condition.scored_on(), "plug_ins": plain_prints(condition.task, variant.encoder)}
+    return {
+        "variant": name,
+        **condition.scored_on(),
+        "plug_ins": plain_prints(condition.task, variant.encoder, condition.cast),
+    }
 
 
 def _dvc_metrics(rule: Selector, runs: list[dict[str, Any]]) -> Summary:

@@ -41,7 +41,7 @@ def requests_by_file(given: TestInput, runs: list[Run]) -> dict[str, list[Reques
         files[CROSS_PLAY] += _cross_play(variant, [run for run in runs if run.variant == name])
         everywhere: dict[str, Any] = {driver: driver for driver in variant.compared_drivers} | variant.drivers
         scripted = {driver: driver for driver in first.task.scripted_drivers() if variant.baselines}
-        files["baselines"] += _of_drivers(name, scripted | everywhere, first, "")
+        files["baselines"] += _of_drivers(name, variant.rivals | variant.drivers | scripted | everywhere, first, "")
         for condition in further:
             files["baseline_conditions"] += _of_drivers(name, everywhere, condition, f", {condition.name}")
     return files

@@ -45,6 +45,10 @@ class Description(Extra[T]):
     def feature_names(self) -> list[str]:
         return [f"feature {index}" for index in range(self.task.spaces().observation_size)]
 
+    def glossary(self) -> dict[str, str]:
+        """The short forms in its captions and metrics, spelt out."""
+        return {}
+
     def without_wording(self) -> T:
         """The task without the keys that only say how a result is shown."""
         return self.task

@@ -78,6 +78,10 @@ class TaskSettings(plugins.PlugIn):
         """The baselines' names, each with the `module:name` that makes it from the task's spaces."""
         return {"random": "marl_pipeline.tasks.random_driver:RandomDriver"}
 
+    def rivals(self) -> tuple[str, ...]:
+        """Built-in drivers that are worth beating, and are scored with the scripted ones."""
+        return ()
+
     def usual_preset(self) -> Literal["fast", "standard"]:
         """Which of the learners' defaults suit it."""
         return "standard"

@@ -84,7 +84,7 @@ def upload_model(run: TrackedRun, folder: Path, model_id: str, plan: ModelPlan, 
 def save_model(folder: Path, plan: ModelPlan, scoring: Scoring, target: Path, logged_as: Any = None) -> None:
     import mlflow
 
-    for key, now in prints_of(plan.task, plan.encoder).items():
+    for key, now in prints_of(plan.task, plan.encoder, plan.cast).items():
         if key in scoring.plug_ins and what_changed(scoring.plug_ins[key], now):
             raise PipelineError(f"{now.name} has changed since the policies were scored. Run the whole pipeline again.")
     settings, users = read_card(folder).policy, plan.users_files

@@ -149,7 +149,7 @@ class Trainer:
         phase, self.episodes, self.steps = state["counters"]
         self._enter_phase(phase)
         self.learner.load_state_dict(state["learner"])
-        if state.get("masked"):
+        if state.get("masked") and not self.learner.policy.settings.spaces.masked:
             self.learner.note_mask()
         self._constraints.load_state_dict(state.get("constraints", {}))
         self._schedule.load_state_dict(state["schedule"])

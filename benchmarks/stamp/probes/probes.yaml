@@ -106,6 +106,7 @@ probes:
     continuous: &steered {<<: *long, task: {name: merge, control: continuous, acceleration_limits: [-4, 2], observe_acceleration: true}}
     faults: {<<: *long, task: {name: merge, sensing: &faults {position_noise: [0, 2], speed_noise: 1, dropout: 0.1, delay: [0, 0.5], lateral_noise: 0.3}}}
     tracker: {<<: *long, task: {name: merge, sensing: *faults, tracker: true, inflow: {}}}
+    messages: {<<: *long, task: {name: merge, sensing: *faults, tracker: true, inflow: {}, messages: {range: [50, 300], loss: 0.3, delay: [0, 0.5], detections: 2}}}
     constrained: {task: {name: merge, duration: 3, reward.speed_floor: 0, metrics: {a: parts.py:Measure}}, learner.constraints: {rms_jerk: 1, comfortable: 1, merged_cavs: 1, min_ttc: 10, a: {max: -9}}}
     plug-ins: {<<: *long, task: {name: merge, reward: parts.py:Reward, observation: parts.py:Observation, inflow: {}, metrics: {a: parts.py:Measure, b: {name: parts.py:Measure, over_steps: max}, c: {name: parts.py:Measure, over_steps: last}}}}
     idle: {do: score, who: idle, task: {name: merge, control: continuous}}

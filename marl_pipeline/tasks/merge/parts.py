@@ -73,6 +73,10 @@ class ObservationSettings(plugins.PlugIn):
         """Keep `vehicle_rows` only if the observation still starts with the published table."""
         return published
 
+    def feature_names(self, published: list[str]) -> list[str] | None:
+        """One for each number of the observation, for ONNX files and traces. With None, they are only numbered."""
+        return None
+
     def observe(self, traffic: Traffic, published: np.ndarray) -> np.ndarray:
         """Each CAV's observation [scenes, agents, observation_size]."""
         return published

@@ -1,10 +1,12 @@
 """The true state of a batch of scenes, as plug-ins see it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from marl_pipeline.core.seeding import KeyedRandom
+from marl_pipeline.tasks.merge.simulation.plug_in_state import AGENT, SCENE
 from marl_pipeline.tasks.merge.state import Cars, Lanes, Scenes
 
 STATE_COLUMNS = "present", "is_cav", "x", "y", "heading", "speed", "acceleration", "on_ramp", "crashed"
@@ -30,6 +32,15 @@ class Traffic(NamedTuple):
     number: np.ndarray = None  # type: ignore[assignment]  # names a vehicle within its episode
     length: np.ndarray = None  # type: ignore[assignment]  # m; x and y are the centre
     width: np.ndarray = None  # type: ignore[assignment]
+    kept: Callable[[str, str, tuple[int, ...]], np.ndarray] = None  # type: ignore[assignment]  # see the next two
+
+    def agent_state(self, name: str, *shape: int) -> np.ndarray:
+        """This plug-in's own array [scenes, agents, *shape], to change in place. An agent's starts as zeros."""
+        return self.kept(AGENT, name, shape)
+
+    def scene_state(self, name: str, *shape: int) -> np.ndarray:
+        """The same for each scene [scenes, *shape], which is zeros as an episode starts."""
+        return self.kept(SCENE, name, shape)
 
     def cavs(self, field: np.ndarray) -> np.ndarray:
         """The agents' places. One that no CAV holds is zero or false, though a human may be in it."""

@@ -13,7 +13,7 @@ from marl_pipeline.core.processes import own_cores
 from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.tasks.blame import Blame
 from marl_pipeline.tasks.outside.game import FIRST_TRAINING_SEED, FIRST_VALIDATION_SEED, SEEDS, TimeStep
-from marl_pipeline.tasks.outside.rivalry import ZeroSumWatch, opposition
+from marl_pipeline.tasks.outside.rivalry import ZeroSumWatch, sides_of
 from marl_pipeline.tasks.outside.settings import OutsideTask
 from marl_pipeline.tasks.outside.shards import RemoteShard, Shard, SlotFailure
 from marl_pipeline.tasks.outside.trials import company, gains_from_processes, natural_length
@@ -67,8 +67,8 @@ class OutsideBatch(BatchedEnv):
         rewards = self._field(time_steps, "reward", np.float32, self.agents)
         if self._zero_sum.has_seen_enough(rewards.numpy()) and not self._has_sides:
             raise PipelineError(
-                f"{self._task.name} has opponents: whatever one agent gains, the others lose. A trial did not show "
-                "who is on which side, so say that in task.sides."
+                f"{self._task.name} has opponents: whatever one agent gains, the others lose. Say who is on which "
+                "side in task.sides, and do not set task.cooperative."
             )
         return Step(
             self._observation(time_steps),
@@ -122,7 +122,7 @@ class OutsideBatch(BatchedEnv):
 
     @cached_property
     def _has_sides(self) -> bool:
-        return bool(self._task.sides or opposition(self._task.for_scoring()))
+        return bool(sides_of(self._task))
 
     @cached_property
     def _length(self) -> int | None:

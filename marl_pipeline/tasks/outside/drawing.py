@@ -12,6 +12,7 @@ from marl_pipeline.core.actions import forms_of, in_form
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.interfaces import Actor
 from marl_pipeline.core.metrics import CRASHED
+from marl_pipeline.evaluation.cast import RANDOM
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.report.drawing import Drawing
@@ -78,6 +79,9 @@ class OutsideDrawing(Drawing[OutsideTask]):
             except ValueError:
                 raise PipelineError(f"{task.name} can be drawn only if it takes the keyword render_mode.") from None
         replay = OutsideReplay(task, max(round(rate), 1) if rate else 0)
-        rows = evaluate(actor, condition.of_scene(scene).model_copy(update={"task": task}), replay.watch)
+        if (cast := condition.cast) and not cast.has_fixed_opponents:  # the game that the return is of
+            side = next(side for side in cast.sides if cast.lead[0] in side)
+            cast = cast.against(side, RANDOM, replaces_frozen=True).model_copy(update={"home": side})
+        rows = evaluate(actor, condition.of_scene(scene).model_copy(update={"task": task, "cast": cast}), replay.watch)
         replay.row = rows.to_dict("records")[0]
         return replay

@@ -6,7 +6,7 @@ from marl_pipeline.core.overrides import flattened
 from marl_pipeline.core.wording import listed
 from marl_pipeline.tasks.extras import Checks, Cost, Scenario
 from marl_pipeline.tasks.outside.probe import seconds_per_episode
-from marl_pipeline.tasks.outside.rivalry import opposition
+from marl_pipeline.tasks.outside.rivalry import sides_of
 from marl_pipeline.tasks.outside.settings import OutsideTask
 from marl_pipeline.tasks.outside.trials import company
 from marl_pipeline.tasks.settings import TaskSettings
@@ -27,10 +27,7 @@ class OutsideScenario(Scenario[OutsideTask]):
         return {key: value for key, value in self.task.plain().items() if key not in others}
 
     def sides(self) -> list[list[str]]:
-        if self.task.sides or self.task.cooperative:
-            return self.task.sides
-        found = opposition(self.task.for_scoring())
-        return found.sides if found and len(found.sides) > 1 else []
+        return sides_of(self.task)
 
     def horizon(self) -> object:
         highway_envs = flattened(self.task.options).get("config.duration")
@@ -38,6 +35,9 @@ class OutsideScenario(Scenario[OutsideTask]):
 
 
 class OutsideChecks(Checks[OutsideTask]):
+    def idle_keys(self) -> dict[str, str]:
+        return {"processes": "VMAS steps all scenes in one call"} if self.task.is_batched() else {}
+
     def why_refused(self) -> str | None:
         task, own = self.task, self.task.probe().own_limit
         if task.max_steps and own and own < task.max_steps:
@@ -49,12 +49,6 @@ class OutsideChecks(Checks[OutsideTask]):
             return "training_wrappers change what agents see or can do. List those in task.wrappers."
         return None
 
-    def why_unscorable(self) -> str | None:
-        found = opposition(self.task.for_scoring()) if self.task.cooperative else None
-        if found and found.is_zero_sum:
-            return f"in {self.task.name}, whatever one agent gains, the others lose. Remove task.cooperative."
-        return None
-
     def notes(self, tested: list[TaskSettings]) -> list[str]:
         """Not of each condition, which would start its environment."""
         task, notes = self.task, []
@@ -63,9 +57,14 @@ class OutsideChecks(Checks[OutsideTask]):
                 f"{task.name} declares no step limit. If its episodes turn out never to end, they are cut at 1,000 "
                 "steps. Set task.max_steps to choose."
             )
+        if task.is_vmas and not task.is_batched():
+            notes.append(
+                f"{task.name} draws at random in its steps, or draws for all its scenes at once. So each scene gets "
+                "a simulator of its own, which is slow."
+            )
         if unread := task.probe().unread:
             notes.append(f"the policy does not read the text in the observation's {listed(unread)}.")
-        if company(task) == "a process each":
+        if not task.is_vmas and company(task) == "a process each":
             notes.append(
                 f"copies of {task.name} disturb each other, or its episodes do not repeat, so each gets a process. "
                 "A run starts as many as learner.parallel_scenes."

@@ -99,10 +99,8 @@ class OutsideTask(TaskSettings):
     def _try_the_environment(self) -> Self:
         if taken := sorted(_ROW_COLUMNS & set(self.metrics or ())):
             raise ValueError(f"metrics cannot be named {taken[0]}, which episode rows already have")
-        if self.is_vmas and (
-            unfit := [key for key in ("wrappers", "training_wrappers", "processes") if getattr(self, key)]
-        ):
-            raise ValueError(f"{unfit[0]} cannot go with VMAS, which steps all scenes in one call")
+        if self.is_vmas and (unfit := [key for key in ("wrappers", "training_wrappers") if getattr(self, key)]):
+            raise ValueError(f"{unfit[0]} cannot go with VMAS")
         agents = self.probe().agents
         if self.sides and (self.cooperative or len(self.sides) < 2):
             raise ValueError("sides needs at least two, and cannot go with `cooperative`")
@@ -113,6 +111,9 @@ class OutsideTask(TaskSettings):
     @property
     def is_vmas(self) -> bool:
         return self.name.startswith(VMAS)
+
+    def is_batched(self) -> bool:
+        return self.is_vmas and resolve_name(f"{_HERE}.vmas:keeps_scenes_apart")(self)
 
     @property
     def step_limit(self) -> int | None:
@@ -180,7 +181,9 @@ class OutsideTask(TaskSettings):
         return ", ".join([self.name, *options, *([f"at most {self.step_limit} steps"] if self.step_limit else [])])
 
     def build(self, slots: int, stream: SceneStream) -> BatchedEnv:
-        return resolve_name(f"{_HERE}.vmas:VmasBatch" if self.is_vmas else self.implementation)(self, slots, stream)
+        return resolve_name(f"{_HERE}.vmas:VmasBatch" if self.is_batched() else self.implementation)(
+            self, slots, stream
+        )
 
     def build_for_training(self, slots: int, stream: SceneStream) -> BatchedEnv:
         is_plain = type(self) is OutsideTask and not self.is_vmas

@@ -29,7 +29,7 @@ def training_batch(task: OutsideTask, slots: int, stream: SceneStream) -> "Vecto
     try:
         with warnings.catch_warnings(action="ignore"):
             env = gymnasium.make_vec(spec.id, slots, "vector_entry_point", **options)
-    except TypeError:  # it lacks one of the single environment's options
+    except (TypeError, gymnasium.error.Error):  # it lacks one of the single environment's options or wrappers
         return None
     sees, restarts = env.single_observation_space, env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
     is_alike = isinstance(sees, gymnasium.spaces.Box) and np.prod(sees.shape) == probe.spaces.observation_size

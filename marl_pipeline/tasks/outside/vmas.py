@@ -1,4 +1,4 @@
-"""VMAS's scenarios: as a batch that is stepped in one call, and as one scene for the trials and for videos."""
+"""VMAS's scenarios: as a batch that is stepped in one call, and as one scene where that cannot be."""
 
 import copy
 from collections.abc import Mapping
@@ -15,9 +15,11 @@ from marl_pipeline.core.interfaces import BatchedEnv, Observation, Step
 from marl_pipeline.core.metrics import Reduction
 from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.tasks.outside.batch import reset_seeds
+from marl_pipeline.tasks.outside.probe import remembered
 from marl_pipeline.tasks.outside.settings import OutsideTask
 from marl_pipeline.tasks.settings import VMAS
 
+TRIED_STEPS = 3
 _OVER_AGENTS: dict[Reduction, Any] = {"max": np.max, "min": np.min}
 _OVER_STEPS: dict[Reduction, Any] = {"max": np.fmax, "min": np.fmin, "last": lambda _, new: new}
 
@@ -52,6 +54,26 @@ def _action_space(space: Any) -> spaces.Space[Any]:
     return spaces.MultiDiscrete(space.nvec) if hasattr(space, "nvec") else spaces.Discrete(int(space.n))
 
 
+@remembered
+def keeps_scenes_apart(task: OutsideTask) -> bool:
+    """Whether a scene in a batch follows from its own seed alone. Some draw a goal only when all scenes are reset."""
+
+    def played(other_seed: int) -> bytes:
+        env = _make(task.name, task.options, 2)
+        env.reset(seed=other_seed)
+        _start(env, 0, 0)
+        seen = _observe(env)
+        for _ in range(TRIED_STEPS):
+            env.seed(0)
+            actions = env.get_random_actions()
+            env.seed(other_seed)
+            observations, rewards, *_ = env.step(actions)
+            seen += *map(_flat, observations), *(reward.numpy() for reward in rewards)
+        return b"".join(one[0].round(4).tobytes() for one in seen)
+
+    return len({played(seed) for seed in range(1, 7)}) == 1
+
+
 class OneScene(ParallelEnv):
     metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 30}
 
@@ -69,10 +91,12 @@ class OneScene(ParallelEnv):
 
     def reset(self, seed: int = 0, options: None = None) -> tuple[dict[str, Any], dict[str, Any]]:
         self.agents = list(self.possible_agents)
-        _start(self._world, 0, seed)
+        self._world.reset(seed=seed, return_observations=False)
+        self._seeds = np.random.default_rng(seed)
         return self._by_name(seen[0] for seen in _observe(self._world)), {}
 
     def step(self, actions: dict[str, Any]) -> tuple[dict[str, Any], ...]:
+        self._world.seed(int(self._seeds.integers(2**31)))  # all its simulators share one generator
         seen, rewards, done, infos = self._world.step([torch.tensor(np.array([actions[one]])) for one in self.agents])
         told = ({key: value.numpy() for key, value in info.items() if torch.is_tensor(value)} for info in infos)
         results = self._by_name(_flat(one)[0] for one in seen), self._by_name(map(float, rewards))

@@ -23,6 +23,7 @@ OF_THE_VEHICLE = (
     "observe_acceleration",
     "observe_length",
     "tracker",
+    "messages",
     "target_speeds",
     "acceleration_limits",
     "jerk_limit",
@@ -104,7 +105,7 @@ class MpcSettings(MergeBaseline):
             return f"{self.policy} has groups, and mpc needs a policy that all CAVs share."
         if card.policy.serves(task.spaces()):
             return None
-        trained = card.origin.get("task", {})
+        trained = {"messages": None} | card.origin.get("task", {})
         keys = [
             f"task.{key}={trained[key]}"
             for key in OF_THE_VEHICLE

@@ -34,7 +34,7 @@ class MergeSupervision(Supervision[MergeTask]):
         # An observation plug-in reads the simulator, so it stays there, and so does a tracker that feeds it.
         tracks = task.tracker and task.observation.name == PUBLISHED
         supervises = bool(task.supervisor_horizon) and task.supervisor.needs_only_sensors()
-        if not (tracks or supervises):
+        if task.messages or not (tracks or supervises):  # messages come from the other vehicles, through the simulator
             return None
         from marl_pipeline.tasks.merge.safety.onboard import MergeOnboard  # loads Numba
 

@@ -7,6 +7,17 @@ from marl_pipeline.tasks.merge.sensing.observation import ACCELERATION_SCALE, SP
 from marl_pipeline.tasks.merge.state import CAR_LENGTH
 
 
+def message_features(senders: int, payload: list[str]) -> Iterator[str]:
+    """Senders come nearest first, and a row with none is all zeros."""
+    position, speed = f"{X_SCALE:g} m", f"{SPEED_SCALE:g} m/s"
+    across = f"own.y) / {Y_SCALE:g} m"
+    for sender in (f"sender{row + 1}" for row in range(senders)):
+        yield from (f"{sender}.heard", f"({sender}.x - own.x) / {position}", f"({sender}.y - {across}")
+        yield from (f"({sender}.vx - own.vx) / {speed}", f"({sender}.target_lane_y - {across}")
+        yield from (f"({sender}.target_speed - own.speed) / {speed}", f"{sender}.age / 1 s")
+        yield from (f"{sender}.{name}" for name in payload)
+
+
 def features(rows: int, length: bool, acceleration: bool, waypoints: int | None) -> Iterator[str]:
     """`waypoints` is None with discrete control. Other vehicles come nearest first, and an absent one is all zeros."""
     columns = {"x": f"{X_SCALE:g} m", "y": f"{Y_SCALE:g} m"} | dict.fromkeys(("vx", "vy"), f"{SPEED_SCALE:g} m/s")

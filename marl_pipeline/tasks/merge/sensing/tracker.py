@@ -173,6 +173,8 @@ def take_in(
         return count
     track = own[place]
     if place < count and track.number == number:
+        if track.age < scene.delay + 1e-9:  # a message has told of a later moment
+            return count
         _correct(track, scene, x, y, vx)
     else:
         track.number, track.x, track.x_now, track.y, track.vx, track.cov = number, x, x, y, vx, 0.0

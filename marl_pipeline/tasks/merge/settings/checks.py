@@ -49,6 +49,8 @@ class MergeCost(Cost[MergeTask]):
 def _idle_keys(task: MergeTask) -> dict[str, str]:
     reward, is_joint = task.reward, task.supervisor_horizon and task.supervisor.name == "joint"
     is_published = reward.name == PUBLISHED  # a plug-in may read any weight
+    has_onboard_supervisor = task.supervisor_horizon and not task.supervisor.predicts
+    uses_tracks = not task.sensing.perfect and (task.tracker or has_onboard_supervisor)
     rules = [
         (not is_joint, "the supervisor is not joint, or is off", ["supervisor_extension"]),
         (task.backend != "sumo", "nothing runs on the sumo backend", ["sumo"]),
@@ -60,6 +62,7 @@ def _idle_keys(task: MergeTask) -> dict[str, str]:
         (not task.continuous, "control is discrete", ["max_steering", "waypoints"]),
         (task.continuous, "control is continuous", ["jerk_limit", "emergency_braking"]),
         (not task.supervisor_horizon or task.supervisor.predicts, "no supervisor takes it", ["emergency_braking"]),
+        (not uses_tracks, "nothing reads a tracker of faulty sensors", ["messages.detections"]),
         (task.inflow, "inflow decides the traffic", ["density"]),
         (task.cavs and task.hdvs, "cavs and hdvs decide the traffic", ["density"]),
         (is_published and reward.kind != "mixed", f"reward.kind is {reward.kind}", ["reward.global_share"]),

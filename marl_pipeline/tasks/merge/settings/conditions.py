@@ -64,6 +64,7 @@ _OF_THE_AGENT = (
     "observe_acceleration",
     "observe_length",
     "tracker",
+    "messages",
     "waypoints",
 )
 _OF_THE_VEHICLE = "target_speeds", "acceleration_limits", "jerk_limit", "emergency_braking", "control", "max_steering"

@@ -3,8 +3,10 @@
 from functools import cache
 from typing import Any
 
+from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.tasks.extras import Description, Supervision
 from marl_pipeline.tasks.merge.parts import PUBLISHED
+from marl_pipeline.tasks.merge.settings.messages import STANDARD
 from marl_pipeline.tasks.merge.settings.task import MergeTask
 
 _FAULTS = {
@@ -67,6 +69,7 @@ class MergeDescription(Description[MergeTask]):
             f"{task.observed_vehicles} vehicles observed" if task.observed_vehicles != 5 else "",
             "lengths observed" if task.observe_length else "",
             "tracker" if task.tracker else "",
+            _messages(task),
             "own acceleration observed" if task.observe_acceleration else "",
             f"observation {task.observation.name}" if task.observation.name != PUBLISHED else "",
             backends.get(task.backend, ""),
@@ -88,17 +91,40 @@ class MergeDescription(Description[MergeTask]):
         return ("left", "idle", "right", "faster", "slower", "brake")[: self.task.published_spaces().actions]
 
     def feature_names(self) -> list[str]:
-        from marl_pipeline.tasks.merge.sensing.layout import features  # loads Numba
+        from marl_pipeline.tasks.merge.sensing.layout import features, message_features  # loads Numba
 
         task = self.task
-        if task.observation.name != PUBLISHED:
-            return [f"{name} of {task.observation.name}" for name in super().feature_names()]
         waypoints = task.waypoints if task.continuous else None
-        return list(features(task.observed_vehicles, task.observe_length, task.observe_acceleration, waypoints))
+        names = list(features(task.observed_vehicles, task.observe_length, task.observe_acceleration, waypoints))
+        names += message_features(task.messages.senders, task.messages.payload_names()) if task.messages else ()
+        if task.observation.name == PUBLISHED:
+            return names
+        if (own := task.observation.feature_names(names)) is None:
+            return [f"{name} of {task.observation.name}" for name in super().feature_names()]
+        if len(own) != (size := task.spaces().observation_size):
+            raise PipelineError(f"{task.observation.name} has {size} features, and feature_names gives {len(own)}.")
+        return list(map(str, own))
+
+    def glossary(self) -> dict[str, str]:
+        return {
+            "CAV": "connected automated vehicle, which the policy drives",
+            "HDV": "human-driven vehicle",
+            "TTC": "time to collision",
+            "DRAC": "deceleration rate to avoid a crash",
+        }
 
     def without_wording(self) -> MergeTask:
         metrics = {name: metric.without_wording() for name, metric in self.task.metrics.items()}
         return self.task.model_copy(update={"metrics": metrics})
+
+
+def _messages(task: MergeTask) -> str:
+    if not (messages := task.messages):
+        return ""
+    own = f" {messages.name.rpartition(':')[2]}" if messages.name != STANDARD else ""
+    delay = f" and {_span(messages.delay)} s late" if messages.delay[1] else ""
+    shared = f" with {messages.detections} detections" if messages.detections else ""
+    return f"messages{own}{shared} over {_span(messages.range)} m ({_span(messages.loss, 100)}% lost{delay})"
 
 
 def _traffic(task: MergeTask) -> dict[str, str]:

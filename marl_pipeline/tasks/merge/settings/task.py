@@ -23,6 +23,7 @@ from marl_pipeline.tasks.merge.parts import (
     RewardSettings,
 )
 from marl_pipeline.tasks.merge.settings import consistency
+from marl_pipeline.tasks.merge.settings.messages import AnyMessages
 from marl_pipeline.tasks.merge.settings.metrics import FLOW_METRICS, METRICS
 from marl_pipeline.tasks.merge.settings.presets import COUNTS, DENSITIES, SCENARIOS, START_SPEEDS
 from marl_pipeline.tasks.merge.settings.sections import (
@@ -95,6 +96,8 @@ class MergeTask(TaskSettings):
     neighbour_vehicles_connected_lanes: bool = False
     """Let HDVs see into the next and the last road segment, as highway-env's switch of this name does."""
     sensing: SensingSettings = SensingSettings()
+    messages: AnyMessages | None = None
+    """Vehicle-to-vehicle messages between the CAVs."""
     target_speeds: TargetSpeeds = Field(default_factory=lambda: [10.0, 15.0, 20.0, 25.0, 30.0])
     """Evenly spaced speeds among which a CAV chooses, m/s. The first may be 0."""
     acceleration_limits: AccelerationLimits | None = None
@@ -226,7 +229,7 @@ class MergeTask(TaskSettings):
     def published_spaces(self) -> Spaces:
         """Before an observation plug-in changes them."""
         rows = self.observed_vehicles
-        size = ROW_WIDTH * rows + self.observe_acceleration
+        size = ROW_WIDTH * rows + self.observe_acceleration + (self.messages.features if self.messages else 0)
         if self.continuous:
             return Spaces(size + 2 + self.waypoints, 2, rows, bounds=((-1.0, 1.0),) * 2)
         return Spaces(size, 6 if self.emergency_braking else 5, rows)
@@ -260,12 +263,15 @@ class MergeTask(TaskSettings):
 
     def scenes_at_once(self) -> int | None:
         plain = type(self) is MergeTask and self.reward.name == self.observation.name == PUBLISHED
-        others = self.inflow or self.metrics or plugins.is_reference(self.supervisor.name)
+        others = self.inflow or self.metrics or self.messages or plugins.is_reference(self.supervisor.name)
         return 1024 if plain and self.backend == "compiled" and not others else None
 
     def scripted_drivers(self) -> dict[str, str]:
         names = ("idle", "brake") if self.continuous else ("idle", "merge_now", "brake")
         return {name: f"{_HERE}.drivers.scripted:{name}" for name in names} | super().scripted_drivers()
+
+    def rivals(self) -> tuple[str, ...]:
+        return () if self.continuous else ("idm",)
 
     def usual_preset(self) -> Literal["fast", "standard"]:
         return "standard" if self.continuous else "fast"

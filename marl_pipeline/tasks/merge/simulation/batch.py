@@ -15,12 +15,15 @@ from marl_pipeline.tasks.merge.parts import PUBLISHED, RewardSettings
 from marl_pipeline.tasks.merge.road import road_layout
 from marl_pipeline.tasks.merge.sensing.faults import SensorFaults
 from marl_pipeline.tasks.merge.sensing.observation import observe, observe_acceleration
+from marl_pipeline.tasks.merge.sensing.radio import Radio
 from marl_pipeline.tasks.merge.sensing.tracker import Tracker
+from marl_pipeline.tasks.merge.settings.messages import STANDARD
 from marl_pipeline.tasks.merge.settings.task import BACKENDS, MergeTask
 from marl_pipeline.tasks.merge.simulation import comfort, outcomes, rewards
 from marl_pipeline.tasks.merge.simulation.contributions import Contributions
 from marl_pipeline.tasks.merge.simulation.inflow import Inflow
 from marl_pipeline.tasks.merge.simulation.own_columns import OwnColumns
+from marl_pipeline.tasks.merge.simulation.plug_in_state import PlugInState
 from marl_pipeline.tasks.merge.simulation.scenes import StartSlots
 from marl_pipeline.tasks.merge.state import CAR, CAR_LENGTH, CAR_WIDTH, IDLE, OBSTACLE, OBSTACLE_LENGTH, SCENE, Cars
 from marl_pipeline.tasks.merge.traffic import Traffic, checked, checked_actions, traffic_of
@@ -48,12 +51,18 @@ class MergeBatch(BatchedEnv):
         self._backend: Backend = resolve_name(BACKENDS[task.backend])(task, self.cars, self.scenes)
         self._tracker: Tracker | None = None
         self._observed_tracks = self.tracker if task.tracker and self.faults else None
+        self.radio, self._kept = None, PlugInState(slots, self.agents)
+        if task.messages:
+            self.radio = Radio(
+                task.messages, self.cars, self.scenes, self.keys, self.layout.lanes, self.agents, self._rate
+            )
         self._supervisor = task.supervisor.build(self) if task.supervisor_horizon else None
         self._weights, self._own = rewards.reward_weights(task), OwnColumns(task.metrics, slots)
         self._overridden = np.zeros((slots, self.agents), bool)
         self._contributions = Contributions(self.cars, self.scenes, self.layout.lanes, self._own)
         self._override_cost = task.reward.override
         self._scratch = np.zeros(self.cars.shape[1])
+        self._observed = np.zeros((slots, self.agents, task.spaces().observation_size), np.float32)
         self.observe()
 
     def reset(self, slots: np.ndarray, scenes: np.ndarray) -> Observation:
@@ -65,6 +74,9 @@ class MergeBatch(BatchedEnv):
         self._starts.start(self.stream, slots, scenes, keys)
         self._backend.load(slots)
         self._own.reset(slots)
+        self._kept.reset(slots)
+        if self.radio:
+            self.radio.reset(slots)
         self._contributions.start(self.constrained, self._all_outcomes)
         self.executed[slots] = self._at_rest[slots]
         # The other running scenes look as they did; only the new ones need observing.
@@ -94,12 +106,13 @@ class MergeBatch(BatchedEnv):
         if self.scores_each_agent:
             self._agent_scores = self._by_weights(self._weights[[rewards.SCORING] * 2], manoeuvres)[0]
         if self.task.metrics:
-            self._own.measure(self.traffic("metric"), self.scenes["running"])
+            self._own.measure(self.traffic("metric"), self.scenes["running"], self._kept)
         if self.constrained:
             self._contributions.take_own_parts(self._overridden)
         if inflow:
             self._backend.exchange(inflow.exchange(self.keys))
         self._contributions.take_changes(self.constrained, self._all_outcomes)
+        self._kept.clear_seats(~self.seen[2])  # whoever has just come sits in one of those
         observation = self.observe()
         outcomes.close_decision(self.scenes, self.max_steps, terminated, truncated)
         return Step(observation, *map(torch.from_numpy, (reward, score, terminated, truncated)))
@@ -153,7 +166,8 @@ class MergeBatch(BatchedEnv):
         """The true state. `purpose` keeps the draws of different plug-ins apart."""
         random = KeyedRandom.of_scenes(purpose, self.keys, self.scenes["decisions"])
         shown = self.scenes["running"] | ended_too
-        return traffic_of(self.cars, self.scenes, self.layout.lanes, shown, self._rate, self.executed, random)
+        traffic = traffic_of(self.cars, self.scenes, self.layout.lanes, shown, self._rate, self.executed, random)
+        return traffic._replace(kept=self._kept.of(purpose))
 
     @property
     def tracker(self) -> Tracker:
@@ -176,7 +190,18 @@ class MergeBatch(BatchedEnv):
             array[: len(slots)] = theirs[name][slots]
         self.scenes["running"][len(slots) :] = False
         self._backend.load(np.arange(len(slots)))
-        return self.observe()
+        rows = np.resize(slots, self.slots)
+        self._kept.arrays = {key: array[rows] for key, array in source._kept.arrays.items()}
+        return self._observe_again(source._observed[rows])
+
+    def _observe_again(self, features: np.ndarray | None) -> Observation:
+        """No decision has passed, so an observation plug-in's state and its result stay as they were."""
+        with self._kept.only_for(np.zeros(0, np.int64)):
+            observation = self.observe()
+        if features is None or self.task.observation.name == PUBLISHED:
+            return observation
+        self._observed = features * self.seen[2][..., None]
+        return observation._replace(features=torch.from_numpy(self._observed))
 
     def state(self) -> torch.Tensor:
         return torch.from_numpy(self.traffic(ended_too=True).table())
@@ -184,20 +209,25 @@ class MergeBatch(BatchedEnv):
     def state_dict(self) -> dict[str, Any] | None:
         if not self._backend.resumes:
             return None
-        return _as_tensors(self._arrays()) | {"own": _as_tensors(self._own.totals)}
+        return (
+            _as_tensors(self._arrays())
+            | {"own": _as_tensors(self._own.totals)}
+            | {"kept": {key: torch.tensor(array) for key, array in self._kept.arrays.items()}}
+        )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         own = state.get("own", {})
         self._own.totals |= {name: np.zeros((self.slots, 2)) for name in own}
         _restore(self._own.totals, own)
-        _restore(self._arrays(), {name: value for name, value in state.items() if name != "own"})
+        _restore(self._arrays(), {name: value for name, value in state.items() if name not in ("own", "kept")})
+        self._kept.arrays = {key: tensor.numpy().copy() for key, tensor in state.get("kept", {}).items()}
         for name, records in self._arrays().items():
             if name in ("cars", "tracks") and "length" not in state[name]:  # stored before vehicles had sizes
                 is_obstacle = name == "cars" and records["kind"] == OBSTACLE
                 records["length"], records["width"] = np.where(is_obstacle, OBSTACLE_LENGTH, CAR_LENGTH), CAR_WIDTH
         self._backend.load(np.flatnonzero(self.scenes["running"]))
         self._contributions.start(self.constrained, self._all_outcomes)
-        self.observe()
+        self._observe_again(None)
 
     def close(self) -> None:
         self._backend.close()
@@ -207,6 +237,7 @@ class MergeBatch(BatchedEnv):
         arrays |= {"trips": self._trips}
         arrays |= {"entries": self.inflow.entries} if self.inflow else {}
         arrays |= {"tracks": self._tracker.tracks, "counts": self._tracker.counts} if self._tracker else {}
+        arrays |= self.radio.arrays() if self.radio else {}
         return arrays | ({"past": self.faults.past} if self.faults else {})
 
     def _observe_into(
@@ -218,19 +249,41 @@ class MergeBatch(BatchedEnv):
             self.faults.look_back(slots)
         if self._tracker:
             self._tracker.update(slots, self.faults.then if self.faults else None)
-        if self._observed_tracks:
+        # A payload may be made from what the CAV senses. Otherwise the tracks are read once messages have come.
+        if self._observed_tracks and not (self.task.messages and self.task.messages.name == STANDARD):
             self._observed_tracks.observe(slots, rows, features)
-        elif self.faults:
+        elif self.faults and not self._observed_tracks:
             self.faults.observe(slots, features)
         if self.task.observe_acceleration:
             observe_acceleration(self.cars, self.scenes, slots, rows * ROW_WIDTH, features)
         if self.task.continuous:
             steering.observe_lanes(*state, rows * ROW_WIDTH + self.task.observe_acceleration, features)
+        if self.radio:
+            self._talk(self.radio, slots, features, alive)
         self.seen, part = (features, legal, alive), self.task.observation
         if part.name != PUBLISHED:
             shape = self.slots, self.agents, self.task.spaces().observation_size
-            features = checked(part.observe(self.traffic("observation"), features.copy()), shape, alive, part.name)
+            with self._kept.only_for(slots):
+                own = checked(part.observe(self.traffic("observation"), features.copy()), shape, alive, part.name)
+            features = self._observed * alive[..., None]
+            features[slots] = own[slots]
+        self._observed = features
         return Observation(torch.from_numpy(features), torch.from_numpy(legal), torch.from_numpy(alive))
+
+    def _talk(self, radio: Radio, slots: np.ndarray, features: np.ndarray, alive: np.ndarray) -> None:
+        messages = self.task.messages
+        assert messages
+        first, payloads = features.shape[2] - messages.features, None
+        if messages.name != STANDARD:
+            shape = self.slots, self.agents, len(messages.payload_names())
+            with self._kept.only_for(slots):
+                given = messages.payload(self.traffic("message"), features[..., :first].copy())
+            payloads = checked(given, shape, alive, messages.name)
+        tracker = self._tracker if self.faults else None  # perfect tracks cannot be bettered
+        radio.broadcast(slots, tracker, payloads)
+        radio.listen(slots, tracker, features, first)
+        if self._observed_tracks:
+            self._observed_tracks.observe(slots, self.task.observed_vehicles, features)
 
 
 def _as_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:

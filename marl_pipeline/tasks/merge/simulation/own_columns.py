@@ -6,6 +6,7 @@ import numpy as np
 
 from marl_pipeline.core.metrics import REWARD_TERM, Reduction
 from marl_pipeline.tasks.merge.parts import MetricSettings
+from marl_pipeline.tasks.merge.simulation.plug_in_state import PlugInState
 from marl_pipeline.tasks.merge.traffic import Traffic
 
 _COMBINE: dict[Reduction, Callable[..., np.ndarray]] = {"max": np.fmax, "min": np.fmin}
@@ -24,9 +25,9 @@ class OwnColumns:
         for totals in self.totals.values():
             totals[slots] = 0
 
-    def measure(self, traffic: Traffic, running: np.ndarray) -> None:
+    def measure(self, traffic: Traffic, running: np.ndarray, state: PlugInState) -> None:
         for name, metric in self._metrics.items():
-            values = np.array(metric.measure(traffic), dtype=float)
+            values = np.array(metric.measure(traffic._replace(kept=state.of(f"metric {name}"))), dtype=float)
             where = {mask.shape: mask for mask in (traffic.present, traffic.cavs(traffic.is_cav), running)}
             if values.shape not in where:
                 shapes = " or ".join(map(str, where))

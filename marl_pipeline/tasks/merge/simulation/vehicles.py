@@ -29,7 +29,7 @@ from marl_pipeline.tasks.merge.state import (
 
 # What a draw is for. A start vehicle's habits have the purpose HABITS + 1 + its index, so later ones start far above.
 COUNTS, SLOT, SPEED, OFFSET, HABITS = range(5)
-FLOWS, ARRIVALS, FLOWING, KIND, FAULTS, SENSING = range(1 << 32, (1 << 32) + 6)
+FLOWS, ARRIVALS, FLOWING, KIND, FAULTS, SENSING, LINK, PACKETS = range(1 << 32, (1 << 32) + 8)
 WANTED_SPEED = 8  # its row in `habits`
 DRIVER, TRUCK, SIZE, PACE, LOOK = 20, 21, 22, 23, 25  # further draws of a human's
 

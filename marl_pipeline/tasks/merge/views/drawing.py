@@ -10,7 +10,6 @@ import pandas as pd
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.interfaces import Actor
 from marl_pipeline.core.wording import plural
-from marl_pipeline.evaluation.actors import Recorder
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.evaluation.settings import Condition
 from marl_pipeline.policies.policy import Policy
@@ -21,6 +20,7 @@ from marl_pipeline.report.tables import CAUTION, SUPERVISOR
 from marl_pipeline.report.text_table import Column, TextTable, number, tabulate, text
 from marl_pipeline.tasks.merge.settings.task import MergeTask
 from marl_pipeline.tasks.merge.views import path_figures, realism
+from marl_pipeline.tasks.merge.views.crash_figure import crash_figure
 from marl_pipeline.tasks.merge.views.recording import Recording
 
 # Final returns of Chen et al. (2023), read by eye from the figure in the README of DongChen06/MARL_CAVs.
@@ -52,7 +52,10 @@ class MergeReplay:
         return path_figures.paths(name, self.recording, caption)
 
     def trace(self) -> pd.DataFrame:
-        return self.recording.trace()
+        return self.recording.trace().merge(self.recording.decisions(), "left", ["time", "number"])
+
+    def crash_figure(self, name: str, caption: str) -> Figure:
+        return crash_figure(name, self.recording, f"{self.row['crash']} on {self.row['crash_lane']}: {caption}")
 
     def arrays(self) -> dict[str, np.ndarray]:
         fields = {"vehicle_speed": "speed", "vehicle_position": "x"}
@@ -63,17 +66,12 @@ class MergeDrawing(Drawing[MergeTask]):
     has_paths = True
 
     def replay(self, actor: Actor, condition: Condition, scene: int, attention: bool = False) -> MergeReplay:
-        recording = Recording(self.task)
-        if not attention:
-            rows = evaluate(actor, condition.of_scene(scene), recording)
-        elif isinstance(actor, Policy) and actor.settings.encoder == "attention":
-            policy = actor.for_spaces(self.task.spaces())
-            recorder = Recorder(policy)
-            rows = evaluate(recorder, condition.of_scene(scene), recording)
-            features = [one.features for one in recorder.seen]
-            recording.add_attention(features, [*map(policy.attention, features)])
-        else:
+        recording, attends = Recording(self.task), isinstance(actor, Policy) and actor.settings.encoder == "attention"
+        if attention and not attends:
             raise PipelineError("--attention needs one policy for all CAVs, trained with learner.encoder: attention.")
+        rows = evaluate(actor, condition.of_scene(scene), recording)
+        if attention and isinstance(actor, Policy):
+            recording.add_attention(actor.for_spaces(self.task.spaces()))
         return MergeReplay(recording, rows.to_dict("records")[0], self.task.simulation_frequency)
 
     def roads(self, tasks: Sequence[MergeTask]) -> Figure:

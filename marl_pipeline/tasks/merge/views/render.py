@@ -28,6 +28,7 @@ MARGIN = 30.0  # m of road shown beyond the outermost CAVs
 OVERRIDE_SHOWN = 0.6  # s; a single decision is too short to read
 BEND = 0.4  # an arc of attention rises by a quarter of this times its length; one that looks back sinks
 ORANGE, WHITE, PINK = (255, 170, 0), (255, 255, 255), (255, 130, 220)
+SIGNS = " L", "", " R", " +", " -", " !"  # of the actions
 TRUCK = 235, 235, 210
 LEAST_ATTENTION, FULL_ATTENTION = 0.15, 7  # a lower weight is not drawn; px of a line with all the weight
 
@@ -47,6 +48,9 @@ def draw_frames(recording: Recording, title: str) -> Iterator[np.ndarray]:
         overrides = {cav: note for cav, note in overrides.items() if time - note[0] < OVERRIDE_SHOWN and cav in numbers}
         for cav in np.flatnonzero(proposed != executed).tolist() if task.supervisor_horizon else []:
             overrides[numbers[cav]] = time, f"{words[executed[cav]]}, not {words[proposed[cav]]}"
+        labels = [f"{car['number']}: {car['speed']:.0f}" for car in cars]
+        for cav, action in enumerate(() if task.continuous else executed):
+            labels[cav] += SIGNS[action]
         road = build_road(task, network, cars, recording.scenes[decision])
         if task.backend == "sumo" or task.humans.is_motorway:
             frames = _glide(road, cars, recording.cars[decision + 1], task.frames_per_decision)
@@ -55,7 +59,7 @@ def draw_frames(recording: Recording, title: str) -> Iterator[np.ndarray]:
         for frame, _ in enumerate(frames, start=1):
             notes = {numbers.index(cav): note for cav, (_, note) in overrides.items()}
             looks = recording.looks[decision] if recording.looks else ()
-            yield canvas.draw(road, len(numbers), time + frame / task.simulation_frequency, notes, looks)
+            yield canvas.draw(road, len(numbers), time + frame / task.simulation_frequency, notes, looks, labels)
 
 
 def _glide(road: Road, before: Cars, after: Cars, frames: int) -> Iterator[None]:
@@ -75,6 +79,7 @@ class _Canvas:
     def __init__(self, recording: Recording, title: str) -> None:
         pygame.font.init()
         layout, self._font = road_layout(recording.task), pygame.font.Font(None, 22)
+        self._small = pygame.font.Font(None, 17)
         self._title = textwrap.wrap(title, TITLE_LETTERS, max_lines=2, placeholder=" ...")
         self._scenery, self._middle_y = Road(_scenery(layout)), layout.start_y[-1] / 2
         self._size = SIZE[0], SIZE[1] + LANE_HEIGHT * max(recording.task.through_lanes - 2, 0)
@@ -102,7 +107,7 @@ class _Canvas:
             self._key.append(("attention, by width", PINK))
 
     def draw(
-        self, road: Road, count: int, time: float, notes: dict[int, str], looks: Iterable[np.ndarray]
+        self, road: Road, count: int, time: float, notes: dict[int, str], looks: Iterable[np.ndarray], labels: list[str]
     ) -> np.ndarray:
         cavs, surface = road.vehicles[:count], self._surface
         xs = self._view or [cav.position[0] for cav in cavs]
@@ -114,6 +119,11 @@ class _Canvas:
         RoadGraphics.display(self._scenery, surface)
         RoadGraphics.display_road_objects(road, surface, offscreen=True)
         RoadGraphics.display_traffic(road, surface, offscreen=True)
+        for vehicle, words in zip(road.vehicles, labels, strict=True):  # in its own lane, behind it
+            label = self._small.render(words, True, WHITE)
+            surface.blit(
+                label, label.get_rect(midright=surface.vec2pix(vehicle.position - (vehicle.LENGTH / 2 + 0.5, 0)))
+            )
         for cav, rows in zip(cavs, looks, strict=False):
             for dx, dy, weight in rows[rows[:, 2] >= LEAST_ATTENTION]:
                 eye, seen = surface.vec2pix(cav.position), surface.vec2pix(cav.position + np.array([dx, dy]))
@@ -133,6 +143,8 @@ class _Canvas:
         for words, colour in self._key:
             pygame.draw.rect(surface, colour, (left, self._size[1] - 23, 20, 10))
             left = self._write(words, WHITE, topleft=(left + 26, self._size[1] - 26)).right + 20
+        key = self._small.render("number: m/s, and Left, Right, + faster, - slower, ! brake", True, WHITE)
+        surface.blit(key, key.get_rect(bottomright=(SIZE[0] - 12, self._size[1] - 11)))
         return pygame.surfarray.array3d(surface).swapaxes(0, 1)
 
     def _write(self, text: str, colour: tuple[int, int, int], **place: tuple[float, float]) -> pygame.Rect:
