@@ -5,7 +5,7 @@
 experiment: merge            # names the report, the MLflow experiment and the registered models
 
 task:
-  name: merge                # or an environment such as CartPole-v1, with its own keys: see docs/extending.md
+  name: merge                # or an environment such as CartPole-v1, with its own keys: see docs/outside.md
   scenario: published        # or motorway: real traffic, with trucks; it fills in the keys that are left empty
   density: hard              # easy, medium or hard
   backend: compiled          # the Numba twin, highway_env itself, or sumo
@@ -13,11 +13,12 @@ task:
   supervisor_horizon: auto   # decisions that it looks ahead; auto is 8, and 0 is off
   target_speeds: null        # m/s; the envelope needs to stop, so give it [0, 5, 10, 15, 20, 25, 30]
   control: discrete          # or continuous: acceleration and steering
-  through_lanes: null        # 1 to 4; docs/driving.md explains this key and the next five
+  through_lanes: null        # 1 to 4; docs/driving.md explains this key and the next six
   road: null                 # such as {kind: lane_drop, approach: 400}
   inflow: null               # such as {main: 1200, ramp: 400, cav_share: 0.5}
   humans: null               # nominal, varied, aggressive, textbook, motorway, or ranges such as {time_gap: [1, 2]}
   sensing: null              # such as {position_noise: 1, dropout: 0.1, delay: 0.2}
+  messages: null             # between the CAVs, such as {range: 300, loss: 0.2, delay: 0.1}
   acceleration_limits: null  # such as [-4, 2.4]
   observed_vehicles: 5       # rows of the observation, the vehicle's own included
   reward:                    # shapes training only; scores always use the published reward
@@ -34,6 +35,7 @@ learner:
   masking: true              # rule out illegal actions
   encoder: null              # flat, state_split, per_vehicle, pointnet or attention; null is the preset's
   memory: null               # gru or stack
+  groups: null               # by_name gives ramp and through CAVs a policy each; also shared, or each
   width: null
   learning_rate: null
   critic: null               # central, local or state; local makes mappo IPPO

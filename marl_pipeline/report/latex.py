@@ -7,7 +7,7 @@ from marl_pipeline.report.text_table import TextTable
 
 MOST_FLOATING_LINES = 34  # a longer table breaks across pages
 PLAIN_LETTERS, PAGE_LETTERS = 100, 125  # across a page: in small type, and in the next smaller
-COLUMN_LETTERS = 68  # across one column of two
+COLUMN_LETTERS = 64  # across one column of two
 LONGEST_LINE = 45  # letters that a column of text wants at most
 GAP = 2  # between columns
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"

@@ -60,11 +60,17 @@ def _learner(results: Results, variant: str) -> str:
 
 def overview(results: Results) -> dict[str, str]:
     """For the report's first screen."""
+    parts_of = {name: _trained_on(results, name).split(", ") for name in results.selection}
+    shared = [part for part in next(iter(parts_of.values())) if all(part in own for own in parts_of.values())]
 
     def network(name: str) -> str:
         section = results.recipes[name]["learner"]
         encoder, memory = plugins.as_section(section["encoder"])["name"].rpartition(":")[2], section.get("memory")
         return f"{_learner(results, name)} with the {encoder} encoder" + (f" and a {memory['name']}" if memory else "")
+
+    def task(name: str) -> str:
+        """After what all variants share."""
+        return ", ".join(part for part in parts_of[name] if part not in shared) or "nothing more"
 
     def budget(name: str) -> str:
         return (
@@ -77,11 +83,14 @@ def overview(results: Results) -> dict[str, str]:
 
     parts: dict[str, Callable[[str], str]] = {
         "Learner": network,
-        "Trained on": partial(_trained_on, results),
+        "Trained on": task,
         "For": budget,
         "Picked": pick,
     }
-    return {heading: clipped(_each(results, words), LONGEST_LINE) for heading, words in parts.items()}
+    lines = {heading: _each(results, words) for heading, words in parts.items()}
+    differs = any(own != shared for own in parts_of.values())
+    lines["Trained on"] = "; and ".join(filter(None, [", ".join(shared), lines["Trained on"] if differs else ""]))
+    return {heading: clipped(line, LONGEST_LINE) for heading, line in lines.items()}
 
 
 def _training(results: Results) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 Spec = dict[str, Any]
-WIDTHS = {"column": 252, "page": 516}  # 3.5 and 7.16 inches, as in IEEE's two-column layout
+WIDTHS = {"column": 251, "page": 514}  # IEEE's 252 and 516 of TeX's points, which are a little smaller
 TYPE, LETTER = 8, 4.3  # its size, and about how wide a letter is
 NARROWEST = 70
 _GROUPS = "concat", "hconcat", "vconcat"

@@ -40,7 +40,8 @@ def _failed(row: Row) -> str:
 
 class _Whose(NamedTuple):
     name: str
-    short: str  # for print
+    scenario: str
+    host: str  # the variant in whose task a driver was scored, if that matters
     is_main: bool  # a variant, or a driver that is worth beating
 
 
@@ -62,7 +63,7 @@ def headline_tables(results: Results) -> tuple[TextTable, TextTable]:
             rows.append(
                 {"variant": name, "scripted": False, **labels[name], **summary, "caution": results.caution(name)}
             )
-            whose.append(_Whose(name, results.label(name), True))
+            whose.append(_Whose(name, scenario, "", True))
         drivers = results.baselines[results.baselines["variant"].isin(names)]
         for (name, driver), episodes in drivers.groupby(["variant", "driver"], sort=False):
             summary = summarize(episodes, results.metrics) | _intervals(episodes["return"].to_numpy()[None], most)
@@ -76,17 +77,17 @@ def headline_tables(results: Results) -> tuple[TextTable, TextTable]:
             )
             is_repeated = drivers.loc[drivers["driver"] == driver, "variant"].nunique() > 1
             kind += f", in the task of {name}" if given and is_repeated else ""
-            short = results.label(driver) + (f" (as {results.label(name)})" if is_repeated else "")
             rows.append({"variant": f"{results.label(driver)} ({kind})", "scripted": True, **labels[name], **summary})
-            whose.append(_Whose(driver, short, bool(given)))
+            whose.append(_Whose(driver, scenario, name if is_repeated else "", bool(given)))
     data = pd.DataFrame(rows).astype({"failed_seeds": "Int64", "planned_seeds": "Int64"})
     caption = (
-        f"{results.test_text} Brackets are 95% intervals over seeds and scenes. IQM is the mean of the middle half of "
-        f"the episodes, so it hides rare failures. {failed_seeds.MEANING}{notes(data, worst_seed=True)}"
+        f"{_only_scenario(results)}{results.test_text} Brackets are 95% intervals over seeds and scenes. IQM is the "
+        f"mean of the middle half of the episodes, so it hides rare failures. "
+        f"{failed_seeds.MEANING}{notes(data, worst_seed=True)}"
     )
     main = [metric.name for metric in metrics_in(data.columns, results.metrics) if not metric.group]
     every = [
-        "scenario",
+        *_scenario_column(results),
         "seeds",
         "failed_seeds",
         RETURN.name,
@@ -96,6 +97,14 @@ def headline_tables(results: Results) -> tuple[TextTable, TextTable]:
     ]
     page = tabulate(data.iloc[_places(results, whose, all_rows=True)], _columns(results, data, every), caption)
     return replace(page, data=data), _for_one_column(results, data, whose)
+
+
+def _scenario_column(results: Results) -> list[str]:
+    return ["scenario"] if len(results.scenarios) > 1 else []
+
+
+def _only_scenario(results: Results) -> str:
+    return "" if len(results.scenarios) > 1 else f"On {next(iter(results.scenarios))}. "
 
 
 def _places(results: Results, whose: list[_Whose], all_rows: bool) -> list[int]:
@@ -119,12 +128,14 @@ def _columns(results: Results, data: pd.DataFrame, usual: list[str]) -> list[Col
 
 def _for_one_column(results: Results, data: pd.DataFrame, whose: list[_Whose]) -> TextTable:
     """What all rows share, and the cautions, go into the caption."""
-    places = _places(results, whose, all_rows=False)
-    rows = data.assign(variant=[one.short for one in whose]).iloc[places]
-    usual = [*(["scenario"] if len(results.scenarios) > 1 else []), *(one.name for one in results.compared_metrics)]
-    where = "" if len(results.scenarios) > 1 else f"On {next(iter(results.scenarios))}. "
-    caption = f"{where}{results.test_text} Brackets are 95% intervals"
+    first = {whose[place][:2]: place for place in reversed(_places(results, whose, all_rows=False))}
+    places = [place for place in _places(results, whose, all_rows=False) if place in first.values()]
+    rows = data.assign(variant=[results.label(one.name) for one in whose]).iloc[places]
+    usual = [*_scenario_column(results), *(one.name for one in results.compared_metrics)]
+    caption = f"{_only_scenario(results)}{results.test_text} Brackets are 95% intervals"
     caption += ", and ≤ is a 95% upper bound." if any(name.endswith("rate_upper") for name in rows) else "."
+    for driver in (whose[place] for place in places if whose[place].host):
+        caption += f" {results.label(driver.name)} drives in the task of {results.label(driver.host)}."
     return tabulate(rows, _columns(results, data, usual)[:-1], caption + results.caution_text)
 
 

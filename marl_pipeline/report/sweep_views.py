@@ -90,7 +90,7 @@ def sweep_figures(results: Results, rows: pd.DataFrame) -> Iterator[Figure]:
         drivers = data["driver"].notna()
         who = data["variant"].map(results.label).mask(drivers, data["driver"].map(results.label))
         hosts = data.groupby("driver")["variant"].transform("nunique")
-        who += (" (as " + data["variant"].map(results.label) + ")").where(hosts > 1, "")
+        who += (" (" + data["variant"].map(results.label) + ")").where(hosts > 1, "")
         numeric = all(isinstance(value, int | float) and not isinstance(value, bool) for value in data["value"])
         data = data.assign(variant=who, value=data["value"].astype(float if numeric else str))
         data, title = data[["variant", "value", "metric", "mean", "low", "high"]], results.plot.labels.get(sweep, key)

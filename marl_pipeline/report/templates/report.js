@@ -7,7 +7,7 @@ function fit(spec, width) {
     delete spec.hconcat;
   }
   if (spec.concat) spec.columns = 1;
-  if (typeof spec.width === "number") spec.width = Math.min(spec.width, width - AXES);
+  if (typeof spec.width === "number") spec.width = Math.min(spec.width, width - (spec.height?.step ? 2.5 : 1) * AXES);
   if (spec.title) {
     const title = spec.title.text ? spec.title : { text: spec.title };
     const line = new RegExp(`\\S.{0,${Math.floor((width - AXES) / LETTER)}}(?=\\s|$)|\\S+`, "g");
