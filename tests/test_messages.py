@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from support import Listener, condition, contents, driver, plan, refusal, started
+from support import Listener, cli, condition, contents, driver, plan, refusal, started
 
 from marl_pipeline.config.experiment import load_experiment
+from marl_pipeline.config.problems import BadSettings
+from marl_pipeline.config.search_space import search_spaces
 from marl_pipeline.core.study import RunFolder
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.tasks.extras import Description
@@ -30,6 +32,16 @@ class Counted(ObservationSettings):
         own += 1
         every += 1
         return np.dstack([published, own, np.broadcast_to(every[:, None], own.shape)])
+
+class Table(ObservationSettings):
+    def spaces(self, published):
+        return replace(published, observation_size=25)
+    def observe(self, traffic, published):
+        return published[..., :25]
+
+class Misnamed(Table):
+    def feature_names(self, published):
+        return ["one"]
 
 class Growing(RewardSettings):
     def rewards(self, traffic, published):
@@ -172,7 +184,49 @@ def test_a_variant_that_lacks_a_swept_key_is_flat_and_still_compared():
     assert [(one.name, one.task) for one in silent.test_conditions[1:]] == [
         (name, silent.test_conditions[0].task) for name in ("loss=0", "loss=0.5")
     ]
-    refusal(sweep, "changes what agents see")
+    refusal(sweep, "task.messages is empty")
     refusal({"test.conditions.loss.sweep": {"messages.loss": [0, 2]}, "variants": variants}, "less than or equal to 1")
     refusal({"test.conditions.lossy.task.messages.loss": 0.5, "variants": variants}, "for the variant silent")
-    refusal({"task.messages.detections": 2}, "nothing reads a tracker")
+    refusal({"task.messages.detections": 2}, "the sensors are perfect")
+    refusal({"task.messages": {}, "test.conditions.d.sweep": {"messages.detections": [0, 2]}}, "sensors are perfect")
+
+
+def test_a_flat_line_turns_no_messages_on_and_hides_no_mistake(parts, tmp_path):
+    variants = {"talking": {"task.messages.range": 200}, "silent": {}}
+    sweep = {"test.conditions.loss.sweep": {"messages.loss": [0, 0.5]}, "variants": variants}
+    experiment = load_experiment(None, sweep | {"task.observation": "parts.py:Table"})
+    assert not any(one.task.messages for one in experiment.variants["silent"].test_conditions)
+    assert "silent is a flat line in the sweep loss: task.messages is empty." in experiment.notes
+    variants = {
+        "a": {"task.supervisor": "envelope", "task.target_speeds": [0, 10, 20]},
+        "b": {"task.supervisor": "priority"},
+    }
+    refusal({"test.conditions.s.sweep": {"supervisor.name": ["joint", "envelope"]}, "variants": variants}, "variants.b")
+    (tmp_path / "params.yaml").write_text("test: {conditions: {d: {sweep: {sensing.dropuot: [0, 0.9]}}}}")
+    assert "Did you mean sensing.dropout" in cli(tmp_path, "evaluate", "idle", "--condition", "d=0.9", succeeds=False)
+
+
+def test_rows_are_in_the_order_that_late_messages_give_and_not_the_true_one():
+    def distances(senders):
+        rows = after(12, 200, action=4, cavs=6, hdvs=1, messages={"delay": 2, "range": 999, "senders": senders})[1]
+        return abs(rows[rows[:, :, -1, HEARD] > 0][..., AHEAD])
+
+    every = distances(5)
+    assert len(every) > 100
+    assert (np.diff(every) >= 0).all()
+    np.testing.assert_array_equal(distances(2), every[:, :2])
+
+
+@pytest.mark.parametrize(("noise", "field", "truth"), [("lateral_noise", "y", "y"), ("speed_noise", "vx", "speed")])
+def test_messages_mend_a_track_whose_position_along_the_road_is_exact(noise, field, truth):
+    env, _ = after(1, hdvs=0, sensing={noise: 1}, tracker=True, messages={})
+    tracks, there = env.tracker.tracks, np.arange(env.tracker.tracks.shape[2]) < env.tracker.counts[..., None]
+    true = env.cars[np.arange(50)[:, None, None], tracks["number"]]
+    np.testing.assert_allclose(tracks[field][there], true[truth][there], atol=0.01)
+
+
+def test_what_would_fail_after_training_or_flatter_a_search_is_refused(parts):
+    refusal({"task.observation": "parts.py:Misnamed"}, "has 25 features, and feature_names gives 1")
+    with pytest.raises(BadSettings, match="the easiest would win"):
+        search_spaces(load_experiment(None, {"task.messages": {}, "tune.space": {"task.messages.loss": [0, 0.9]}}))
+    refusal({"plot.rows": ["idm"], "test.baselines": False}, "'idm' is not one of default")

@@ -64,7 +64,11 @@ def _check_print(plot):
 
 @pytest.mark.drill
 def test_keys_choose_rows_and_columns_and_long_text_is_cut(tmp_path):
-    task = {"name": f"{ENVS}:Echo", "max_steps": 2, "options": {"mask": [1, 1, 1], "sees": "spaces.Discrete(3)" + " " * 900}}
+    task = {
+        "name": f"{ENVS}:Echo",
+        "max_steps": 2,
+        "options": {"mask": [1, 1, 1], "sees": "spaces.Discrete(3)" + " " * 900},
+    }
     plot = {"rows": ["random", "b"], "columns": ["length", "seeds"], "formats": ["svg"]}
     settings = {"task": task, "variants": {"a": {}, "b": {}}, "test.baselines": True, "plot": plot}
     cli(tiny_study(tmp_path, settings, with_store=False), "run", "--until=plot")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from marl_pipeline.config.experiment import explained, file_values
+from marl_pipeline.config.experiment import explained, file_values, load_experiment
 from marl_pipeline.config.params import Params
 from marl_pipeline.config.problems import one_of, under
 from marl_pipeline.config.variants import cast_for, headline_condition, plan_conditions
@@ -96,6 +96,8 @@ class LayeredSettings:
                 raise PipelineError(f"--condition {one_of(name, by_name)}")
             again = {key: value for key, value in self.task_keys.items() if not key.startswith("supervisor")}
             changes: dict[str, Any] = {"task": by_name[name].task.changed(again)}
+        if (point := by_name[name].point) and point.why_flat:  # a mistake, unless another variant follows the key
+            load_experiment(self.params, {key: asked[key] for key in asked if key.startswith("test.conditions.")})
         if "test.seeds" in asked:
             changes |= {"seeds": headline.seeds, "episodes": headline.episodes}
         elif "test.episodes" in asked and not by_name[name].seeds:

@@ -144,7 +144,13 @@ def _check_names(params: Params, variants: Variants) -> None:
 def _check_choices(params: Params, variants: Variants) -> None:
     plot = params.plot
     metrics = _comparable(variants) if plot.columns or plot.panels else {}
-    drivers = [name for one in entrants(params.compare, variants).values() for name in one.drivers] if plot.rows else []
+    drivers = [
+        driver
+        for name, entrant in (entrants(params.compare, variants) if plot.rows else {}).items()
+        for driver in entrant.drivers
+        if variants[name].recipe.test.baselines
+        or driver in (*variants[name].recipe.test.drivers, *params.compare.names)
+    ]
     known = {"columns": [*metrics, *OTHER_COLUMNS], "panels": metrics, "rows": dict.fromkeys([*variants, *drivers])}
     for key, valid in known.items():
         for name in (name for name in getattr(plot, key) or () if name not in valid):
@@ -154,6 +160,9 @@ def _check_choices(params: Params, variants: Variants) -> None:
 
 
 def notes(params: Params, variants: Variants) -> Iterator[str]:
+    for name, variant in variants.items():
+        for point in (one.point for one in variant.test_conditions if one.point and one.point.why_flat):
+            yield f"{name} is a flat line in the sweep {point.sweep}: {point.why_flat}"
     settings = params.compare
     found = list(declared(settings, entrants(settings, variants))) if settings.names else []
     made = {(frozenset(one[:2]), name) for one in found for name in (one.condition, one.condition.partition("=")[0])}

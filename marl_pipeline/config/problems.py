@@ -31,6 +31,7 @@ OTHER_NAMES = {
     "workers": "n_jobs jobs",
     "name": "algo algorithm env env_id",
 }
+UNKNOWN_KEY = "unknown key."
 MAX_PROBLEMS = 20  # a long list can be wrong in every item
 
 
@@ -78,7 +79,7 @@ def _explain(details: ErrorDetails, prefix: Key) -> Problem:
     match details["type"]:
         case "unknown_key":
             return Problem(
-                (*key, context["key"]), f"unknown key. {_suggest_key(key, str(context['key']), context['valid'])}"
+                (*key, context["key"]), f"{UNKNOWN_KEY} {_suggest_key(key, str(context['key']), context['valid'])}"
             )
         case "unknown_name":
             return Problem((*key, "name"), one_of(context["name"], context["valid"]))

@@ -46,10 +46,12 @@ class SearchSpace:
 
 def _what_is_scored(variant: Variant) -> list[Any]:
     condition, task = variant.select_condition, variant.select_condition.task
+    effective = Scenario.of(task).effective_settings()
     return [
         condition.scenario_settings(),
         condition.cast.stored() if condition.cast else {},
-        *(Scenario.of(task).effective_settings().get(key) for key in ("backend", "sumo", "metrics")),
+        *(effective.get(key) for key in ("backend", "sumo", "metrics")),
+        [(effective.get("messages") or {}).get(key) for key in ("range", "loss", "delay")],
     ]
 
 

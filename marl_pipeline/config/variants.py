@@ -4,11 +4,12 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 from marl_pipeline.config.groups import asked_groups, cast_of, check_all_are_cast, learning_groups
 from marl_pipeline.config.pairings import check_limits, check_pairings, limitable, pool_instances
 from marl_pipeline.config.params import Recipe
-from marl_pipeline.config.problems import BadSettings, Problem, dotted, one_of, under
+from marl_pipeline.config.problems import UNKNOWN_KEY, BadSettings, Problem, dotted, one_of, under
 from marl_pipeline.core.errors import PipelineError
 from marl_pipeline.core.overrides import Overrides, flattened, merged
 from marl_pipeline.evaluation.cast import Cast, Groups
@@ -254,24 +255,34 @@ def _stressed(base: Condition, stresses: dict[str, Overrides]) -> Iterator[Condi
 def _points(base: Condition, settings: ConditionSettings, taken: Container[str]) -> Iterator[Condition]:
     """Where the task lacks the key, or that changes nothing, every point is the task as it is."""
     ((key, values),) = settings.sweep.items()
-    why_flat, tasks = "", [base.task] * len(values)
     with under("sweep"):
-        try:
-            with under():
-                swept = [_changed(base.task, {key: one}) for one in values]
-            if len({repr(Scenario.of(task).effective_settings()) for task in swept}) == 1:
-                why_flat = f"{key} changes nothing that is scored."
-            tasks = swept
-        except BadSettings as error:
-            if key in flattened(base.task.plain()):
-                raise
-            (inner, message), *_ = error.problems
-            why_flat = ": ".join(filter(None, [dotted(inner), message]))
+        why_flat = _why_lacking(base.task, key, values)
+        tasks = [base.task if why_flat else _changed(base.task, {key: one}) for one in values]
+        why_flat = why_flat or _why_idle(tasks, key)
         points = [SweepPoint(sweep=base.name, key=key, value=one, why_flat=why_flat) for one in values]
         for name in (point.name for point in points if point.name in taken):
             raise BadSettings(Problem((), f"gives a condition named {name}, and there is one already."))
     for point, task in zip(points, [base.task] * len(values) if why_flat else tasks, strict=True):
         yield base.model_copy(update={"name": point.name, "task": task.for_scoring(), "point": point})
+
+
+def _why_lacking(task: TaskSettings, key: str, values: list[Any]) -> str:
+    section, dot, _ = key.partition(".")
+    if dot and task.plain().get(section, ...) is None and section not in Scenario.of(task).settings():
+        return f"task.{section} is empty."  # to sweep one of its keys would turn it on
+    try:
+        with under():
+            task.changed({key: values[0]})
+    except BadSettings as error:
+        return next((f"{dotted(inner)}: {why}" for inner, why in error.problems if why.startswith(UNKNOWN_KEY)), "")
+    return ""
+
+
+def _why_idle(tasks: list[TaskSettings], key: str) -> str:
+    if len({repr(Scenario.of(task).effective_settings()) for task in tasks}) == 1:
+        return f"{key} changes nothing that is scored."
+    reasons = [Checks.of(task).idle_keys().get(key) for task in tasks]
+    return f"{key} would do nothing, since {reasons[0]}." if all(reasons) else ""
 
 
 def check_sweeps_act(variants: Iterable[Variant]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from marl_pipeline.core.files import slug
-from marl_pipeline.core.metrics import RETURN, Metric
+from marl_pipeline.core.metrics import RETURN, Metric, among
 from marl_pipeline.evaluation.settings import MAIN
 from marl_pipeline.evaluation.summary import metrics_in
 from marl_pipeline.report.charts import Figure, Marks, by_scenario
@@ -33,6 +33,7 @@ def shown_metrics(results: Results) -> dict[str, Metric]:
         RETURN,
         *metrics_in(conditions.columns.drop(unused, errors="ignore"), results.metrics),
         *results.compared_metrics,
+        *(among(results.metrics, name) for name in results.plot.panels or ()),
     )
     return {metric.name: metric for metric in every}
 

@@ -49,17 +49,21 @@ def path_figures(results: Results, settings: PlotSettings, variant: str) -> list
 
 
 def crash_figures(results: Results) -> list[Figure]:
-    """The variants take turns, each with its lowest returns first."""
+    """The variants take turns, each with its lowest returns first. On another processor, a crash may not recur."""
     crashes = results.crashes[results.crashes["variant"].isin(with_paths(results))].sort_values("return", kind="stable")
     crashes = crashes.drop_duplicates(["variant", "scene"])
     worst = crashes.iloc[crashes.groupby("variant").cumcount().argsort(kind="stable")][: results.plot.crash_figures]
+    replays = [
+        (row, replay(results, row.variant, row.run_seed, row.checkpoint, row.scene)) for row in worst.itertuples()
+    ]
     return [
-        replay(results, row.variant, row.run_seed, row.checkpoint, row.scene).crash_figure(
+        played.crash_figure(
             f"crash_{slug(row.variant)}_scene{row.scene}",
             f"{results.label(row.variant)}, seed {row.run_seed}, checkpoint {row.checkpoint:,}, on test scene "
             f"{row.scene}; test split, n = 1 episode, no band.",
         )
-        for row in worst.itertuples()
+        for row, played in replays
+        if played.row["crashed"]
     ]
 
 

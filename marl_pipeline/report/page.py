@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from marl_pipeline.core import plugins
 from marl_pipeline.core.overrides import flattened
 from marl_pipeline.report import (
     condition_views,
@@ -93,7 +94,7 @@ def write_report(results: Results, versions: dict[str, str], folder: Path) -> li
         sentences=opening.sentences(results, tables["headline"].data, tables["verdicts"].data),
         warnings=opening.warnings(results, tables["headline"].data, found),
         overview=methods.overview(results),
-        policy_folder=json.dumps(f"results/select/best/{next(iter(results.selection))}", ensure_ascii=False),
+        load_arguments=_load_arguments(results),
         glossary=Description.of(next(iter(results.headline_conditions.values())).task).glossary(),
         seeds_note=opening.seeds_note(results),
         history=opening.history(results),
@@ -131,3 +132,9 @@ def _tables(results: Results, found: list[Finding], intervals: pd.DataFrame) -> 
         "crashes": episode_tables.crashes_table(results),
         "records": record_views.records_table(results),
     }
+
+
+def _load_arguments(results: Results) -> str:
+    name = next(iter(results.selection))
+    arguments = [f"results/select/best/{name}", *filter(plugins.is_reference, [results.encoder(name)])]
+    return ", ".join(json.dumps(one, ensure_ascii=False) for one in arguments)

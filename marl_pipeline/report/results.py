@@ -215,8 +215,10 @@ class Results:
         last_with = {}
         for (name, driver), own in rows.groupby(["variant", "driver"], sort=False):
             condition, plug_in = self.headline_conditions[name], self.driver(name, driver)
-            # Its score may depend on what the variant's vehicles observe.
-            sees = (plug_in, own["return"].tolist()) if plug_in else ()
+            sees = (
+                plug_in,
+                own["return"].tolist(),
+            )  # it, or its supervisor, may read what the variant's vehicles observe
             scenes = (
                 Scenario.of(condition.task).settings(),
                 Description.of(condition.task).labels(),
@@ -236,9 +238,11 @@ class Results:
     def budget(self, variant: str) -> int:
         return self.training(variant).budget
 
+    def encoder(self, variant: str) -> str:
+        return str(plugins.as_section(self.recipes[variant]["learner"]["encoder"])["name"])
+
     def policy(self, variant: str, seed: int, checkpoint: int) -> Policy | GroupPolicy:
-        encoder = plugins.as_section(self.recipes[variant]["learner"]["encoder"])["name"]
-        return load_policy(self.study.run(variant, seed).policy(checkpoint), encoder)
+        return load_policy(self.study.run(variant, seed).policy(checkpoint), self.encoder(variant))
 
     def chosen_checkpoints(self, variant: str, wanted: Iterable[str | int]) -> list[int]:
         named = {"first": 0, "selected": self.selection[variant]["best"]["checkpoint"], "last": self.budget(variant)}

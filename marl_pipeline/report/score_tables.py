@@ -75,8 +75,9 @@ def headline_tables(results: Results) -> tuple[TextTable, TextTable]:
                 if given["name"] in BASELINES
                 else "outside"
             )
-            is_repeated = drivers.loc[drivers["driver"] == driver, "variant"].nunique() > 1
-            kind += f", in the task of {name}" if given and is_repeated else ""
+            hosts = drivers.loc[drivers["driver"] == driver, "variant"].unique()
+            is_repeated, alike = len(hosts) > 1, [one for one in hosts if given or labels[one] == labels[name]]
+            kind += f", in the task of {name}" if len(alike) > 1 else ""
             rows.append({"variant": f"{results.label(driver)} ({kind})", "scripted": True, **labels[name], **summary})
             whose.append(_Whose(driver, scenario, name if is_repeated else "", bool(given)))
     data = pd.DataFrame(rows).astype({"failed_seeds": "Int64", "planned_seeds": "Int64"})

@@ -24,6 +24,8 @@ MESSAGE = record(
     (np.float64, "x y vx vy drift length width target_y target_speed"),
     (np.int64, "number stamp tracks"),  # stamp: one more than the decision at which it was sent, so that 0 is none
 )
+_HEARD = record((np.float64, "distance"), (np.int64, "seat made"))
+_HARDEST_BRAKING = 12.0  # m/s²; it bounds how far a sender can be from where its message puts it
 
 
 class Link(NamedTuple):
@@ -46,8 +48,10 @@ class Radio:
         lanes: Lanes,
         agents: int,
         rate: float,
+        steers: bool,
     ) -> None:
-        self._state, self._lanes, self._rate = (cars, scenes), lanes, rate
+        self._state, self._lanes, self._rate, self._steers = (cars, scenes), lanes, rate, steers
+        self._nearest = np.zeros(settings.senders, _HEARD)
         self._keys, self._ranges = keys, np.array([settings.range, settings.loss, settings.delay], float)
         lag, slots = math.ceil(settings.delay[1] * rate - 1e-9), len(cars)
         depth = lag + round(FORGOTTEN_AFTER * rate) + 1
@@ -70,7 +74,7 @@ class Radio:
         scenes = self._state[1]
         slots = slots[self.stamps[slots] <= scenes["decisions"][slots]]
         self.stamps[slots] = scenes["decisions"][slots] + 1
-        _broadcast(*self._state, slots, self._lanes, *self._tracks(tracker), self.sent, self.relayed)
+        _broadcast(*self._state, slots, self._lanes, self._steers, *self._tracks(tracker), self.sent, self.relayed)
         if payloads is not None:
             self.payloads[slots, scenes["decisions"][slots] % self.sent.shape[1]] = payloads[slots]
 
@@ -85,6 +89,7 @@ class Radio:
             self._rate,
             *rings,
             *self._tracks(tracker),
+            self._nearest,
             self.heard,
             features,
             first,
@@ -100,6 +105,7 @@ def _broadcast(
     scenes: Scenes,
     slots: np.ndarray,
     lanes: Lanes,
+    steers: bool,
     tracks: Cars,
     counts: np.ndarray,
     sent: Cars,
@@ -112,7 +118,8 @@ def _broadcast(
             message = sent[slot, scene.decisions % sent.shape[1], seat]
             message.x, message.y, message.vx, message.vy = car.x, car.y, car.speed * car.cos, car.speed * car.sin
             message.drift, message.length, message.width = car.drift, car.length, car.width
-            message.target_y, message.target_speed = LANE_WIDTH * lanes[car.target_lane].track, car.target_speed
+            message.target_y = LANE_WIDTH * lanes[car.target_lane].track
+            message.target_speed = car.speed + car.acceleration if steers else car.target_speed  # a second on
             message.number, message.stamp = car.number, scene.decisions + 1
             shared = relayed[slot, scene.decisions % relayed.shape[1], seat]
             message.tracks = _nearest_tracks(tracks[slot, seat], counts[slot, seat], car, shared) if len(shared) else 0
@@ -154,20 +161,25 @@ def _variance_now(var_x: float, cov: float, var_v: float, age: float) -> float:
 
 
 @compiled
-def _place_if_better(own: Cars, count: int, car: Car, number: int, x_now: float, variance: float) -> int:
-    """News takes a track's place if it is more certain. Averaging would count a detection twice once it came back."""
+def _place_if_better(own: Cars, count: int, car: Car, number: int, x_now: float, variance: float, other: float) -> int:
+    """News takes a track's place if it is more certain. Averaging would count a detection twice once it came back.
+
+    The variance along the road decides, and at a tie the `other` one, of speed and across the road.
+    """
     if number == car.number or abs(x_now - car.x) > SENSING_RANGE:
         return NONE
     for place in range(count):
         track = own[place]
         if track.number == number:
-            return place if variance < _variance_now(track.var_x, track.cov, track.var_v, track.age) else NONE
+            its = _variance_now(track.var_x, track.cov, track.var_v, track.age)
+            return place if variance < its or (variance == its and other < track.var_v + track.var_y) else NONE
     return count if count < len(own) else NONE
 
 
 @compiled
 def _track_sender(own: Cars, count: int, car: Car, message: Car, age: float) -> int:
-    place = _place_if_better(own, count, car, message.number, message.x + message.vx * age, _variance_now(0, 0, 0, age))
+    x_now, variance = message.x + message.vx * age, _variance_now(0, 0, 0, age)
+    place = _place_if_better(own, count, car, message.number, x_now, variance, 0.0)
     if place == NONE:
         return count
     track = own[place]
@@ -182,7 +194,8 @@ def _track_relayed(own: Cars, count: int, car: Car, shared: Cars, age: float) ->
     for theirs in shared:
         total = theirs.age + age
         variance = _variance_now(theirs.var_x, theirs.cov, theirs.var_v, total)
-        place = _place_if_better(own, count, car, theirs.number, theirs.x + theirs.vx * total, variance)
+        x_now, other = theirs.x + theirs.vx * total, theirs.var_v + theirs.var_y
+        place = _place_if_better(own, count, car, theirs.number, x_now, variance, other)
         if place != NONE:
             own[place] = theirs
             own[place].age, count = total, max(count, place + 1)
@@ -198,6 +211,34 @@ def _write_row(row: np.ndarray, car: Car, message: Car, age: float, payload: np.
         row[ROW_WIDTH + place] = payload[place]
 
 
+@compiled
+def _nearest_heard(sent: Cars, scene: Scene, link: Link, cars: Cars, cav: int, rate: float, nearest: Cars) -> int:
+    """By where their messages put them, since the true order would give away what was lost or is late."""
+    car, seat, found, oldest = cars[cav], seat_of(scene, cars, cav), 0, len(sent) / rate
+    behind, ahead, reach = car.rank - 1, car.rank + 1, link.range + MAX_SPEED * oldest
+    while True:
+        index, behind, ahead = next_nearest(cars, car.x, behind, ahead, reach)
+        if index == NONE:
+            return found
+        if cars[index].kind != CAV:
+            continue
+        its_seat = seat_of(scene, cars, index)
+        made = _latest(sent, scene, link, cars[index], its_seat, car, seat)
+        if made == NONE:
+            continue
+        message, place = sent[made % len(sent), its_seat], found
+        distance = abs(message.x + message.vx * (scene.decisions - made) / rate - car.x)
+        while place and nearest[place - 1].distance > distance:
+            if place < len(nearest):
+                nearest[place] = nearest[place - 1]
+            place -= 1
+        if place < len(nearest):
+            nearest[place].distance, nearest[place].seat, nearest[place].made = distance, its_seat, made
+        found = min(found + 1, len(nearest))
+        if found == len(nearest):
+            reach = min(reach, nearest[found - 1].distance + _HARDEST_BRAKING * oldest**2 / 2)
+
+
 @kernel
 def _listen(
     batch: Cars,
@@ -211,6 +252,7 @@ def _listen(
     relayed: Cars,
     tracks: Cars,
     counts: np.ndarray,
+    nearest: Cars,
     heard: np.ndarray,
     features: np.ndarray,
     first: int,
@@ -223,22 +265,14 @@ def _listen(
         link = Link(subkey(key, PACKETS), reach, loss, lag, round(FORGOTTEN_AFTER * rate))
         for cav in range(scene.cavs):
             car, seat = cars[cav], seat_of(scene, cars, cav)
-            own, count, rows, behind, ahead = tracks[slot, seat], counts[slot, seat], 0, car.rank - 1, car.rank + 1
-            while rows < heard.shape[2]:
-                index, behind, ahead = next_nearest(cars, car.x, behind, ahead, reach + MAX_SPEED * depth / rate)
-                if index == NONE:
-                    break
-                if cars[index].kind != CAV:
-                    continue
-                its_seat = seat_of(scene, cars, index)
-                made = _latest(ring, scene, link, cars[index], its_seat, car, seat)
-                if made == NONE:
-                    continue
+            own, count = tracks[slot, seat], counts[slot, seat]
+            rows = _nearest_heard(ring, scene, link, cars, cav, rate, nearest)
+            for place in range(rows):
+                its_seat, made = nearest[place].seat, nearest[place].made
                 message, age = ring[made % depth, its_seat], (scene.decisions - made) / rate
-                row = features[slot, seat, first + rows * width :]
+                row = features[slot, seat, first + place * width :]
                 _write_row(row, car, message, age, payloads[slot, made % depth, its_seat])
-                heard[slot, seat, rows, 0], heard[slot, seat, rows, 1] = message.number, scene.decisions - made
-                rows += 1
+                heard[slot, seat, place, 0], heard[slot, seat, place, 1] = message.number, scene.decisions - made
                 if len(own):
                     count = _track_sender(own, count, car, message, age)
                 if len(own) and message.tracks and made == scene.decisions - lag:

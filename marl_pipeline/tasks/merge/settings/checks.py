@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from marl_pipeline.core.errors import PipelineError
-from marl_pipeline.tasks.extras import Checks, Cost, Supervision
+from marl_pipeline.tasks.extras import Checks, Cost, Description, Supervision
 from marl_pipeline.tasks.merge.parts import PUBLISHED
 from marl_pipeline.tasks.merge.settings.presets import START_SPEEDS
 from marl_pipeline.tasks.merge.settings.task import MergeTask
@@ -27,6 +27,8 @@ class MergeChecks(Checks[MergeTask]):
     def why_unscorable(self) -> str | None:
         try:
             self.task.humans.drivers()
+            if self.task.observation.name != PUBLISHED:
+                Description.of(self.task).feature_names()
         except PipelineError as error:
             return str(error)
         return None
@@ -49,8 +51,6 @@ class MergeCost(Cost[MergeTask]):
 def _idle_keys(task: MergeTask) -> dict[str, str]:
     reward, is_joint = task.reward, task.supervisor_horizon and task.supervisor.name == "joint"
     is_published = reward.name == PUBLISHED  # a plug-in may read any weight
-    has_onboard_supervisor = task.supervisor_horizon and not task.supervisor.predicts
-    uses_tracks = not task.sensing.perfect and (task.tracker or has_onboard_supervisor)
     rules = [
         (not is_joint, "the supervisor is not joint, or is off", ["supervisor_extension"]),
         (task.backend != "sumo", "nothing runs on the sumo backend", ["sumo"]),
@@ -62,7 +62,7 @@ def _idle_keys(task: MergeTask) -> dict[str, str]:
         (not task.continuous, "control is discrete", ["max_steering", "waypoints"]),
         (task.continuous, "control is continuous", ["jerk_limit", "emergency_braking"]),
         (not task.supervisor_horizon or task.supervisor.predicts, "no supervisor takes it", ["emergency_braking"]),
-        (not uses_tracks, "nothing reads a tracker of faulty sensors", ["messages.detections"]),
+        (task.sensing.perfect, "the sensors are perfect", ["messages.detections"]),
         (task.inflow, "inflow decides the traffic", ["density"]),
         (task.cavs and task.hdvs, "cavs and hdvs decide the traffic", ["density"]),
         (is_published and reward.kind != "mixed", f"reward.kind is {reward.kind}", ["reward.global_share"]),
@@ -84,6 +84,9 @@ def _notes(task: MergeTask) -> Iterator[str]:
         yield from task.supervisor.notes(task)
     elif not task.supervisor.predicts:
         yield f"the supervisor {task.supervisor.name} is off, since task.supervisor_horizon is 0."
+    has_onboard_supervisor = task.supervisor_horizon and not task.supervisor.predicts
+    if task.messages and task.messages.detections and not (task.tracker or has_onboard_supervisor):
+        yield "only idm reads the messages' detections. Set task.tracker, so that the policy does too."
     usual_speed = START_SPEEDS[1] if humans.is_motorway and not humans.speed else task.start_speed
     crossing, fastest = (
         (road.ending_length + road.exit) / usual_speed,

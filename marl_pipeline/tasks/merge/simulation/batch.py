@@ -53,9 +53,8 @@ class MergeBatch(BatchedEnv):
         self._observed_tracks = self.tracker if task.tracker and self.faults else None
         self.radio, self._kept = None, PlugInState(slots, self.agents)
         if task.messages:
-            self.radio = Radio(
-                task.messages, self.cars, self.scenes, self.keys, self.layout.lanes, self.agents, self._rate
-            )
+            state = self.cars, self.scenes, self.keys, self.layout.lanes
+            self.radio = Radio(task.messages, *state, self.agents, self._rate, task.continuous)
         self._supervisor = task.supervisor.build(self) if task.supervisor_horizon else None
         self._weights, self._own = rewards.reward_weights(task), OwnColumns(task.metrics, slots)
         self._overridden = np.zeros((slots, self.agents), bool)
