@@ -277,7 +277,10 @@ def keys_of(model, prefix=""):
 def test_the_parameters_page_lists_every_key_and_no_other():
     keys = {key for name in LEARNERS for key in keys_of(Params(learner={"name": name}))}
     keys |= {*keys_of(Params(learner={"memory": "gru"}))}
-    keys |= {*keys_of(Params(task={"name": "CartPole-v1"}, train={"pool": {}})), *keys_of(Params(task={"inflow": {}}))}
+    keys |= {
+        *keys_of(Params(task={"name": "CartPole-v1"}, train={"pool": {}})),
+        *keys_of(Params(task={"inflow": {}, "messages": {}})),
+    }
     assert set(re.findall(r"^\| `([\w.]+)` \|", (REPOSITORY / "docs/parameters.md").read_text(), re.MULTILINE)) == keys
 
 

@@ -161,8 +161,8 @@ def _check_choices(params: Params, variants: Variants) -> None:
 
 def notes(params: Params, variants: Variants) -> Iterator[str]:
     for name, variant in variants.items():
-        for point in (one.point for one in variant.test_conditions if one.point and one.point.why_flat):
-            yield f"{name} is a flat line in the sweep {point.sweep}: {point.why_flat}"
+        reasons = {one.point.sweep: one.point.why_flat for one in variant.test_conditions if one.point}
+        yield from (f"{name} is a flat line in the sweep {sweep}: {why}" for sweep, why in reasons.items() if why)
     settings = params.compare
     found = list(declared(settings, entrants(settings, variants))) if settings.names else []
     made = {(frozenset(one[:2]), name) for one in found for name in (one.condition, one.condition.partition("=")[0])}

@@ -20,7 +20,7 @@ from marl_pipeline.report.settings import PlotSettings
 PAGE_WIDTH = 1050  # px for a row of panels
 # From Paul Tol's schemes, which are safe under colour blindness. Neighbours differ in lightness too, for grey print.
 PALETTE = ["#004488", "#ddaa33", "#bb5566", "#000000", "#66ccee", "#117733"]
-PALETTE += ["#ee7733", "#882255", "#44aa99", "#999933", "#aa4499", "#888888"]
+PALETTE += ["#ee7733", "#882255", "#bbcc33", "#aa4499", "#ffaabb", "#44aa99"]
 DASHES = [[1, 0], [7, 2], [2, 2], [7, 2, 2, 2], [4, 4], [10, 2, 2, 2, 2, 2]]
 SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-left", "triangle-right"]
 RENDERER_ADDRESS_SPACE = 96 * 2**30  # bytes, with room for the rest of the process

@@ -27,9 +27,16 @@ def _pettingzoo_form(name: str) -> str | None:
     return next((form for form in ("parallel", "aec") if name in getattr(pettingzoo, f"{form}_registry", ())), None)
 
 
+def as_arguments(value: Any, key: object = "") -> Any:
+    """A copy, since highway-env changes what it is given. A shape becomes a tuple, which YAML cannot write."""
+    if isinstance(value, dict):
+        return {name: as_arguments(one, name) for name, one in value.items()}
+    return tuple(value) if isinstance(value, list) and str(key).endswith("shape") else copy.deepcopy(value)
+
+
 def make_environment(name: str, options: dict[str, Any], max_steps: int | None = None) -> Any:
     """A registered id, a PettingZoo module, or a reference to a class or function that returns an environment."""
-    options = copy.deepcopy(options)  # highway-env changes what it is given
+    options = as_arguments(options)
     if name.startswith(VMAS):
         return resolve_name("marl_pipeline.tasks.outside.vmas:OneScene")(name, options)
     register(name)

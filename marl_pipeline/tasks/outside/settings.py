@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -127,7 +126,7 @@ class OutsideTask(TaskSettings):
 
     def wrapped(self, env: Any) -> Any:
         for wrapper in (*self.wrappers, *self.training_wrappers):
-            env = plugins.load(wrapper.name)(env, **copy.deepcopy(wrapper.options))
+            env = plugins.load(wrapper.name)(env, **as_arguments(wrapper.options))
         return env
 
     def probe(self) -> Probe:

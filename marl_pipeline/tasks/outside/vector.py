@@ -3,7 +3,6 @@
 That takes one seed for all its scenes, so scoring still uses single environments, and test scene i is `reset(seed=i)`.
 """
 
-import copy
 import warnings
 from typing import Any
 
@@ -16,6 +15,7 @@ from marl_pipeline.core.actions import forms_of, in_form
 from marl_pipeline.core.interfaces import BatchedEnv, Observation, Step
 from marl_pipeline.core.seeding import SceneStream
 from marl_pipeline.tasks.outside.batch import reset_seeds
+from marl_pipeline.tasks.outside.lookup import as_arguments
 from marl_pipeline.tasks.outside.settings import OutsideTask
 
 
@@ -25,7 +25,7 @@ def training_batch(task: OutsideTask, slots: int, stream: SceneStream) -> "Vecto
     needs_more = task.wrappers or task.training_wrappers or task.processes or probe.metrics or probe.spaces.masked
     if not (spec and spec.vector_entry_point and probe.max_steps) or needs_more or probe.has_ids or probe.agents[1:]:
         return None
-    options: dict[str, Any] = copy.deepcopy(task.options) | {"max_episode_steps": probe.max_steps}
+    options: dict[str, Any] = as_arguments(task.options) | {"max_episode_steps": probe.max_steps}
     try:
         with warnings.catch_warnings(action="ignore"):
             env = gymnasium.make_vec(spec.id, slots, "vector_entry_point", **options)
