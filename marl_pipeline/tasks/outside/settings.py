@@ -125,6 +125,8 @@ class OutsideTask(TaskSettings):
         return make_environment(self.name, self.options, self.max_steps)
 
     def wrapped(self, env: Any) -> Any:
+        from marl_pipeline.tasks.outside.lookup import as_arguments
+
         for wrapper in (*self.wrappers, *self.training_wrappers):
             env = plugins.load(wrapper.name)(env, **as_arguments(wrapper.options))
         return env
