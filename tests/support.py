@@ -35,6 +35,8 @@ from marl_pipeline.pipeline.training_watcher import monitor_table
 from marl_pipeline.tasks.merge.settings.task import MergeTask
 from marl_pipeline.tasks.settings import scripted_driver
 from marl_pipeline.tracking.store import Store
+from marl_pipeline.training.loop import train
+from marl_pipeline.training.resume import Snapshots
 from marl_pipeline.training.trainer import Trainer
 
 REPOSITORY = Path(__file__).parents[1]
@@ -146,6 +148,17 @@ def started(split, run_seed=0, count=2000, **task):
     env = MergeTask(**task).build(count, SceneStream(split, run_seed))
     env.reset(np.arange(count), np.arange(count))
     return env
+
+
+def check_exact_resume(planned, tmp_path, stop):
+    def run(folder, stop_at=None):
+        train(planned, RunFolder(folder / "run"), Snapshots(folder / "snapshots"), None, Listener(stop_at))
+
+    run(tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "broken", stop)
+    run(tmp_path / "broken")
+    assert contents(tmp_path / "whole") == contents(tmp_path / "broken")
 
 
 def refusal(overrides, message):

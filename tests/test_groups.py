@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import ENVS, Listener, cli, contents, plan, refusal, tiny_study
+from support import ENVS, check_exact_resume, cli, plan, refusal, tiny_study
 
 import marl_pipeline
 from marl_pipeline.config.experiment import load_experiment
@@ -13,8 +13,6 @@ from marl_pipeline.core.tables import read_table
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.policies.saved import save_policy
 from marl_pipeline.tasks.settings import scripted_driver
-from marl_pipeline.training.loop import train
-from marl_pipeline.training.resume import Snapshots
 from marl_pipeline.training.trainer import Trainer
 
 CREW, DUEL = {"name": f"{ENVS}:Crew"}, {"name": f"{ENVS}:Duel"}
@@ -86,15 +84,7 @@ def test_each_group_has_its_own_spaces_and_kind_of_action_and_finds_its_best():
 def test_a_run_with_groups_resumes_exactly(learner, tmp_path):
     frozen = {"train.frozen": {"through": "random"}} if learner["name"] == "maacktr" else {}
     planned = variant(MERGE, {"groups": "by_name"} | learner, 24, **{"train.checkpoint_every": 12} | frozen).plans[0]
-
-    def run(folder, stop_at=None):
-        train(planned, RunFolder(folder / "run"), Snapshots(folder / "snapshots"), None, Listener(stop_at))
-
-    run(tmp_path / "whole")
-    with pytest.raises(KeyboardInterrupt):
-        run(tmp_path / "broken", 12)
-    run(tmp_path / "broken")
-    assert contents(tmp_path / "whole") == contents(tmp_path / "broken")
+    check_exact_resume(planned, tmp_path, 12)
     first, last = (marl_pipeline.load_policy(RunFolder(tmp_path / "whole/run").policy(at)) for at in (0, 24))
     for name, policy in last.groups.items():
         assert not torch.equal(policy.head.weight, first.groups[name].head.weight)

@@ -3,17 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from support import Listener, cli, condition, contents, driver, plan, refusal, started
+from support import check_exact_resume, cli, condition, driver, plan, refusal, started
 
 from marl_pipeline.config.experiment import load_experiment
 from marl_pipeline.config.problems import BadSettings
 from marl_pipeline.config.search_space import search_spaces
-from marl_pipeline.core.study import RunFolder
 from marl_pipeline.evaluation.rollout import evaluate
 from marl_pipeline.tasks.extras import Description
 from marl_pipeline.tasks.merge.settings.task import MergeTask
-from marl_pipeline.training.loop import train
-from marl_pipeline.training.resume import Snapshots
 
 FAULTS = {"position_noise": 2, "speed_noise": 1, "dropout": 0.3, "delay": 0.4}
 HEARD, AHEAD, TARGET_SPEED, AGE = 0, 1, 5, 6
@@ -165,15 +162,7 @@ def test_a_run_with_messages_and_state_resumes_exactly(parts, tmp_path):
     planned = plan(
         task=task, learner={"parallel_scenes": 5, "width": 8}, train={"episodes": 24, "checkpoint_every": 12}
     )
-
-    def run(folder, stop_at=None):
-        train(planned, RunFolder(folder / "run"), Snapshots(folder / "snapshots"), None, Listener(stop_at))
-
-    run(tmp_path / "whole")
-    with pytest.raises(KeyboardInterrupt):
-        run(tmp_path / "broken", 12)
-    run(tmp_path / "broken")
-    assert contents(tmp_path / "whole") == contents(tmp_path / "broken")
+    check_exact_resume(planned, tmp_path, 12)
 
 
 def test_a_variant_that_lacks_a_swept_key_is_flat_and_still_compared():
