@@ -47,7 +47,8 @@ class Pair(Relay):
 
 def saved(folder, task, **learner):
     """A policy whose actions vary, and the overrides that trust its task."""
-    trainer = Trainer(plan(task=task, learner={"width": 8, "parallel_scenes": 2, "rollout_steps": 4, **learner}))
+    learner = {"groups": "shared", "width": 8, "parallel_scenes": 2, "rollout_steps": 4} | learner
+    trainer = Trainer(plan(task=task, learner=learner))
     trainer.iterate()
     torch.nn.init.normal_(trainer.learner.policy.head.weight, std=3, generator=torch.Generator().manual_seed(0))
     save_policy(trainer.learner.policy, folder / "policy", {"task": trainer.plan.task.plain(), "plug_ins": {}})

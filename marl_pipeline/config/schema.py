@@ -23,7 +23,7 @@ _BY_NAME = {TaskSettings: TASKS, LearnerSettings: LEARNERS}  # the first name is
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 _TEXT, _NULL = {"type": "string"}, {"type": "null"}
 _SHORT_FORMS = {
-    "density": {"enum": [1, 2, 3]},
+    "density": {"enum": [1, 2, 3, "1", "2", "3"]},
     "conditions": {"type": "array", "items": _TEXT},
     "contrasts": {"type": "array", "items": {"type": ["array", "object"]}},
 }

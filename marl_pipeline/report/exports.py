@@ -55,7 +55,7 @@ def write_tensorboard(results: Results, folder: Path) -> None:
         writer = RecordWriter(str(run_folder / "events.out.tfevents.0.marl-pipeline"))
         writer.write(Event(file_version="brain.Event:2").SerializeToString())
         for prefix, table in tables.items():
-            for (step, name), value in table.stack().items():
+            for (step, name), value in table.stack().dropna().items():
                 writer.write(Event(step=int(step), summary=scalar(f"{prefix}/{name}", value)).SerializeToString())
         writer.close()
 

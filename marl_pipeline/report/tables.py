@@ -25,7 +25,7 @@ def _supervisor(row: Row) -> str:
     return name + sees + (f"; replaced {row[OVERRIDES]:.2%}" if pd.notna(row.get(OVERRIDES)) else "")
 
 
-SUPERVISOR = Column("Supervisor", "supervisor_horizon", _supervisor)
+SUPERVISOR = Column("Supervisor", "supervisor_horizon", _supervisor, numeric=False)
 
 
 def metric_columns(data: pd.DataFrame, metrics: Metrics = (), counts: bool = False) -> list[Column]:
