@@ -30,7 +30,7 @@ SMALL: dict[str, Any] = {
 
 FIRST_STEP = """
 import time, marl_pipeline
-from marl_pipeline.tasks.merge.simulation import batch
+import numba, pettingzoo, torch  # so that their loading is not counted
 start = time.process_time()
 env = marl_pipeline.parallel_env(supervisor_horizon={horizon})
 env.reset(seed=0)

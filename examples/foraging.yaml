@@ -22,7 +22,7 @@ variants:
   mappo-gru-2s: {<<: *partly_observed, learner.memory: gru}
   qmix:
     task.agent_ids: true
-    learner:  # greedy agents never find the second food, so `boltzmann` is what matters here
+    learner:  # greedy agents never find the second food, and with `boltzmann` some seeds do
       {name: qmix, boltzmann: 1.5, td_lambda: 0.9, parallel_scenes: 32, replay_capacity: 150000, target_rate: 0.02, width: 128,
        final_rate_share: 0.15, epsilon_end: 0.02, epsilon_decay_share: 0.15, normalizer_share: 0.04,
        discount: 0.97, reward_scale: 0.05}
