@@ -215,10 +215,8 @@ class Results:
         last_with = {}
         for (name, driver), own in rows.groupby(["variant", "driver"], sort=False):
             condition, plug_in = self.headline_conditions[name], self.driver(name, driver)
-            sees = (
-                plug_in,
-                own["return"].tolist(),
-            )  # it, or its supervisor, may read what the variant's vehicles observe
+            # It, or its supervisor, may read what the variant's vehicles observe.
+            sees = plug_in, own["return"].tolist()
             scenes = (
                 Scenario.of(condition.task).settings(),
                 Description.of(condition.task).labels(),
