@@ -57,8 +57,9 @@ def export_policy(loaded: LoadedPolicy, path: Path) -> None:
     for part in parts:
         check_fits_onnx(part.spaces)
     score, words = _score(loaded, policy, condition), Description.of(task)
+    names = words.feature_names()
     for file, network, spaces, columns, more in parts:
-        settings, names = network.settings, words.feature_names()
+        settings = network.settings
         observation: dict[str, Any] = {"size": spaces.observation_size}
         if spaces.images:
             observation["images"] = list(map(asdict, spaces.images))
