@@ -129,8 +129,9 @@ def _columns(results: Results, data: pd.DataFrame, usual: list[str]) -> list[Col
 
 def _for_one_column(results: Results, data: pd.DataFrame, whose: list[_Whose]) -> TextTable:
     """What all rows share, and the cautions, go into the caption."""
-    first = {whose[place][:2]: place for place in reversed(_places(results, whose, all_rows=False))}
-    places = [place for place in _places(results, whose, all_rows=False) if place in first.values()]
+    wanted = _places(results, whose, all_rows=False)
+    first = {whose[place][:2]: place for place in reversed(wanted)}
+    places = [place for place in wanted if place in first.values()]
     rows = data.assign(variant=[results.label(one.name) for one in whose]).iloc[places]
     usual = [*_scenario_column(results), *(one.name for one in results.compared_metrics)]
     caption = f"{_only_scenario(results)}{results.test_text} Brackets are 95% intervals"
