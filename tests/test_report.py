@@ -18,7 +18,8 @@ from marl_pipeline.core.tables import read_table, write_table
 from marl_pipeline.core.wording import amount
 from marl_pipeline.report.latex import as_latex
 from marl_pipeline.report.opening import sentences
-from marl_pipeline.report.text_table import as_markdown, tabulate, text
+from marl_pipeline.report.tables import conditions_table
+from marl_pipeline.report.text_table import as_markdown, number, split_to_fit, tabulate, text
 
 
 @pytest.mark.drill
@@ -137,6 +138,23 @@ def test_names_stay_text_in_csv(tmp_path):
     write_table(tmp_path / "names.csv", pd.DataFrame({"variant": names, "return": -1.5}))
     assert list(read_table(tmp_path / "names.csv")["variant"]) == names
     assert (tmp_path / "names.csv").read_text().splitlines()[1] == "'=1+1,-1.5"
+
+
+def test_a_table_too_wide_for_the_terminal_goes_on_below_with_its_rows_names():
+    scores = {f"m{place}": 1000.5 + place for place in range(12)}
+    columns = [text("Variant", "variant"), *(number(key, key) for key in scores)]
+    table = tabulate(pd.DataFrame([{"variant": "ours"} | scores]), columns, "")
+    assert len(split_to_fit(table, 200)) == 1
+    rows = [part.rows[0] for part in split_to_fit(table, 40)]
+    assert all(row[0] == "ours" and len("  ".join(row)) <= 40 for row in rows)
+    assert [cell for row in rows for cell in row[1:]] == table.rows[0][1:]
+
+
+def test_a_caption_points_only_to_a_gap_that_is_there():
+    rows = {"condition": ["short", "long"], "return_mean": 1.0, "return_gap": [0.5, None], "shared_scenes": 5}
+    caption = conditions_table(pd.DataFrame(rows)).caption
+    assert "In short, 5 scenes are divided among the seeds, so read its gap." in caption
+    assert "In long, 5 scenes are divided among the seeds." in caption
 
 
 def test_names_stay_text_in_latex_and_markdown():

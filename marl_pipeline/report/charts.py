@@ -153,6 +153,11 @@ def wrapped(title: str, width: int) -> str | list[str]:
     return lines if len(lines) > 1 else title
 
 
+def scenario_title(scenario: str) -> str:
+    """A density's name alone would not say what it is."""
+    return f"Scenario: {scenario}"
+
+
 def panels(
     charts: Mapping[str, Any], height: int | alt.Step = 260, inset: int = 70, most_columns: int = 3, key: str = ""
 ) -> Any:
@@ -221,5 +226,5 @@ def by_scenario(
             marks_for(study, list(map(study.label, names)), widest),
         )
         chart = draw(alt.Chart(rows.assign(variant=rows["variant"].map(study.label))), marks)
-        charts[scenario] = chart if isinstance(height, alt.Step) else explorable(chart, f"zoom{index}")
+        charts[scenario_title(scenario)] = chart if isinstance(height, alt.Step) else explorable(chart, f"zoom{index}")
     return panels(charts, height, inset, key=key)

@@ -20,6 +20,7 @@ from marl_pipeline.report.charts import (
     marks_for,
     metric_axis,
     panels,
+    scenario_title,
     training_axis,
     wrapped,
 )
@@ -105,7 +106,8 @@ def _small_panels(results: Results, curves: pd.DataFrame, columns: dict[str, Met
         if chart := by_metric(
             rows.assign(variant=rows["variant"].map(results.label)), [*columns.values()], marks, draw
         ):
-            charts[name + (f"_{place + 1}" if place else "")] = chart.properties(title=wrapped(scenario, PAGE_WIDTH))
+            title = wrapped(scenario_title(scenario), PAGE_WIDTH)
+            charts[name + (f"_{place + 1}" if place else "")] = chart.properties(title=title)
     return charts
 
 

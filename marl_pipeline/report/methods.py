@@ -33,8 +33,12 @@ def paragraph(results: Results, found: list[Finding], versions: dict[str, str]) 
     for name in {
         value for recipe in results.recipes.values() for value in flattened(recipe).values() if isinstance(value, str)
     }:
-        text = text.replace(name, name.rpartition(":")[2]) if ".py:" in name else text  # a plug-in, without its path
+        text = text.replace(name, _without_path(name)) if ".py:" in name else text
     return text
+
+
+def _without_path(plug_in: str) -> str:
+    return plug_in.rpartition(":")[2]
 
 
 def _each(results: Results, words: Callable[[str], str]) -> str:
@@ -54,9 +58,13 @@ def _trained_on(results: Results, variant: str) -> str:
 def _learner(results: Results, variant: str) -> str:
     section = results.recipes[variant]["learner"]
     if plugins.is_reference(section["name"]):
-        return str(section["name"].rpartition(":")[2])
+        return _without_path(section["name"])
     called = learner_from({key: section.get(key) for key in ("name", "critic")}).described_as()
     return "IPPO (PPO with shared weights and a local critic)" if called == "ippo" else called.upper()
+
+
+def _encoder(results: Results, variant: str) -> str:
+    return f"the {_without_path(results.encoder(variant)).replace('_', '-')} encoder"
 
 
 def overview(results: Results) -> dict[str, str]:
@@ -65,9 +73,9 @@ def overview(results: Results) -> dict[str, str]:
     shared = [part for part in next(iter(parts_of.values())) if all(part in own for own in parts_of.values())]
 
     def network(name: str) -> str:
-        section = results.recipes[name]["learner"]
-        encoder, memory = plugins.as_section(section["encoder"])["name"].rpartition(":")[2], section.get("memory")
-        return f"{_learner(results, name)} with the {encoder} encoder" + (f" and a {memory['name']}" if memory else "")
+        memory = results.recipes[name]["learner"].get("memory")
+        more = f" and a {memory['name']}" if memory else ""
+        return f"{_learner(results, name)} with {_encoder(results, name)}{more}"
 
     def task(name: str) -> str:
         """After what all variants share."""
@@ -113,7 +121,7 @@ def _training(results: Results) -> Iterator[str]:
     where = "" if task.name in _each(results, setting) else f"{Description.of(task).title()}, in the setting "
     yield f"We trained {_each(results, partial(_learner, results))} on {where}{_each(results, setting)}."
     yield f"Training took {budgets}, with {seeds}."
-    encoders = _each(results, lambda name: f"the {results.encoder(name).rpartition(':')[2].replace('_', '-')} encoder")
+    encoders = _each(results, partial(_encoder, results))
     yield f"The networks had {encoders}, with {told('{width} hidden units')}."
     yield f"The learning rate was {told('{learning_rate:g}')}, and the discount {told('{discount:g}')}."
     for name in results.selection:
@@ -139,7 +147,7 @@ def _plug_ins(recipe: dict[str, Any]) -> list[str]:
         *before, role = key.removesuffix(".name").split(".")
         kind = "metric" if before[-1:] == ["metrics"] else {"reward": "training reward"}.get(role, role)
         if isinstance(value, str) and plugins.is_reference(value) and kind in _PLUG_INS:
-            found.append(f"the {kind} {value.rpartition(':')[2]}")
+            found.append(f"the {kind} {_without_path(value)}")
     return list(dict.fromkeys(found))
 
 
@@ -213,7 +221,7 @@ def _drivers(results: Results) -> list[str]:
     scripted, others = [], []
     for name, driver in results.baselines[["variant", "driver"]].drop_duplicates().to_numpy():
         if given := results.driver(name, driver):
-            kind = driver_from(given).described_as() if given["name"] in BASELINES else given["name"].rpartition(":")[2]
+            kind = driver_from(given).described_as() if given["name"] in BASELINES else _without_path(given["name"])
             others.append(f"the driver {results.label(driver)} ({kind})")
         else:
             scripted.append(results.label(driver))

@@ -88,10 +88,10 @@ def conditions_table(conditions: pd.DataFrame, metrics: Metrics = ()) -> TextTab
     caption += "".join(f" The scenes of {name} are validation scenes." for name in validated)
     if "shared_scenes" in conditions:
         shared = conditions.dropna(subset="shared_scenes").drop_duplicates(["condition", "shared_scenes"])
-        caption += "".join(
-            f" In {row.condition}, {row.shared_scenes:,.0f} scenes are divided among the seeds, so read its gap."
-            for row in shared.itertuples()
-        )
+        for row in shared.to_dict("records"):
+            advice = ", so read its gap" if pd.notna(row.get("return_gap")) else ""
+            scenes = f"{row['shared_scenes']:,.0f} scenes"
+            caption += f" In {row['condition']}, {scenes} are divided among the seeds{advice}."
     if "caution" in conditions:
         flagged = conditions.dropna(subset="caution").drop_duplicates("variant")
         caption += "".join(f" Caution for {row.variant}: {row.caution}." for row in flagged.itertuples())

@@ -3,10 +3,12 @@
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import pandas as pd
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -63,7 +65,9 @@ class TextTable:
         return replace(self, rows=rows)
 
     def without(self, *headings: str) -> "TextTable":
-        kept = [place for place, heading in enumerate(self.headings) if heading not in headings]
+        return self.only([place for place, heading in enumerate(self.headings) if heading not in headings])
+
+    def only(self, kept: Sequence[int]) -> "TextTable":
         headed, *rows = ([line[place] for place in kept] for line in (self.headings, *self.rows))
         return replace(self, headings=headed, numeric=[self.numeric[place] for place in kept], rows=rows)
 
@@ -88,6 +92,7 @@ def _cell(column: Column, row: Row) -> str:
 
 
 LOG_WIDTH = 200  # a log file has no edge to wrap at
+WIDEST_CELL = 24  # a longer one may wrap
 
 
 def as_markdown(table: TextTable) -> str:
@@ -97,8 +102,25 @@ def as_markdown(table: TextTable) -> str:
 
 
 def show_table(content: TextTable) -> None:
-    (console if console.is_terminal else Console(width=LOG_WIDTH)).print(_for_terminal(content))
+    target = console if console.is_terminal else Console(width=LOG_WIDTH)
+    for part in split_to_fit(content, target.width):
+        target.print(_for_terminal(part))
     say(content.caption, style="dim")
+
+
+def split_to_fit(content: TextTable, width: int) -> list[TextTable]:
+    """Columns that do not fit go on in a further table, which repeats the rows' names, so that no number is broken."""
+    needs = [
+        min(max(cell_len(printable(cell)) for cell in column), WIDEST_CELL) + 2  # with its padding
+        for column in zip(content.headings, *content.rows, strict=True)
+    ]
+    names = list(takewhile(lambda place: not content.numeric[place], range(min(2, len(needs) - 1))))
+    parts = [list(names)]
+    for place in range(len(names), len(needs)):
+        if parts[-1] != names and sum(needs[one] for one in (*parts[-1], place)) > width:
+            parts.append(list(names))
+        parts[-1].append(place)
+    return [content.only(part) for part in parts]
 
 
 def as_text(content: TextTable) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from marl_pipeline.core.seeding import SceneStream
-from marl_pipeline.report.charts import GREY, PAGE_WIDTH, Figure, Marks, colour
+from marl_pipeline.report.charts import GREY, PAGE_WIDTH, Figure, Marks, colour, scenario_title
 from marl_pipeline.tasks.extras import Description
 from marl_pipeline.tasks.merge.road import LANE_WIDTH, MERGE_END, RoadLayout, road_layout
 from marl_pipeline.tasks.merge.settings.task import MergeTask
@@ -55,7 +55,8 @@ def roads(tasks: Sequence[MergeTask]) -> Figure:
         cars, marks = recording.paths().round(2), Marks("kind", ["CAV", "HDV"])
         start = alt.Chart(cars.assign(kind=cars["vehicle"].str[:3])).mark_point(filled=True, size=70, opacity=1)
         start = start.encode(x=along, y=across, color=marks.color(symbols=True), shape=marks.shape())
-        charts.append((surface + start).properties(title=Description.of(task).scenario(), **_size(layout)))
+        title = scenario_title(Description.of(task).scenario())
+        charts.append((surface + start).properties(title=title, **_size(layout)))
     return Figure.of("roads", alt.vconcat(*charts), "")
 
 
