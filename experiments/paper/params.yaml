@@ -32,9 +32,9 @@ test:
 # Verdicts are for hard, where the published gaps are widest.
 compare:
   contrasts:
-    - [mappo-hard, method-hard]
-    - [maa2c-hard, method-hard]
-    - [maacktr-hard, method-hard]
+  - [mappo-hard, method-hard]
+  - [maa2c-hard, method-hard]
+  - [maacktr-hard, method-hard]
   metrics: [return, crashed]
   margins: {return: 2, crashed: 0.005}
   min_seeds: 6
@@ -67,7 +67,7 @@ variants:
   maa2c-medium: {<<: *maa2c, task.density: medium}
   maacktr-medium: {<<: *maacktr, task.density: medium}
 
-  method-hard: {<<: *method, task.density: hard, train.seeds: [0, 2000, 2021, 1, 2, 3]}
+  method-hard: {<<: *method, task.density: hard, train.seeds: [0, 2000, 2021, 1, 2, 3, 4, 5, 6, 7, 8, 9]}
   mappo-hard: {<<: *mappo, task.density: hard, train.seeds: [0, 2000, 2021, 1, 2, 3]}
-  maa2c-hard: {<<: *maa2c, task.density: hard, train.seeds: [0, 2000, 2021, 1, 2, 3]}
-  maacktr-hard: {<<: *maacktr, task.density: hard, train.seeds: [0, 2000, 2021, 1, 2, 3]}
+  maa2c-hard: {<<: *maa2c, task.density: hard, train.seeds: [0, 2000, 2021, 1, 2, 3, 4, 5, 6, 7, 8, 9]}
+  maacktr-hard: {<<: *maacktr, task.density: hard, train.seeds: [0, 2000, 2021, 1, 2, 3, 4, 5, 6, 7, 8, 9]}
