@@ -28,7 +28,7 @@ def test_the_pages_tables_follow_from_the_summaries():
 
 
 @pytest.mark.drill
-@pytest.mark.parametrize("name", ["comparison", "motorway"])  # not the default study, which people rerun and edit
+@pytest.mark.parametrize("name", [name for name in EXPERIMENTS if name != "default"])  # people rerun and edit that one
 def test_a_summary_agrees_with_its_experiments_settings_and_metrics(name, monkeypatch):
     monkeypatch.chdir(EXPERIMENTS[name])
     summary, variants = Summary(name), load_experiment(EXPERIMENTS[name] / "params.yaml").variants

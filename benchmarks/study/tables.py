@@ -15,6 +15,7 @@ from marl_pipeline.report.text_table import Column, Row, count, tabulate, text, 
 from marl_pipeline.stats.differences import Side, difference
 from marl_pipeline.stats.intervals import estimate
 from marl_pipeline.tasks.merge.settings.metrics import FLOW_METRICS
+from marl_pipeline.tasks.merge.views.drawing import PUBLISHED
 
 PAGE = REPOSITORY / "docs/results.md"
 SWITCHED = "supervisor_switched"
@@ -27,7 +28,7 @@ summary = cache(Summary)
 def _markdown(rows: list[Row], *columns: Column) -> str:
     table = tabulate(pd.DataFrame(rows), list(columns), "")
     lines = [table.headings, ["--:" if numeric else "---" for numeric in table.numeric], *table.rows]
-    return re.sub(r"(?<=[ \[])-(?=\d)", "−", "".join(f"| {' | '.join(line)} |\n" for line in lines))
+    return re.sub(r"(?<=[ \[(])-(?=\d)", "−", "".join(f"| {' | '.join(line)} |\n" for line in lines))
 
 
 def _brief(row: Row) -> str:
@@ -60,6 +61,35 @@ def default() -> str:
     speed = Column("Speed, m/s", "mean_speed", "{:.1f}")
     return _markdown(
         rows, text("Who drives", "variant"), with_interval("Return", "return_mean"), CRASHES, speed, MERGED
+    )
+
+
+def paper() -> str:
+    study = summary("paper")
+    return _with_verdicts(study, [name for name in study.variants if name.endswith("-hard")])
+
+
+def densities() -> str:
+    study, published, rows = summary("paper"), PUBLISHED.set_index("density"), dict[str, Row]()
+    for variant in study.variants:
+        learner, _, density = variant.partition("-")
+        theirs, ours = published.loc[density, f"published_{learner}"], study.figures(variant, "published_curve")
+        cell = f"{_brief(study.figures(variant))}; {ours['return_mean']:.0f} ({theirs})"
+        rows.setdefault(learner, {"variant": learner})[density] = cell
+    return _markdown([*rows.values()], text("Learner", "variant"), *(Column(one, one) for one in published.index))
+
+
+def ablations() -> str:
+    return _with_verdicts(summary("ablations"), summary("ablations").variants)
+
+
+def leaning() -> str:
+    study, rows = summary("ablations"), []
+    for variant, on, off in (("method", MAIN, SWITCHED), ("no-supervisor", SWITCHED, MAIN)):
+        cells = {"on": _brief(study.figures(variant, on)), "off": _brief(study.figures(variant, off))}
+        rows.append(cells | {"variant": "Under the supervisor" if on == MAIN else "Without it"})
+    return _markdown(
+        rows, text("Trained", "variant"), Column("Tested under it", "on"), Column("Tested without it", "off")
     )
 
 
@@ -155,7 +185,7 @@ def shipped() -> str:
 TABLES = {
     table.__name__: table
     for table in (
-        *(default, comparison),
+        *(default, paper, densities, ablations, leaning, comparison),
         *(peak, peak_in_sumo, peak_with_faults, motorway_verdicts, transfer, shipped),
     )
 }

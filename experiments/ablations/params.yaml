@@ -39,8 +39,9 @@ plot:
   checkpoints: [selected]
 
 variants:
-  method: {}
-  no-supervisor: {task.supervisor_horizon: 0}
-  local-reward: {task.reward.kind: local}
-  global-reward: {task.reward.kind: global}
-  curriculum: {train.curriculum: [{steps: 250000, task: {density: easy}}]}
+  method:
+    train.seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]
+  no-supervisor: {task.supervisor_horizon: 0, train.seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]}
+  local-reward: {task.reward.kind: local, train.seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]}
+  global-reward: {task.reward.kind: global, train.seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]}
+  curriculum: {train.curriculum: [{steps: 250000, task: {density: easy}}], train.seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]}
