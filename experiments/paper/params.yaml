@@ -32,9 +32,9 @@ test:
 # Verdicts are for hard, where the published gaps are widest.
 compare:
   contrasts:
-  - [mappo-hard, method-hard]
-  - [maa2c-hard, method-hard]
-  - [maacktr-hard, method-hard]
+    - [mappo-hard, method-hard]
+    - [maa2c-hard, method-hard]
+    - [maacktr-hard, method-hard]
   metrics: [return, crashed]
   margins: {return: 2, crashed: 0.005}
   min_seeds: 6
@@ -42,6 +42,19 @@ compare:
 
 plot:
   checkpoints: [selected]
+  colors:  # a learner keeps its colour in every panel
+    method-easy: "#004488"
+    method-medium: "#004488"
+    method-hard: "#004488"
+    mappo-easy: "#ddaa33"
+    mappo-medium: "#ddaa33"
+    mappo-hard: "#ddaa33"
+    maa2c-easy: "#bb5566"
+    maa2c-medium: "#bb5566"
+    maa2c-hard: "#bb5566"
+    maacktr-easy: "#000000"
+    maacktr-medium: "#000000"
+    maacktr-hard: "#000000"
 
 variants:
   # MAA2C with the paper's additions: state split, masking, the regional reward and the supervisor.
