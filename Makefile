@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 READY := $(VENV)/.installed
-PYTEST := $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
+PYTEST := $(VENV)/bin/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: run test drills soak lint stamp setup

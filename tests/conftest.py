@@ -16,10 +16,12 @@ threadpool_limits(1, "blas")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles the package again
 
 WHOLE_STUDIES = {"study", "declared", "finished", "tuned", "compared"}  # fixtures that take many seconds to make
+LONGEST = {"test_dvc.py", "test_mlflow.py", "test_prefect.py"}  # started first, so that both workers end together
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses by the marks
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONGEST)
     met = set()
     for item in items:
         if WHOLE_STUDIES & set(item.fixturenames):

@@ -53,7 +53,11 @@ def test_a_study_under_dvc(tmp_path):
     run(study, "dvc", "pull", "--force")
     assert contents(study / "results") == first_results
 
-    # A ready experiment keeps its own results, and shares finished runs and the MLflow store with the rest.
+
+@pytest.mark.soak
+def test_an_experiment_keeps_its_own_results_and_shares_finished_runs_and_the_store(tmp_path):
+    run(study := new_study(tmp_path / "study", {}), "dvc", "repro")
+    first_results = contents(study / "results")
     (experiment := study / "experiments/more").mkdir(parents=True)
     shutil.copy(study / "dvc.yaml", experiment)
     shutil.copy(study / "params.yaml", experiment)

@@ -104,6 +104,12 @@ def test_a_run_gives_what_dvc_repro_would_and_shows_the_test_table(deployment):
     assert "results/plot/report.html" in artifact["data"]
 
     assert stages_that_its_settings_rerun(study) == ["resolve", "track"]
+
+
+@pytest.mark.soak
+def test_a_runs_overrides_do_not_reach_the_next_run(deployment):
+    study = deployment.study
+    deployment.start({"test.episodes": 7}, "--watch")
     deployment.start({}, "--watch")
     assert json.loads((study / "results/metrics.json").read_text())["default"]["episodes"] == 20
     lock = (study / "dvc.lock").read_bytes()
