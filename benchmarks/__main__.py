@@ -1,4 +1,4 @@
-"""`python -m benchmarks` measures every speed in docs/performance.md. Keep the machine quiet while it runs."""
+"""`python -m benchmarks` measures the speeds in docs/performance.md. Keep the machine quiet while it runs."""
 
 from typing import Annotated
 

@@ -40,7 +40,7 @@ class MergeChecks(Checks[MergeTask]):
 
 class MergeCost(Cost[MergeTask]):
     def seconds_per_episode(self) -> float:
-        """From docs/performance.md, and not measured here, which would mean compiling the twin."""
+        """Roughly what `python -m benchmarks` finds. To measure it here would mean compiling the twin."""
         on_the_twin = 3e-5 if self.task.supervisor_horizon else 6e-6
         return self.task.decisions * {"highway_env": 4e-3, "sumo": 2e-4}.get(self.task.backend, on_the_twin)
 
